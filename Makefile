@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test lint validate bench example pins
+
+demo: .venv/monitor.installed
+	$(BIN)/twin demo
+
+test: .venv/everything.installed
+	$(BIN)/pytest
+
+lint: .venv/everything.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+validate: .venv/everything.installed
+	$(BIN)/python -m benchmarks.validate
+
+bench: .venv/everything.installed
+	$(BIN)/python -m benchmarks.speed
+
+example: .venv/everything.installed
+	$(BIN)/python -m benchmarks.rebuild_example
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0
+
+.venv/monitor.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable .
+	touch $@
+
+.venv/everything.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable ".[train,fem,dev]"
+	touch $@ .venv/monitor.installed

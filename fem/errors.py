@@ -1,0 +1,2 @@
+class StructureError(ValueError):
+    """A structure cannot be built or solved. The message names the cause and the fix."""

@@ -1,0 +1,1 @@
+"""Estimators: physics filters, networks, their training and runtime, fusion and scoring."""

@@ -1,0 +1,1 @@
+"""Sensor data: sample blocks, file readers, quality checks, alignment and windows."""

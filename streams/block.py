@@ -1,0 +1,50 @@
+"""The sample block: the one shape in which sensor data moves through the system."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Times = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+SECOND_NS = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Samples of channels that share their time stamps.
+
+    `time_ns` (rows,) is UTC and may be in any order. `values` is (rows, channels), NaN where there is none.
+    """
+
+    channels: tuple[str, ...]
+    time_ns: Times
+    values: Floats
+
+    def __post_init__(self) -> None:
+        expected = (len(self.time_ns), len(self.channels))
+        if self.values.shape != expected:
+            raise ValueError(f"values must have shape {expected}, not {self.values.shape}")
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def rows(self, which: slice | Mask | NDArray[np.intp]) -> "Block":
+        return Block(self.channels, self.time_ns[which], self.values[which])
+
+    def columns(self, names: Sequence[str]) -> Floats:
+        """The named channels (rows, names), NaN for those that the block lacks."""
+        position = {name: index for index, name in enumerate(self.channels)}
+        picked = self.values[:, [position.get(name, 0) for name in names]]
+        picked[:, [name not in position for name in names]] = np.nan
+        return picked
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """The rows of all the blocks, one after another, over the union of their channels."""
+    channels = tuple(dict.fromkeys(name for block in blocks for name in block.channels))
+    values = [block.values if block.channels == channels else block.columns(channels) for block in blocks]
+    return Block(channels, np.concatenate([block.time_ns for block in blocks]), np.concatenate(values))

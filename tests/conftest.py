@@ -1,0 +1,31 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of other people's records, which the project may not hold."""
+    folder = Path(os.environ.get("TWIN_REFERENCE_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "field").is_dir():
+        pytest.skip("no reference records: set TWIN_REFERENCE_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def system_program():
+    """Finds a program on PATH. Where it is missing the test skips, except in CI, where it fails."""
+
+    def find(name):
+        path = shutil.which(name)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
+
+    return find

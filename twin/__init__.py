@@ -1,0 +1,1 @@
+"""The application: site file, monitor, jobs, reports, live page and command line."""

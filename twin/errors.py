@@ -1,0 +1,12 @@
+"""Mistakes that a user can mend, as opposed to faults in the program."""
+
+from fem.errors import StructureError
+from models.errors import PredictorError
+from streams.errors import RecordingError
+
+
+class SiteError(ValueError):
+    """A site cannot do what was asked. The message names the file, the place and the fix."""
+
+
+USER_ERRORS = (SiteError, RecordingError, StructureError, PredictorError)
