@@ -25,9 +25,10 @@ bench: .venv/everything.installed
 example: .venv/everything.installed
 	$(BIN)/python -m benchmarks.rebuild_example
 
+# Each Python has its own OpenSeesPy, which pyproject.toml pins.
 pins: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
-		pyproject.toml --output-file constraints.txt
+	$(BIN)/uv pip compile --quiet --python-version 3.11 --all-extras --no-header --no-annotate \
+		--no-emit-package openseespy --no-emit-package openseespylinux pyproject.toml --output-file constraints.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
