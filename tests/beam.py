@@ -1,6 +1,6 @@
 """A simply supported beam as a modal model, in closed form, for tests that must run without OpenSees.
 
-Each of the `SECTIONS` has three points with x, y, z, rx and ry: "midspan" on the axis, and "midspan-left" (+y)
+Each of the `SECTIONS` has three points with x, y, z, rx and ry: "midspan" on the axis, "midspan-left" (+y)
 and "midspan-right" on the edges. It has four gauges, "midspan-top-left" to "midspan-bottom-right".
 The beam is held along x at x = 0, and against twist at both ends.
 """
