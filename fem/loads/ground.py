@@ -1,0 +1,57 @@
+"""Earthquakes: enveloped white noise through a Kanai-Tajimi soil layer and a Clough-Penzien high-pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from fem.modal import Floats
+
+PEAK_M_S2 = (0.3, 2.0)
+ONSET_S = (62.0, 80.0)
+SOIL_HZ, SOIL_DAMPING = (0.8, 3.0), (0.3, 0.7)
+HIGH_PASS_SHARE, HIGH_PASS_DAMPING = 0.1, 0.6
+HIGHEST_HZ = 25.0
+RISE_S, STRONG_S, DECAY_S = (2.0, 5.0), (8.0, 25.0), (4.0, 10.0)
+# Peaks of the weaker horizontal component and of the vertical one, over the stronger one's.
+WEAKER_SHARE, VERTICAL_SHARE = 0.85, 0.65
+
+_LENGTH_S = 160
+_ROOM_TO_PEAK_S = 35.0
+
+
+@dataclass(frozen=True)
+class Earthquake:
+    onset_s: float
+    rate_hz: int
+    acceleration: Floats  # (rows, 3) in m/s², from the onset on
+
+    @classmethod
+    def random(cls, rng: np.random.Generator, rate_hz: int, record_s: float) -> "Earthquake":
+        """It starts after the first minute, unless the record would then miss the strong shaking."""
+        onset_s = max(min(rng.uniform(*ONSET_S), record_s - _ROOM_TO_PEAK_S), 0)
+        peaks = rng.uniform(*PEAK_M_S2) * np.append(rng.permutation([1, WEAKER_SHARE]), VERTICAL_SHARE)
+        soil_hz, soil_damping, rise_s, strong_s, decay_s = (
+            rng.uniform(*bounds) for bounds in (SOIL_HZ, SOIL_DAMPING, RISE_S, STRONG_S, DECAY_S)
+        )
+
+        rows = _LENGTH_S * rate_hz
+        time_s = np.arange(rows) / rate_hz
+        envelope = np.minimum(time_s / rise_s, 1) ** 2 * np.exp(
+            -np.maximum(time_s - rise_s - strong_s, 0) / decay_s
+        )
+        # Filtering after the envelope leaves the ground at rest in the end.
+        bedrock = fft.rfft(envelope * rng.standard_normal((3, rows)))
+        frequency_hz = np.arange(rows // 2 + 1) / _LENGTH_S
+        soil, slow = 1j * frequency_hz / soil_hz, 1j * frequency_hz / (HIGH_PASS_SHARE * soil_hz)
+        layer = (1 + 2 * soil_damping * soil) / (1 + 2 * soil_damping * soil + soil**2)
+        high_pass = slow**2 / (1 + 2 * HIGH_PASS_DAMPING * slow + slow**2)
+        surface = fft.irfft(bedrock * layer * high_pass * (frequency_hz <= HIGHEST_HZ), rows).T
+        return cls(round(onset_s), rate_hz, surface * peaks / np.abs(surface).max(axis=0))
+
+    def at(self, time_s: Floats) -> Floats:
+        """(rows, 3): the ground's acceleration."""
+        known_s = self.onset_s + np.arange(len(self.acceleration)) / self.rate_hz
+        return np.column_stack(
+            [np.interp(time_s, known_s, axis, left=0, right=0) for axis in self.acceleration.T]
+        )

@@ -1,0 +1,127 @@
+"""Road traffic: vehicles that arrive at random and cross as bouncing point loads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from fem.loads.chance import DAY_S, HOUR_S
+from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Floats, ModalModel
+from fem.scenarios import Flow
+
+# Lightest and heaviest, in the order of `Flow`.
+WEIGHT_N = GRAVITY_M_S2 * np.array([[1_500, 1_500], [13_000, 13_000], [10_000, 45_000]])
+SPEED_M_S = (60 / 3.6, 100 / 3.6)
+# A rough road makes the body bounce and the axles hop. Each tone has a frequency range, and an RMS force
+# as a share of the weight.
+BOUNCE_HZ = np.array([[1.2, 2.0], [2.0, 3.5], [8.0, 12.0]])
+BOUNCE_SHARE = np.array([0.05, 0.05, 0.03])
+
+
+@dataclass(frozen=True)
+class Vehicle:
+    enters_s: float
+    speed_m_s: float
+    lane_y_m: float
+    weight_n: float
+    bounce_hz: Floats  # (tones,)
+    bounce_n: Floats  # (tones,), amplitudes
+
+
+def traffic_forces(
+    rng: np.random.Generator, bridge: ModalModel, flow: Flow, rate_hz: int, chunk_s: int
+) -> Iterator[Floats]:
+    """Chunks of station forces, with the deck already full at the start."""
+    length_m = float(np.ptp(_deck_x_m(bridge)))
+    offsets_s = np.arange(chunk_s * rate_hz + 1) / rate_hz
+    vehicles = arrivals(rng, bridge.lanes_y_m, flow, -length_m / SPEED_M_S[0], 0)
+    for start_s in count(0, chunk_s):
+        vehicles = [each for each in vehicles if each.enters_s + length_m / each.speed_m_s >= start_s]
+        vehicles += arrivals(rng, bridge.lanes_y_m, flow, start_s, start_s + chunk_s)
+        yield vehicle_forces(bridge, vehicles, start_s + offsets_s)
+
+
+def arrivals(
+    rng: np.random.Generator, lanes_y_m: Floats, flow: Flow, from_s: float, to_s: float
+) -> list[Vehicle]:
+    """A Poisson stream of each kind of vehicle in each lane."""
+    vehicles = []
+    for (kind, lane), number in np.ndenumerate(rng.poisson(_per_lane(flow, lanes_y_m) * (to_s - from_s))):
+        for _ in range(number):
+            weight_n = rng.uniform(*WEIGHT_N[kind])
+            vehicles.append(
+                Vehicle(
+                    enters_s=rng.uniform(from_s, to_s),
+                    speed_m_s=rng.uniform(*SPEED_M_S),
+                    lane_y_m=float(lanes_y_m[lane]),
+                    weight_n=weight_n,
+                    bounce_hz=rng.uniform(BOUNCE_HZ[:, 0], BOUNCE_HZ[:, 1]),
+                    bounce_n=rng.rayleigh(weight_n * BOUNCE_SHARE),
+                )
+            )
+    return vehicles
+
+
+def vehicle_forces(bridge: ModalModel, vehicles: list[Vehicle], time_s: Floats) -> Floats:
+    """(rows, 3, stations) at evenly spaced times. The two stations around a vehicle share its load."""
+    deck_x_m = _deck_x_m(bridge)
+    length_m, station_numbers = np.ptp(deck_x_m), np.arange(len(deck_x_m))
+    highest_hz = 0.25 / (time_s[1] - time_s[0])
+    forces = np.zeros((len(time_s), 3, len(bridge.stations_m)))
+    for vehicle in vehicles:
+        leaves_s = vehicle.enters_s + length_m / vehicle.speed_m_s
+        rows = np.arange(*np.searchsorted(time_s, [vehicle.enters_s, leaves_s]))
+        elapsed_s = time_s[rows] - vehicle.enters_s
+        driven_m = vehicle.speed_m_s * elapsed_s
+        x_m = deck_x_m[0] + driven_m if vehicle.lane_y_m < 0 else deck_x_m[-1] - driven_m
+
+        resolved = vehicle.bounce_hz < highest_hz
+        tones = np.sin(np.outer(2 * np.pi * vehicle.bounce_hz[resolved], elapsed_s))
+        upward_n = -vehicle.weight_n + vehicle.bounce_n[resolved] @ tones
+
+        position = np.interp(x_m, deck_x_m, station_numbers)
+        before = np.minimum(position.astype(int), len(deck_x_m) - 2)
+        for station, share in ((before, before + 1 - position), (before + 1, position - before)):
+            forces[rows, UPWARD, station] += share * upward_n
+            forces[rows, TWISTING, station] += share * upward_n * vehicle.lane_y_m
+    return forces
+
+
+def busyness(time_s: Floats) -> Floats:
+    """The flow over its weekday peak, at seconds since 1970: two rush hours, quiet nights and weekends."""
+    hour = time_s % DAY_S / HOUR_S
+    weekday = np.interp(hour, [0, 4, 8, 11, 15, 17, 21, 24], [0.15, 0.1, 1, 0.7, 0.75, 1, 0.35, 0.15])
+    weekend = np.interp(hour, [0, 5, 12, 17, 24], [0.15, 0.08, 0.5, 0.5, 0.15])
+    days_since_monday = (time_s // DAY_S + 3) % 7
+    return np.where(days_since_monday < 5, weekday, weekend)
+
+
+def mean_lane_loads(
+    rng: np.random.Generator, lanes_y_m: Floats, peak: Flow, time_s: Floats, interval_s: float
+) -> Floats:
+    """(rows, lanes): the mean weight in N/m during the interval around each time."""
+    numbers = rng.poisson(np.multiply.outer(busyness(time_s) * interval_s, _per_lane(peak, lanes_y_m)))
+    mean_n, variance_n2 = WEIGHT_N.mean(axis=1), np.ptp(WEIGHT_N, axis=1) ** 2 / 12
+    weight_n = np.maximum(rng.normal(mean_n @ numbers, np.sqrt(variance_n2 @ numbers)), 0)
+    mean_pace_s_m = np.log(SPEED_M_S[1] / SPEED_M_S[0]) / (SPEED_M_S[1] - SPEED_M_S[0])
+    return np.asarray(weight_n * mean_pace_s_m / interval_s)
+
+
+def lane_forces(bridge: ModalModel) -> Floats:
+    """(lanes, 3, stations): the station forces of 1 N/m along each lane."""
+    forces = np.zeros((len(bridge.lanes_y_m), 3, len(bridge.stations_m)))
+    forces[:, UPWARD] = -bridge.deck_length_m
+    forces[:, TWISTING] = -np.outer(bridge.lanes_y_m, bridge.deck_length_m)
+    return forces
+
+
+def _deck_x_m(bridge: ModalModel) -> Floats:
+    return bridge.stations_m[bridge.deck_length_m > 0, 0]
+
+
+def _per_lane(flow: Flow, lanes_y_m: Floats) -> Floats:
+    """(kinds, lanes) in vehicles a second. Buses and lorries favour the outer lanes."""
+    outer = 1 + np.abs(lanes_y_m)
+    preference = np.array([np.ones_like(outer), outer, outer])
+    return np.asarray(np.array(flow)[:, None] / HOUR_S * preference / preference.sum(axis=1, keepdims=True))

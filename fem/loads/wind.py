@@ -1,0 +1,91 @@
+"""The wind at a bridge's stations, and its quasi-steady forces and damping."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from scipy.special import ndtr
+
+from fem.loads.chance import DAY_S, HOUR_S, Waves
+from fem.loads.turbulence import ALONG_WIND, RATE_HZ, VERTICAL, gusts
+from fem.modal import AIR_DENSITY_KG_M3, SIDEWAYS, TWISTING, UPWARD, Floats, ModalModel
+
+LARGEST_YAW_RAD = np.radians(15)
+STRONGEST_MEAN_M_S = 38.0
+# A model's z may start anywhere, so the profile takes the deck to be this high above the water.
+DECK_HEIGHT_M = 60.0
+PROFILE_EXPONENT = 0.12
+
+
+@dataclass(frozen=True)
+class Wind:
+    """The velocity along x, y and z in m/s, each (rows, stations)."""
+
+    along: Floats
+    across: Floats
+    upward: Floats
+
+
+def height_profile(bridge: ModalModel) -> Floats:
+    """(stations,): the mean speed over that at the deck."""
+    height_m = bridge.stations_m[:, 2]
+    above_deck_m = height_m - np.average(height_m, weights=bridge.deck_length_m)
+    return np.asarray(np.maximum(1 + above_deck_m / DECK_HEIGHT_M, 0.05) ** PROFILE_EXPONENT)
+
+
+def turbulent_wind(
+    rng: np.random.Generator, bridge: ModalModel, mean_range_m_s: tuple[float, float], chunk_s: int
+) -> Iterator[Wind]:
+    """Chunks at `RATE_HZ`. The mean keeps to one side, and drifts through its range over hours."""
+    side, yaw = rng.choice([-1.0, 1.0]), rng.uniform(-LARGEST_YAW_RAD, LARGEST_YAW_RAD)
+    drift = Waves.random(rng, 3 * HOUR_S, DAY_S)
+    lowest, highest = mean_range_m_s
+
+    def mean_speed(time_s: Floats) -> Floats:
+        return np.asarray(lowest + (highest - lowest) * ndtr(drift.at(time_s)))
+
+    def field(rng: np.random.Generator, vertical: bool) -> Iterator[Floats]:
+        speeds = (float(mean_speed(np.array(float(start_s)))) for start_s in count(0, chunk_s))
+        return gusts(rng, VERTICAL if vertical else ALONG_WIND, bridge.stations_m, speeds, chunk_s)
+
+    profile = height_profile(bridge)
+    offsets_s = np.arange(chunk_s * RATE_HZ + 1) / RATE_HZ
+    for start_s, along_wind, vertical in zip(count(0, chunk_s), field(rng, False), field(rng, True)):
+        mean = mean_speed(start_s + offsets_s)[:, None]
+        speed = mean * (profile + along_wind)
+        yield Wind(np.tan(yaw) * speed, side * speed, mean * vertical)
+
+
+def changing_wind(rng: np.random.Generator, bridge: ModalModel, time_s: Floats) -> Wind:
+    """Means over some minutes, through days of calms and storms from both sides."""
+    across, along = (Waves.random(rng, 8 * HOUR_S, 8 * DAY_S).at(time_s) for _ in range(2))
+    # The cube makes most days mild and a few violent.
+    across_m_s = STRONGEST_MEAN_M_S * np.tanh((6 * across + 2 * across**3) / STRONGEST_MEAN_M_S)
+    profile = height_profile(bridge)
+    return Wind(
+        np.outer(4 * along, profile), np.outer(across_m_s, profile), np.zeros((len(time_s), len(profile)))
+    )
+
+
+def wind_forces(bridge: ModalModel, wind: Wind) -> Floats:
+    """(rows, 3, stations), from the wind across the deck at an angle of attack of upward / |across|."""
+    speed, upward = np.abs(wind.across)[:, None], wind.upward[:, None]
+    forces = AIR_DENSITY_KG_M3 / 2 * speed * (speed * bridge.wind_area + upward * bridge.wind_area_slope)
+    # Wind toward −y is the mirror image: the lift stays, the drag and the moment turn round.
+    side = np.sign(wind.across)
+    forces[:, SIDEWAYS] *= side
+    forces[:, TWISTING] *= side
+    return forces
+
+
+def damping_in_wind(bridge: ModalModel, wind: Wind) -> Floats:
+    """(modes,): the damping ratio, with the drag and lift that the structure's own velocity causes.
+
+    Galloping and flutter are not modelled, so the wind takes away at most half of the structure's damping.
+    """
+    flux = AIR_DENSITY_KG_M3 * np.abs(wind.across).mean(axis=0)
+    from_drag = (flux * bridge.wind_area[SIDEWAYS]) @ bridge.load_shapes[SIDEWAYS] ** 2
+    from_lift = (flux * bridge.wind_area_slope[UPWARD] / 2) @ bridge.load_shapes[UPWARD] ** 2
+    total = bridge.damping_ratio + (from_drag + from_lift) / (2 * bridge.angular_frequency)
+    return np.asarray(np.clip(total, bridge.damping_ratio / 2, 0.95))

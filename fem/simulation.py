@@ -1,0 +1,154 @@
+"""Simulated records: what instruments on a bridge would read, and the truth that goes with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fem.history import CHUNK_NS, CHUNK_S, SECOND_NS, Episode, history, offsets
+from fem.loads.chance import DAY_S, Seed, generator
+from fem.loads.traffic import lane_forces, mean_lane_loads
+from fem.loads.turbulence import ALONG_WIND
+from fem.loads.weather import Weather, deck_lag_of
+from fem.loads.wind import changing_wind, wind_forces
+from fem.modal import Floats, ModalModel, Probe
+from fem.response import resample, static_flexibility
+from fem.scenarios import HEAVY_FLOW, SCENARIOS, Flow, ScenarioName
+from fem.sensors import DATASHEETS, Instrument, Kind, Readout, SensorErrors, air_at, by_kind, wind_at
+
+__all__ = ["MEAN_INTERVAL_S", "Chunk", "Instrument", "Samples", "simulate", "simulate_means"]
+
+MEAN_INTERVAL_S = 600
+# How far one anemometer's mean strays from the mean along the span, as a share of it: the gusts that
+# ten minutes do not average out.
+MEAN_WIND_SCATTER = 0.02
+
+_YEAR_STARTS_S = 1_735_689_600  # 2025-01-01 UTC
+
+
+@dataclass(frozen=True)
+class Samples:
+    time_ns: NDArray[np.int64]  # (rows,)
+    values: Floats  # (rows, channels)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    readings: dict[str, Samples]  # by kind, with columns in the order of that kind's instruments
+    truth: Samples  # with columns in the order of the outputs
+
+
+def simulate(
+    bridge: ModalModel,
+    scenario: ScenarioName,
+    duration_s: float,
+    seed: Seed,
+    instruments: Sequence[Instrument],
+    outputs: Sequence[Probe],
+    truth_hz: float = 10,
+    *,
+    flow: Flow | None = None,
+    deck_lag_h: float | None = None,
+) -> Iterator[Chunk]:
+    """One record, in consecutive chunks of two minutes. The truth does not depend on the instruments.
+
+    `flow` replaces the scenario's traffic, and `deck_lag_h` the bridge's own thermal lag.
+    """
+    if scenario not in SCENARIOS:
+        raise ValueError(f"there is no scenario '{scenario}'; use one of {', '.join(SCENARIOS)}")
+    if not 0 < duration_s < np.inf:
+        raise ValueError(f"a record must last a positive time, not {duration_s} s")
+    if not 0 < truth_hz <= 1000 or CHUNK_NS % (truth_period_ns := round(SECOND_NS / truth_hz)):
+        raise ValueError(f"the truth cannot come at {truth_hz} Hz; use a rate such as 5, 10, 50 or 200")
+
+    conditions = replace(SCENARIOS[scenario], flow=flow or SCENARIOS[scenario].flow)
+    truth = Readout.direct(bridge, outputs)
+    groups = by_kind(instruments)
+    readouts = {
+        kind: Readout.of(bridge, group)
+        for kind, group in groups.items()
+        if kind not in ("anemometer", "weather")
+    }
+    errors = {kind: SensorErrors(generator(seed, f"{kind} errors"), group) for kind, group in groups.items()}
+    start_ns = _start_s(seed, multiple_of_s=CHUNK_S) * SECOND_NS
+    end_ns = start_ns + max(round(duration_s * SECOND_NS), 1)
+
+    def stamped(episode: Episode, period_ns: int, values: Floats) -> Samples:
+        time_ns = episode.start_ns + offsets(period_ns)
+        rows = np.searchsorted(time_ns, end_ns)
+        return Samples(time_ns[:rows], values[:rows])
+
+    def reading(episode: Episode, kind: Kind) -> Samples:
+        period_ns = DATASHEETS[kind].period_ns
+        if kind == "anemometer":
+            true = wind_at(bridge, groups[kind], episode.wind)[:-1]
+        elif kind == "weather":
+            true = air_at(groups[kind], episode.air)[:-1]
+        else:
+            true = episode.read(readouts[kind], period_ns)
+        deck_warming_c = resample(episode.warming_c[:, :1], SECOND_NS, offsets(period_ns))
+        return stamped(episode, period_ns, errors[kind].read(true, deck_warming_c))
+
+    return (
+        Chunk(
+            {kind: reading(episode, kind) for kind in groups},
+            stamped(episode, truth_period_ns, episode.read(truth, truth_period_ns)),
+        )
+        for episode in history(
+            bridge, conditions, _weather(bridge, seed, deck_lag_h), start_ns, duration_s, seed
+        )
+    )
+
+
+def simulate_means(
+    bridge: ModalModel,
+    days: float,
+    seed: Seed,
+    instruments: Sequence[Instrument],
+    outputs: Sequence[Probe],
+    *,
+    flow: Flow | None = None,
+    deck_lag_h: float | None = None,
+) -> Chunk:
+    """Ten-minute means of the static response, each stamped with its interval's start.
+
+    Of the instruments, only anemometers and weather stations are read. `flow` is the traffic at rush hour.
+    """
+    if not MEAN_INTERVAL_S <= days * DAY_S < np.inf:
+        raise ValueError(f"a record of means must last ten minutes or more, not {days} days")
+    groups, probes = by_kind(instruments), bridge.rows(outputs)
+    intervals = np.arange(round(days * DAY_S / MEAN_INTERVAL_S), dtype=np.int64)
+    starts_s = _start_s(seed, multiple_of_s=MEAN_INTERVAL_S) + MEAN_INTERVAL_S * intervals
+    middles_s = starts_s.astype(np.float64) + MEAN_INTERVAL_S / 2
+
+    weather = _weather(bridge, seed, deck_lag_h)
+    wind = changing_wind(generator(seed, "wind"), bridge, middles_s)
+    traffic = generator(seed, "traffic")
+    lane_loads = mean_lane_loads(traffic, bridge.lanes_y_m, flow or HEAVY_FLOW, middles_s, MEAN_INTERVAL_S)
+    flexibility = static_flexibility(bridge)[:, :, probes]
+    # Gusts raise the mean of the speed's square.
+    of_wind = (1 + ALONG_WIND.intensity**2) * np.tensordot(wind_forces(bridge, wind), flexibility)
+    of_traffic = lane_loads @ np.tensordot(lane_forces(bridge), flexibility)
+    truth = weather.warming(middles_s) @ bridge.thermal[:, probes] + of_wind + of_traffic
+
+    # The instruments' white noise averages out.
+    means = {}
+    if "anemometer" in groups:
+        true = wind_at(bridge, groups["anemometer"], wind)
+        means["anemometer"] = true * generator(seed, "gusts").normal(1, MEAN_WIND_SCATTER, true.shape)
+    if "weather" in groups:
+        means["weather"] = air_at(groups["weather"], weather.air(middles_s))
+    time_ns = starts_s * SECOND_NS
+    return Chunk({kind: Samples(time_ns, values) for kind, values in means.items()}, Samples(time_ns, truth))
+
+
+def _start_s(seed: Seed, multiple_of_s: int) -> int:
+    into_year_s = int(generator(seed, "start").integers(round(365 * DAY_S)))
+    return _YEAR_STARTS_S + into_year_s - into_year_s % multiple_of_s
+
+
+def _weather(bridge: ModalModel, seed: Seed, deck_lag_h: float | None) -> Weather:
+    return Weather.random(
+        generator(seed, "weather"), deck_lag_of(bridge) if deck_lag_h is None else deck_lag_h
+    )
