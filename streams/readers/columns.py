@@ -1,0 +1,98 @@
+"""Columns, and the spellings by which they can be asked for."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+
+# Round brackets that hold only digits are an index, as in Campbell's `temp(1)`.
+_UNIT_IN_NAME = re.compile(r"(.+?)[\s_]*(?:\[([^\[\]]*)\]|\((?![\d, ]+\))([^()]*)\))")
+_CATMAN_CHANNEL = re.compile(r"\s+CH=\d+$")
+_TIME_NAME = re.compile(
+    r"(?:(?:unix|epoch|elapsed|utc|local|date|rel|relative|sample)[ _/-]?)?"
+    r"(?:t|ts|time|time[ _]?stamp|tmstamp|datetime|date|epoch|unix|utc|elapsed|seconds|secs?"
+    r"|zeit|zeitstempel|uhrzeit|datum|temps|heure|horodatage|tiempo|fecha|hora|tempo|tijd|tid|czas"
+    r"|время|时间|時間|時刻|日時|시간)"
+    r"(?:[ _/]+(?:in )?(?P<unit>ns|us|\u03bcs|ms|s|sec|seconds|min|h|utc|local|unix|epoch))?"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    unit: str | None = None
+
+
+def fold(name: str) -> str:
+    """A name without what people vary: letter case, spaces and Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def parse_heading(heading: str, unit: str | None = None) -> Column:
+    """`ACC01_z [g]` is the column `ACC01_z` in g. A unit stated apart from the name comes first."""
+    name = _CATMAN_CHANNEL.sub("", heading.strip())
+    unit = (unit or "").strip().strip("[]()")
+    if match := _UNIT_IN_NAME.fullmatch(name):
+        name, unit = match[1], unit or (match[2] or match[3] or "").strip()
+    return Column(name, None if unit in ("", "-") or UNREADABLE in unit else unit)
+
+
+def is_time_name(heading: str) -> bool:
+    return _TIME_NAME.fullmatch(fold(parse_heading(heading).name)) is not None
+
+
+def unit_in_time_name(name: str) -> str | None:
+    """`ms` for `time_ms`."""
+    match = _TIME_NAME.fullmatch(fold(name))
+    return match["unit"] if match else None
+
+
+class Header:
+    """A file's headings in order, and the column that each stands for."""
+
+    def __init__(self, headings: Sequence[str], units: Sequence[str | None] = ()) -> None:
+        self.headings = [heading.strip() for heading in headings]
+        stated = dict(enumerate(units))
+        self.columns = [parse_heading(heading, stated.get(i)) for i, heading in enumerate(headings)]
+        self._positions: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for position, (heading, column) in enumerate(zip(self.headings, self.columns, strict=True)):
+            if heading:
+                for key in self._keys(heading, column):
+                    self._positions[key].append(position)
+
+    def find(self, name: str) -> list[int]:
+        """The positions that match `name` most closely. More than one means that it is ambiguous."""
+        asked = parse_heading(name)
+        keys = self._keys(name.strip(), asked)
+        if asked.name != name.strip():
+            # `a [g]` may be a plain `a`, but never `a [m/s2]`, nor `a CH=4` be `a CH=5`.
+            keys = [*keys[:2], *(keys[4:] if asked.unit else []), ("folded heading", fold(asked.name))]
+        for key in keys:
+            found = [i for i in self._positions.get(key, ()) if _agree(asked.unit, self.columns[i].unit)]
+            if found := found or (self._positions.get(key, []) if key[0] == "heading" else []):
+                return found
+        return []
+
+    def unique_column(self, position: int) -> Column:
+        """The column under its short name, or its whole heading where the short name fits others too."""
+        column = self.columns[position]
+        return (
+            column if self.find(column.name) == [position] else Column(self.headings[position], column.unit)
+        )
+
+    @staticmethod
+    def _keys(heading: str, column: Column) -> list[tuple[str, str]]:
+        return [
+            ("heading", heading),
+            ("folded heading", fold(heading)),
+            ("name", column.name),
+            ("folded name", fold(column.name)),
+            ("name and unit", fold(f"{column.name} [{column.unit}]")),
+        ]
+
+
+def _agree(unit: str | None, other: str | None) -> bool:
+    return unit is None or other is None or fold(unit) == fold(other)

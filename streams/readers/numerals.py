@@ -1,0 +1,51 @@
+"""Numbers written as text, with either decimal mark."""
+
+import polars as pl
+
+from streams.block import Floats, Mask
+from streams.readers.missing import missing_words
+from streams.readers.options import ReadOptions
+
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a thousand or so, or little more than one
+
+
+def _grouped(mark: str) -> str:
+    other = "," if mark == "." else "."
+    return rf"^[+-]?[1-9]\d{{0,2}}(?:[{other}'\u2019\s]\d{{3}})+(?:[{mark}]\d*)?$"
+
+
+def proven_mark(cells: pl.Series) -> str | None:
+    """The decimal mark that most of the cells leave no doubt about, if any do."""
+    cells = cells.str.strip_chars()
+    cells = cells.filter(~cells.str.contains(_EITHER_WAY))
+    votes = {
+        mark: cells.str.contains(
+            rf"^[+\-−]?(?:\d*|\d{{1,3}}(?:[^\d{mark}]\d{{3}})+)[{mark}]\d+(?:[eE].*)?$"
+        ).sum()
+        for mark in ".,"
+    }
+    return None if votes["."] == votes[","] else max(votes, key=lambda mark: votes[mark])
+
+
+def parse_numbers(cells: pl.Series, usual_mark: str, options: ReadOptions) -> tuple[Floats, Mask]:
+    """The numbers, NaN where there is none, and which cells hold something that is not a number."""
+    mark = options.decimal or usual_mark
+    numbers = _plain(cells, mark)
+    if numbers.null_count() > cells.null_count():
+        cells = cells.str.strip_chars().str.strip_chars('"').str.replace_all("−", "-", literal=True)
+        cells = cells.set(cells.str.to_lowercase().is_in(missing_words(options.missing)), None)
+        numbers = _plain(cells, mark)
+    if numbers.null_count() > cells.null_count():
+        # Digits are taken as grouped only where this very column, or the user, says which mark is which.
+        proven = options.decimal or proven_mark(cells)
+        if proven:
+            digits = cells.str.replace_all(rf"[^\d+\-{proven}]", "")
+            cells = digits.zip_with(cells.str.contains(_grouped(proven)).fill_null(False), cells)
+        numbers = _plain(cells.str.replace(r"(\d)[dD]([+-]\d)", "${1}e${2}"), proven or mark)
+    return numbers.to_numpy(), (numbers.is_null() & cells.is_not_null()).to_numpy()
+
+
+def _plain(cells: pl.Series, mark: str) -> pl.Series:
+    if mark == ",":
+        cells = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)

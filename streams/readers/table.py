@@ -1,0 +1,68 @@
+"""What every format is to the code that finds times and numbers in it: a table read in batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.block import Floats, Mask
+from streams.errors import RecordingError
+from streams.readers.columns import Header
+from streams.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Cells: TypeAlias = "NDArray[Any] | pl.Series"  # numbers or datetime64 as an array, text as a series
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of some columns. `places` are the line or row numbers that messages show."""
+
+    first_row: int
+    places: NDArray[np.int64]
+    cells: dict[int, Cells]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+class Table(ABC):
+    path: Path
+    options: ReadOptions
+    header: Header
+    place_word = "line"
+    decimal_mark = "."
+
+    @abstractmethod
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The columns at `positions`, from the first row to the last, in batches that are never empty."""
+
+    def numbers(self, cells: Cells) -> tuple[Floats, Mask]:
+        """The numbers, NaN where there is none, and which cells hold something else."""
+        if isinstance(cells, np.ndarray):
+            if cells.dtype.kind in "fiu":
+                return cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
+            return np.full(len(cells), np.nan), np.ones(len(cells), dtype=bool)
+        from streams.readers.numerals import parse_numbers
+
+        return parse_numbers(cells, self.decimal_mark, self.options)
+
+    def error(self, message: str) -> RecordingError:
+        return RecordingError(f"{self.path}: {message}")
+
+    def cell_error(
+        self, batch: Batch, faulty: Mask, positions: Sequence[int], problem: str
+    ) -> RecordingError:
+        """An error that quotes the first faulty row. `problem` continues the sentence."""
+        row = int(faulty.argmax())
+        cells = [batch.cells[position][row] for position in positions]
+        shown = " ".join(str(cell).strip()[:60] for cell in cells if cell is not None)
+        heading = self.header.headings[positions[0]] or positions[0] + 1
+        place = f"{self.place_word} {batch.places[row]}, column {heading}"
+        return RecordingError(f'{self.path}, {place}: "{shown}" {problem}')
