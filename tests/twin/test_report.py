@@ -1,0 +1,166 @@
+import pickle
+import re
+from html import unescape
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.twin.made_up_results import MID_Z, START_NS, results, times
+from twin.report import Report, wording
+from twin.report.envelope import BUCKETS, Envelope
+from twin.report.plot import WIDTH
+from twin.results import AlarmEvent, Caveat, Results, Series
+
+NAN = np.nan
+MID_Y = Series("mid", "y")
+
+
+@pytest.fixture
+def render(tmp_path):
+    def render(*all_results, report=None, **options):
+        report = report or Report("river")
+        for one in all_results:
+            report.add(one)
+        report.write(tmp_path / "report.html", **options)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return render
+
+
+def words(html):
+    body = re.sub(r"</t[dh]>", " ", html.partition("<body>")[2])
+    return " ".join(unescape(re.sub(r"<[^>]*>", "", body)).split())
+
+
+def shapes(html, kind):
+    """The first plot's closed shapes of one kind, each as (corners, 2)."""
+    path = re.search(rf'<path class="{kind}" d="([^"]*)"', html)[1]
+    return [np.array(shape.split(), int).reshape(-1, 2) for shape in re.findall("M([^Z]*)Z", path)]
+
+
+def test_summary_and_table_give_the_peak_with_its_own_interval_and_caveats(render):
+    text = words(
+        render(
+            results([0, 1], [[0.1, 0.2], [0.3, 0.1]], (MID_Z, MID_Y)),
+            results([2, 3], [-0.45, 0.44], std_m=[[0.002], [0.1]], caveats=[[Caveat.EXTRAPOLATED], [0]]),
+            results([2, 3], [0.0, 0.1], [MID_Y]),
+            notes=["No data came from gnss-2."],
+        )
+    )
+    assert "2026-01-01 00:00:00 to 2026-01-01 00:00:03 UTC (3 s), 2 series at 1 point" in text
+    assert (
+        "was −450.0 mm at mid in z (vertical), at 2026-01-01 00:00:02 UTC. "
+        "Its 95 % interval is −453.9 to −446.1 mm. extrapolated"
+    ) in text
+    assert "mid y 200.0 190.2 to 209.8 2026-01-01 00:00:00 0.0 200.0 0 %" in text
+    assert "No data came from gnss-2." in text
+    assert "simulated" not in text.lower()
+
+
+def test_caveats_are_shares_of_the_values_that_exist(render):
+    caveats = [[Caveat.LACKS_SLOW_PART | Caveat.EXTRAPOLATED], [Caveat.EXTRAPOLATED], [7]]
+    text = words(
+        render(
+            results([0, 1, 2], [1, 1, NAN], caveats=caveats),
+            results([3], [1], relative_to_ns=(START_NS - 10**9,)),
+            results([4], [1]),
+        )
+    )
+    assert "Extrapolated: 50 % of the values" in text
+    assert "Lacks slow part: 25 % of the values" in text
+    assert "Lacks dynamic part" not in text
+    assert re.search("Provisional zero: 25 % of the values. At mid .* 2025-12-31 23:59:59 UTC", text)
+    assert "Gaps: 20 % of the record" in text
+
+
+def test_a_series_that_stops_or_never_starts_is_missing(render):
+    html = render(
+        results(range(5), [[1, NAN]] * 5, (MID_Z, Series("dead", "x"))),
+        results(range(10), [0] * 10, [MID_Y]),
+    )
+    assert "1000.0 1000.0 50 %" in words(html)
+    assert "dead x no estimate" in words(html)
+
+
+@pytest.mark.parametrize("nothing", [Results(), results([], []), results([0], [NAN])])
+def test_a_record_without_estimates_does_not_look_calm(render, nothing):
+    assert "says nothing about how the bridge moved" in words(render(nothing))
+
+
+def test_one_value_without_an_error_bar_is_reported_as_such(render):
+    html = render(results([0], [0.1], std_m=NAN))
+    assert "Its 95 % interval is unknown." in words(html)
+    assert (len(shapes(html, "estimate")), len(shapes(html, "band"))) == (1, 0)
+
+
+@pytest.mark.parametrize("step_s", [0.1, 600])
+def test_gaps_break_the_plot_and_slow_rows_do_not(render, step_s):
+    rows = np.r_[0:20, 30:41]
+    html = render(*(results([row * step_s], [NAN if row == 35 else row]) for row in rows))
+    spans = [(shape[:, 0].min(), shape[:, 0].max()) for shape in shapes(html, "estimate")]
+    assert np.allclose(np.array(spans) * 40 / WIDTH, [(0, 19), (30, 34), (36, 40)])
+
+
+def test_a_long_record_keeps_a_one_sample_peak_in_bounded_memory(render):
+    report, sizes = Report("river"), []
+    for hour in range(100):
+        value_m = np.zeros(3600)
+        value_m[0] = hour == 25
+        report.add(results(3600 * hour + np.arange(3600), value_m))
+        sizes.append(len(pickle.dumps(report)))
+    assert max(sizes) < 200_000  # the values alone are 2.9 MB
+    (corners,) = shapes(render(report=report), "estimate")
+    x, y = corners[corners[:, 1].argmin()]
+    assert x / WIDTH == pytest.approx(0.25, abs=2 / BUCKETS)
+    assert y < 100
+
+
+@given(st.lists(st.integers(1, 4999), max_size=60, unique=True))
+def test_the_outline_does_not_depend_on_how_the_record_was_cut(cuts):
+    value_m = np.random.default_rng(0).normal(size=(5000, 1))
+    whole, pieces = Envelope(), Envelope()
+    whole.add(times(range(5000)), (MID_Z,), [value_m])
+    for rows in np.split(np.arange(5000), sorted(cuts)):
+        pieces.add(times(rows), (MID_Z,), [value_m[rows]])
+    assert np.array_equal(pieces.outline(MID_Z, 1e9).low, whole.outline(MID_Z, 1e9).low)
+    assert pieces.outline(MID_Z, 1e9).high.max() == value_m.max()
+
+
+def test_truth_is_drawn_on_the_same_scale_and_the_score_is_marked_simulated(render):
+    report = Report("river")
+    report.add_truth(times(range(3)), [MID_Z], np.array([[0.0], [0.2], [0.1]]))
+    html = render(results(range(3), [0, 0.2, 0.1]), report=report, score_rows=[("R²", "0.97")])
+    assert np.array_equal(shapes(html, "truth"), shapes(html, "estimate"))
+    assert "Score against the truth simulated R²0.97" in words(html)
+
+
+def test_a_flood_of_notices_does_not_hide_a_critical_alarm(render):
+    notices = [
+        AlarmEvent(START_NS, "wind", "notice", event, "a", "") for event in ["raised", "cleared"] * 300
+    ]
+    critical = AlarmEvent(START_NS, "sag", "critical", "raised", "mid", "Past the limit")
+    text = words(render(Results(alarms=(*notices, critical, *notices))))
+    assert "1 at critical level, 600 at notice level. 1 still stood at the end." in text
+    assert "critical raised sag mid Past the limit" in text
+    assert "101 of 1201" in text
+
+
+def test_names_stay_text_and_nothing_is_fetched(render):
+    name = '"><script>alert(1)</script>'
+    html = render(
+        results([0], [1], [Series(name, "z")], relative_to_ns=(START_NS,)),
+        Results(alarms=(AlarmEvent(START_NS, name, "notice", "raised", name, name),)),
+        report=Report(name),
+        notes=[name],
+        score_rows=[(name, name)],
+    )
+    assert "<script" not in html
+    assert name in words(html)
+    assert not re.search(r"https?:|src=|url\(", html)
+
+
+def test_rounding_suits_the_interval_and_hides_no_caveat():
+    assert [wording.millimetres(-0.0123456, std) for std in (0.1, 0.005, 1e-5)] == ["−12", "−12.3", "−12.346"]
+    assert [wording.percent(share) for share in (1e-6, 0.99999, 1)] == ["under 0.1 %", "over 99.9 %", "100 %"]

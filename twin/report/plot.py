@@ -1,0 +1,108 @@
+"""The geometry of one series' plot, for the template to draw as SVG."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from streams.block import SECOND_NS, Floats
+from twin.report.envelope import Outline
+from twin.report.wording import moment
+
+WIDTH, HEIGHT = 4000, 999  # of the grid that paths are rounded to
+VALUE, BAND_LOW, BAND_HIGH, CAVEATS = range(4)  # the layers of the estimates' envelope
+_TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True)
+class Plot:
+    """SVG paths, and ticks as (per cent from the left or the top, label)."""
+
+    estimate: str
+    band: str
+    truth: str
+    caveats: str
+    time_ticks: list[tuple[float, str]]
+    mm_ticks: list[tuple[float, str]]
+
+
+def plot(estimate: Outline, truth: Outline | None, start_ns: int, end_ns: int, ticks: int) -> Plot:
+    """At most about `ticks` ticks on each axis."""
+    if end_ns == start_ns:
+        start_ns, end_ns = start_ns - SECOND_NS, end_ns + SECOND_NS
+    shown_m = [estimate.low[:CAVEATS].ravel(), estimate.high[:CAVEATS].ravel()]
+    if truth:
+        during = (truth.time_ns >= start_ns) & (truth.time_ns <= end_ns)
+        shown_m += [truth.low[VALUE, during], truth.high[VALUE, during]]
+    all_m = np.concatenate(shown_m)
+    lowest_m, highest_m = float(np.nanmin(all_m)), float(np.nanmax(all_m))
+    margin_m = 0.08 * (highest_m - lowest_m) or 1e-3
+    bottom_m, top_m = lowest_m - margin_m, highest_m + margin_m
+
+    def x(outline: Outline) -> Floats:
+        return (outline.time_ns - start_ns) / (end_ns - start_ns) * WIDTH
+
+    def y(value_m: Floats) -> Floats:
+        return (top_m - value_m) / (top_m - bottom_m) * HEIGHT
+
+    def ribbon(outline: Outline, low: int, high: int) -> str:
+        return _ribbon(x(outline), y(outline.low[low]), y(outline.high[high]), outline.run_starts)
+
+    floor = np.where(estimate.high[CAVEATS] > 0, HEIGHT, np.nan)
+    return Plot(
+        estimate=ribbon(estimate, VALUE, VALUE),
+        band=ribbon(estimate, BAND_LOW, BAND_HIGH),
+        truth=ribbon(truth, VALUE, VALUE) if truth else "",
+        caveats=_ribbon(x(estimate), floor, floor, estimate.run_starts),
+        time_ticks=_time_ticks(start_ns, end_ns, ticks),
+        mm_ticks=_mm_ticks(bottom_m * 1e3, top_m * 1e3, ticks),
+    )
+
+
+def _ribbon(x: Floats, lower: Floats, upper: Floats, run_starts: list[int]) -> str:
+    """A closed shape for each unbroken run: out along `upper` and back along `lower`."""
+    missing = np.isnan(lower)
+    edges = np.flatnonzero(np.diff(missing)) + 1
+    shapes = []
+    for start, stop in pairwise(sorted({*run_starts, *edges.tolist(), len(x)})):
+        if not missing[start]:
+            corners = np.r_[np.c_[x, upper][start:stop], np.c_[x, lower][start:stop][::-1]]
+            shapes.append("M" + " ".join(map(str, corners.round().astype(int).ravel().tolist())) + "Z")
+    return "".join(shapes)
+
+
+def _round_step(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+
+def _multiples(step: float, low: float, high: float) -> list[float]:
+    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _mm_ticks(bottom_mm: float, top_mm: float, ticks: int) -> list[tuple[float, str]]:
+    span_mm = top_mm - bottom_mm
+    return [
+        (round(100 * (top_mm - tick) / span_mm, 2), f"{tick:.10g}".replace("-", "−"))
+        for tick in _multiples(_round_step(span_mm / (ticks + 1)), bottom_mm, top_mm)
+    ]
+
+
+def _time_ticks(start_ns: int, end_ns: int, ticks: int) -> list[tuple[float, str]]:
+    start_s, span_s = start_ns / SECOND_NS, (end_ns - start_ns) / SECOND_NS
+    least_s = span_s / ticks
+    step_s = next((step for step in _TICK_STEPS_S if step >= least_s), None)
+    step_s = step_s or round(max(_round_step(least_s / _DAY_S), 1)) * _DAY_S
+
+    def label(tick_s: float) -> str:
+        date, clock = moment(round(tick_s) * SECOND_NS).split()
+        if step_s >= 3600 and tick_s % _DAY_S == 0:
+            return date
+        return clock if step_s < 60 else clock[:5]
+
+    return [
+        (round(100 * (tick - start_s) / span_s, 2), label(tick))
+        for tick in _multiples(step_s, start_s, start_s + 0.96 * span_s)  # the last label has to fit
+    ]
