@@ -1,0 +1,104 @@
+import { timeTicks, valueTicks } from "./scales.js";
+
+/**
+ * A scrolling chart on a canvas. What it draws is `{ trace, band, lines, marked }`: `band` is [low, high],
+ * `lines` are `{ colour, width, value }`, and `low`, `high`, `value` and `marked` are functions of a row's
+ * index that return null where there is nothing. Colours are names of CSS variables.
+ */
+export class Chart {
+  #canvas;
+  #range = null;
+
+  constructor(canvas) {
+    this.#canvas = canvas;
+  }
+
+  draw({ trace, band, lines, marked }, start, end) {
+    const { clientWidth: width, clientHeight: height } = this.#canvas;
+    if (!width || !height) return;
+    const style = getComputedStyle(this.#canvas);
+    const colour = (name) => style.getPropertyValue(`--${name}`);
+    const em = parseFloat(style.fontSize);
+    const [left, right, top, bottom] = [3.4 * em, width - 3, 0.5 * em, height - 1.6 * em];
+
+    const { time } = trace.columns;
+    const rows = [Math.max(trace.indexAt(start) - 1, 0), Math.min(trace.indexAt(end) + 1, time.length)];
+    const [low, high] = this.#fit([...band, ...lines.map((line) => line.value)], rows);
+    const x = (at) => left + ((at - start) / (end - start)) * (right - left);
+    const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
+
+    const pen = this.#blankPen(width, height);
+    Object.assign(pen, { font: `${em}px ${style.fontFamily}`, textBaseline: "middle", textAlign: "right" });
+    const rule = (label, textAt, rectangle) => {
+      pen.fillStyle = colour("rule");
+      pen.fillRect(...rectangle);
+      pen.fillStyle = colour("soft");
+      pen.fillText(label, ...textAt);
+    };
+    for (const [tick, label] of valueTicks(low, high, Math.max((bottom - top) / (1.7 * em), 4))) {
+      rule(label, [left - 0.5 * em, y(tick)], [left, Math.round(y(tick)), right - left, 1]);
+    }
+    pen.textAlign = "center";
+    for (const [tick, label] of timeTicks(start, end, (right - left) / (6 * em))) {
+      const fits = x(tick) + pen.measureText(label).width / 2 < width;
+      rule(fits ? label : "", [x(tick), bottom + em], [x(tick), top, 1, bottom - top]);
+    }
+
+    pen.beginPath();
+    pen.rect(left, 0, width - left, height);
+    pen.clip();
+    const paint = (name, lineWidth, edges) => {
+      Object.assign(pen, { strokeStyle: colour(name), fillStyle: colour(name), lineWidth });
+      for (const run of runs(trace, edges[0], rows)) {
+        pen.beginPath();
+        for (const row of run) pen.lineTo(x(time[row]), y(edges[0](row)));
+        if (edges[1]) for (const row of run.reverse()) pen.lineTo(x(time[row]), y(edges[1](row)));
+        if (edges[1]) pen.fill();
+        else if (run.length === 1) pen.arc(x(time[run[0]]), y(edges[0](run[0])), lineWidth / 2, 0, 2 * Math.PI);
+        pen.stroke();
+      }
+    };
+    paint("band", 1, band);
+    for (const line of lines) paint(line.colour, (line.width * em) / 12, [line.value]);
+    if (marked) paint("caution", 0.3 * em, [(row) => (marked(row) ? low : null)]);
+  }
+
+  #blankPen(width, height) {
+    const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    if (size.width !== this.#canvas.width || size.height !== this.#canvas.height) Object.assign(this.#canvas, size);
+    const pen = this.#canvas.getContext("2d");
+    pen.reset();
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    return Object.assign(pen, { lineJoin: "round", lineCap: "round" });
+  }
+
+  /** The vertical range, which stays put while it fits the data, so that the eye can rest. */
+  #fit(values, [first, stop]) {
+    let [low, high] = [Infinity, -Infinity];
+    for (const valueOf of values) {
+      for (let row = first; row < stop; row++) {
+        const value = valueOf(row);
+        if (value !== null) [low, high] = [Math.min(low, value), Math.max(high, value)];
+      }
+    }
+    if (low > high) return this.#range ?? [-1, 1];
+    const margin = 0.15 * (high - low) || 1;
+    const [shownLow, shownHigh] = this.#range ?? [];
+    const fits = shownLow <= low && high <= shownHigh && shownHigh - shownLow < 2 * (high - low);
+    if (!fits) this.#range = [low - margin, high + margin];
+    return this.#range;
+  }
+}
+
+/** The unbroken runs of rows, so that a gap stays a gap. */
+function runs(trace, valueOf, [first, stop]) {
+  const { time } = trace.columns;
+  const found = [];
+  for (let row = first; row < stop; row++) {
+    if (valueOf(row) === null) continue;
+    const joined = found.at(-1)?.at(-1) === row - 1 && time[row] - time[row - 1] <= trace.gap;
+    if (joined) found.at(-1).push(row);
+    else found.push([row]);
+  }
+  return found;
+}

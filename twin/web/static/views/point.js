@@ -1,0 +1,102 @@
+// The selected point: for each axis its current value, its motion and its error against the truth.
+
+import { Chart } from "../chart.js";
+import { byId, element, setChildren, setText } from "../dom.js";
+
+const PARTS = { filter: "physics filter", mha_bilstm: "MHA-BiLSTM", bnn: "BNN", mfnn: "MFNN" };
+const RECENT_ROWS = 600;
+const USUAL_SPAN_MS = 60_000;
+
+const holds = (trace, column) => trace.columns[column].some((value) => value !== null);
+const combine = (a, b, sign) => (row) => (a[row] === null || b[row] === null ? null : a[row] + sign * b[row]);
+
+export function pointView(store) {
+  const choice = byId("point-choice");
+  choice.addEventListener("input", () => store.select(choice.value));
+  let rows = [];
+
+  return {
+    update() {
+      byId("point").hidden = !store.points.size;
+      setChildren(choice, [...store.points.keys()], (point) => new Option(point, point));
+      if (choice.value !== store.selected) choice.value = store.selected;
+
+      // Until the selected point's details arrive, nothing stands under its name.
+      const traces = [...(store.points.get(store.selected)?.values() ?? [])].filter((trace) => trace.reading);
+      traces.sort((a, b) => a.axis.localeCompare(b.axis));
+      byId("axes").classList.toggle("loading", !traces.length);
+      if (!traces.length) return;
+      if (traces.length !== rows.length || traces.some((trace, index) => trace !== rows[index].trace)) {
+        rows = traces.map((trace) => new AxisRow(trace, store.site.axes[trace.axis]));
+        byId("axes").replaceChildren(...rows.map((row) => row.node));
+      }
+
+      const present = (column) => traces.some((trace) => holds(trace, column));
+      const parts = byId("show-parts").checked ? Object.keys(PARTS).filter(present) : [];
+      for (const row of rows) row.update(parts);
+      const legend = [["estimate", "estimate"], ["band", "95 % band"]];
+      if (present("truth")) legend.push(["truth", "truth"]);
+      if (traces.some((trace) => trace.columns.caveats.some(Boolean))) legend.push(["caution", "caveat"]);
+      legend.push(...parts.map((part) => [part, PARTS[part]]));
+      setChildren(byId("legend"), legend, ([className, textContent]) => element("span", { className, textContent }));
+    },
+
+    draw(time) {
+      const kept = Math.max(USUAL_SPAN_MS, ...rows.map(({ trace }) => time - trace.columns.time[0]));
+      const recent = RECENT_ROWS * Math.min(...rows.map(({ trace }) => trace.step ?? Infinity));
+      const span = byId("show-history").checked ? kept : Math.min(kept, recent);
+      for (const row of rows) row.draw(time - span, time);
+    },
+  };
+}
+
+class AxisRow {
+  node = byId("axis-row").content.firstElementChild.cloneNode(true);
+  #find = (selector) => this.node.querySelector(selector);
+  #motion = new Chart(this.#find(".motion canvas"));
+  #error = new Chart(this.#find(".error canvas"));
+  #parts = [];
+
+  constructor(trace, direction) {
+    this.trace = trace;
+    this.node.dataset.axis = trace.axis;
+    this.#find("h3").append(element("b", { textContent: trace.axis }), ` ${direction}`);
+  }
+
+  update(parts) {
+    const { reading, score } = this.trace;
+    this.#parts = parts;
+    this.node.classList.toggle("silent", reading.value === null);
+    this.node.classList.toggle("scored", score !== null);
+    setText(this.#find(".value"), reading.value === null ? "—" : `${reading.value} mm`);
+    setText(this.#find(".detail"), reading.detail);
+    setChildren(this.#find(".caveats"), reading.caveats, ({ label, meaning }) =>
+      element("span", { className: "tag", textContent: label, title: meaning }),
+    );
+    if (score) setText(this.#find(".error figcaption"), `Estimate − truth, mm. RMSE ${score.rmse} mm, simulated`);
+  }
+
+  draw(start, end) {
+    const { trace } = this;
+    const { value, halfWidth, truth, caveats } = trace.columns;
+    const line = (colour, width, column) => ({ colour, width, value: (row) => column[row] });
+    const motion = {
+      trace,
+      band: [combine(value, halfWidth, -1), combine(value, halfWidth, 1)],
+      lines: [
+        ...this.#parts.map((part) => line(part, 1.1, trace.columns[part])),
+        line("estimate", 1.9, value),
+        line("truth", 0.8, truth),
+      ],
+      marked: (row) => value[row] !== null && caveats[row] !== 0,
+    };
+    const edge = (sign) => (row) => (value[row] === null || halfWidth[row] === null ? null : sign * halfWidth[row]);
+    const error = {
+      trace,
+      band: [edge(-1), edge(1)],
+      lines: [{ colour: "estimate", width: 1, value: combine(value, truth, -1) }],
+    };
+    this.#motion.draw(motion, start, end);
+    this.#error.draw(error, start, end);
+  }
+}

@@ -1,0 +1,146 @@
+// The deflected shape, in elevation and in plan.
+
+import { byId, setAttributes, setText, svgElement } from "../dom.js";
+import { members } from "../members.js";
+import { duration, roundDown } from "../scales.js";
+
+const X = 0;
+const ROOM = 0.24; // of a drawing's height, left free above and below the bridge for it to move in
+
+export function shapeView(store) {
+  const points = store.site.positions;
+  if (new Set(points.map(({ at }) => at[X])).size < 2) return { update() {} };
+  byId("shape").hidden = false;
+  const structure = members(points);
+  const drawings = [
+    new Drawing(byId("elevation"), 2, points, structure, store),
+    new Drawing(byId("plan"), 1, points, structure, store),
+  ];
+  let exaggeration = null;
+  let lag = 0;
+
+  return {
+    update() {
+      const { traces } = store;
+      const pixelsPerMetre = Math.min(...drawings.map((drawing) => drawing.measure()));
+      for (const drawing of drawings) drawing.layOut(pixelsPerMetre);
+      const peak = (trace) => trace.columns.value.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+      const peakPixels = (Math.max(0, ...traces.map(peak)) / 1000) * pixelsPerMetre;
+      if (!(peakPixels > 0)) return;
+      const most = (ROOM * drawings[0].height) / peakPixels;
+      if (exaggeration > most || exaggeration < most / 4) exaggeration = roundDown(most);
+
+      // A shape is one instant, so it waits for the series with the longest delay.
+      const delays = traces.map((trace) => trace.delay);
+      lag = Math.max(...delays) - Math.min(...delays);
+      const scale = `Displacement is drawn ${exaggeration.toLocaleString("en")} times its size`;
+      const age = lag >= 1000 ? `, as it was ${duration(lag)} ago` : "";
+      setText(byId("shape-scale"), `${scale}${age}. Dashed is at rest; a hollow point has no estimate.`);
+    },
+
+    draw(time) {
+      const offset = (point, axis) => {
+        const axes = store.points.get(point.point);
+        if (!axes) return null;
+        const value = axes.has("xyz"[axis]) ? axes.get("xyz"[axis]).valueAt(time - lag) : 0;
+        return value === null ? null : (value / 1000) * exaggeration;
+      };
+      for (const drawing of drawings) drawing.draw(offset);
+    },
+  };
+}
+
+/** One projection: x to the right, and the axis `up` upwards. */
+class Drawing {
+  #paths = Object.fromEntries(["rest", "section", "member"].map((name) => [name, svgElement("path", { class: name })]));
+  #label = svgElement("text");
+  #dots = new Map();
+  #places = new Map();
+
+  constructor(svg, up, points, structure, store) {
+    Object.assign(this, { svg, up, points, structure, store });
+    for (const point of points) {
+      const dot = svgElement("circle", { "data-point": point.point });
+      dot.append(Object.assign(svgElement("title"), { textContent: point.point }));
+      this.#dots.set(point, dot);
+    }
+    svg.append(...Object.values(this.#paths), ...this.#dots.values(), this.#label);
+    svg.addEventListener("click", (event) => this.#selectNearest(event));
+    [this.along, this.across] = [X, up].map((axis) => {
+      const all = points.map(({ at }) => at[axis]);
+      const [low, high] = [Math.min(...all), Math.max(...all)];
+      return { middle: (low + high) / 2, size: high - low };
+    });
+  }
+
+  /** The most pixels to the metre that fit. */
+  measure() {
+    ({ width: this.width, height: this.height } = this.svg.getBoundingClientRect());
+    return Math.min((0.9 * this.width) / this.along.size, ((1 - 2 * ROOM) * this.height) / this.across.size);
+  }
+
+  layOut(pixelsPerMetre) {
+    this.pixelsPerMetre = pixelsPerMetre;
+    const { towers, lines, deckLevel } = this.structure;
+    const footed = (tower) => [{ at: tower[0].at.with(2, Math.min(tower[0].at[2], deckLevel ?? Infinity)) }, ...tower];
+    const atRest = [...lines, ...towers.map(footed)].map((line) => line.map((point) => this.#place(point)));
+    this.#paths.rest.setAttribute("d", atRest.map(curve).join(""));
+  }
+
+  /** `offset(point, axis)` is the exaggerated displacement in metres, or null. */
+  draw(offset) {
+    const moved = new Map();
+    for (const [point, dot] of this.#dots) {
+      const offsets = [offset(point, X), offset(point, this.up)];
+      if (!offsets.includes(null)) moved.set(point, this.#place(point, ...offsets));
+      const [cx, cy] = moved.get(point) ?? this.#place(point);
+      const selected = point.point === this.store.selected;
+      this.#places.set(point, [cx, cy]);
+      setAttributes(dot, { cx, cy, r: this.height / (selected ? 30 : 55) });
+      if (selected && dot.nextSibling !== this.#label) this.#label.before(dot); // on top of the others
+      dot.classList.toggle("selected", selected);
+      dot.classList.toggle("unknown", !moved.has(point));
+      if (selected) setAttributes(this.#label, { x: Math.min(Math.max(cx, 45), this.width - 45), y: cy - this.height / 16 });
+    }
+    const placed = this.points.some(({ point }) => point === this.store.selected);
+    setText(this.#label, placed ? this.store.selected : "");
+    const { towers, lines, sections } = this.structure;
+    const path = (all) => all.map((line) => curve(line.map((point) => moved.get(point)))).join("");
+    this.#paths.member.setAttribute("d", path([...lines, ...towers]));
+    this.#paths.section.setAttribute("d", path(sections));
+  }
+
+  #place({ at }, right = 0, up = 0) {
+    return [
+      this.width / 2 + (at[X] + right - this.along.middle) * this.pixelsPerMetre,
+      this.height / 2 - (at[this.up] + up - this.across.middle) * this.pixelsPerMetre,
+    ];
+  }
+
+  /** Points are small and move, so a click need only be near one. */
+  #selectNearest({ clientX, clientY }) {
+    const { left, top } = this.svg.getBoundingClientRect();
+    const [nearest] = [...this.#places]
+      .filter(([{ point }]) => this.store.points.has(point))
+      .map(([{ point }, [x, y]]) => ({ point, distance: Math.hypot(left + x - clientX, top + y - clientY) }))
+      .sort((a, b) => a.distance - b.distance);
+    if (nearest?.distance < 40) this.store.select(nearest.point);
+  }
+}
+
+/** A smooth SVG path through places [x, y], broken wherever one is undefined. */
+function curve(places) {
+  const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+  // A control point lies along the chord between a place's neighbours, a third of the way to the next.
+  const control = (behind, place, ahead) => {
+    const reach = distance(place, ahead) / (3 * (distance(behind, place) + distance(place, ahead))) || 0;
+    return place.map((coordinate, axis) => coordinate + reach * (ahead[axis] - behind[axis]));
+  };
+  const pieces = places.map((to, index) => {
+    const from = places[index - 1];
+    if (!to) return "";
+    if (!from) return `M${to}`;
+    return `C${control(places[index - 2] ?? from, from, to)} ${control(places[index + 1] ?? to, to, from)} ${to}`;
+  });
+  return pieces.join("");
+}

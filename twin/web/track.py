@@ -1,0 +1,105 @@
+"""One series' recent history, matched with its truth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.block import SECOND_NS, Floats, Times
+from twin.report.wording import Z_95
+from twin.results import PARTS, Estimates
+
+HISTORY_NS = 600 * SECOND_NS
+FEWEST_ROWS = 600  # so that a series with a row every ten minutes has a history too
+MOST_ROWS = 120_000  # of estimates, and of truth that waits for its estimates
+
+# `revision` says when a row last changed, so that a page can ask for only what it lacks.
+ROW = np.dtype(
+    [("time_ns", "i8"), ("revision", "i8"), ("value_m", "f8"), ("caveats", "u1")]
+    + [(name, "f4") for name in ("std_m", "truth_m", *PARTS)]
+)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors against the truth, summed."""
+
+    count: int = 0
+    squares_m2: float = 0.0
+    covered: int = 0
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(
+            self.count + other.count, self.squares_m2 + other.squares_m2, self.covered + other.covered
+        )
+
+
+class Track:
+    def __init__(self) -> None:
+        self.score = Score()
+        self.step_ns: int | None = None  # the shortest time between two rows
+        self.delay_s = 0.0
+        self.relative_to_ns: int | None = None
+        self._buffer = np.empty(0, ROW)
+        self._start = self._stop = 0
+        self._unscored = 0  # how many of the last rows the truth has not reached
+        self._truth_ns: Times = np.empty(0, np.int64)
+        self._truth_m: Floats = np.empty(0)
+
+    @property
+    def rows(self) -> NDArray[np.void]:
+        return self._buffer[self._start : self._stop]
+
+    def add(self, estimates: Estimates, column: int, revision: int) -> None:
+        new = np.empty(len(estimates.time_ns), ROW)
+        new["time_ns"], new["revision"], new["truth_m"] = estimates.time_ns, revision, np.nan
+        new["value_m"], new["std_m"] = estimates.value_m[:, column], estimates.std_m[:, column]
+        new["caveats"] = estimates.caveats[:, column]
+        for part in PARTS:
+            new[part] = estimates.parts_m[part][:, column] if part in estimates.parts_m else np.nan
+        steps_ns = np.diff(np.concatenate([self.rows["time_ns"][-1:], estimates.time_ns]))
+        if len(steps_ns):
+            self.step_ns = int(steps_ns.min(initial=self.step_ns or steps_ns[0]))
+        self.delay_s, self.relative_to_ns = estimates.delay_s, estimates.relative_to_ns[column]
+        self._append(new)
+        self._unscored += len(new)
+        self._match_truth(revision)
+        self._forget()
+
+    def add_truth(self, time_ns: Times, value_m: Floats, revision: int) -> None:
+        self._truth_ns = np.concatenate([self._truth_ns[-MOST_ROWS:], time_ns])
+        self._truth_m = np.concatenate([self._truth_m[-MOST_ROWS:], value_m])
+        self._match_truth(revision)
+
+    def _append(self, new: NDArray[np.void]) -> None:
+        if self._stop + len(new) > len(self._buffer):
+            kept = self.rows
+            self._buffer = np.concatenate([kept, np.empty(len(new) + len(kept) // 4, ROW)])
+            self._start, self._stop = 0, len(kept)
+        self._buffer[self._stop : self._stop + len(new)] = new
+        self._stop += len(new)
+
+    def _forget(self) -> None:
+        time_ns = self.rows["time_ns"]
+        recent = int(np.count_nonzero(time_ns >= time_ns[-1] - HISTORY_NS))
+        self._start = max(self._start, self._stop - min(max(recent, FEWEST_ROWS), MOST_ROWS))
+
+    def _match_truth(self, revision: int) -> None:
+        """Scores, once, each row that the truth has reached. The truth may be on another time grid."""
+        if not (self._unscored and len(self._truth_ns)):
+            return
+        waiting = self.rows[-self._unscored :]
+        rows = waiting[: np.searchsorted(waiting["time_ns"], self._truth_ns[-1], side="right")]
+        self._unscored = len(waiting) - len(rows)
+        if not len(rows):
+            return
+        origin_ns = self._truth_ns[0]  # floats cannot hold whole time stamps
+        truth_m = np.interp(
+            rows["time_ns"] - origin_ns, self._truth_ns - origin_ns, self._truth_m, left=np.nan
+        )
+        rows["truth_m"], rows["revision"] = truth_m, revision
+        error_m = np.abs(rows["value_m"] - truth_m)
+        covered = int(np.count_nonzero(error_m <= Z_95 * rows["std_m"]))
+        self.score += Score(int(np.count_nonzero(~np.isnan(error_m))), float(np.nansum(error_m**2)), covered)
+        spent = max(int(np.searchsorted(self._truth_ns, rows["time_ns"][-1])) - 1, 0)
+        self._truth_ns, self._truth_m = self._truth_ns[spent:], self._truth_m[spent:]
