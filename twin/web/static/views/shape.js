@@ -22,8 +22,8 @@ export function shapeView(store) {
   return {
     update() {
       const { traces } = store;
-      const pixelsPerMetre = Math.min(...drawings.map((drawing) => drawing.measure()));
-      for (const drawing of drawings) drawing.layOut(pixelsPerMetre);
+      for (const drawing of drawings) drawing.layOut();
+      const pixelsPerMetre = Math.max(...drawings.map((drawing) => drawing.pixelsPerMetre));
       const peak = (trace) => trace.columns.value.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
       const peakPixels = (Math.max(0, ...traces.map(peak)) / 1000) * pixelsPerMetre;
       if (!(peakPixels > 0)) return;
@@ -73,14 +73,10 @@ class Drawing {
     });
   }
 
-  /** The most pixels to the metre that fit. */
-  measure() {
+  layOut() {
     ({ width: this.width, height: this.height } = this.svg.getBoundingClientRect());
-    return Math.min((0.9 * this.width) / this.along.size, ((1 - 2 * ROOM) * this.height) / this.across.size);
-  }
-
-  layOut(pixelsPerMetre) {
-    this.pixelsPerMetre = pixelsPerMetre;
+    const [wide, tall] = [0.9 * this.width, (1 - 2 * ROOM) * this.height];
+    this.pixelsPerMetre = Math.min(wide / this.along.size, tall / this.across.size);
     const { towers, lines, deckLevel } = this.structure;
     const footed = (tower) => [{ at: tower[0].at.with(2, Math.min(tower[0].at[2], deckLevel ?? Infinity)) }, ...tower];
     const atRest = [...lines, ...towers.map(footed)].map((line) => line.map((point) => this.#place(point)));
