@@ -1,0 +1,75 @@
+"""The program that runs OpenSees: `opensees_child.py PROBLEM.npz ANSWER.npz`. See `fem.runner`."""
+
+import sys
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+import openseespy.opensees as ops
+from numpy.typing import NDArray
+
+Problem = Mapping[str, NDArray[Any]]
+
+
+def build(problem: Problem) -> None:
+    ops.model("basic", "-ndm", 3, "-ndf", 6)
+    for node, place_m in enumerate(problem["nodes_m"].tolist()):
+        ops.node(node, *place_m, "-mass", *problem["mass"][node].tolist())
+        if problem["held"][node].any():
+            ops.fix(node, *problem["held"][node].astype(int).tolist())
+    for root, tip in problem["arms"].tolist():
+        ops.rigidLink("beam", root, tip)
+
+    def rows(*names: str) -> "zip[tuple[Any, ...]]":
+        return zip(*(problem[name].tolist() for name in names), strict=True)
+
+    tags = count(1)
+    for ends, axes, section in rows("beam_ends", "beam_axes", "beam_sections"):
+        tag = next(tags)
+        ops.geomTransf("Linear", tag, *axes[2])
+        ops.element("elasticBeamColumn", tag, *ends, *section, tag)
+    # Of OpenSees's springs only zeroLength leaves its ends' rotations alone, as a taut string does.
+    for ends, axes, stiffness in rows("link_ends", "link_axes", "link_stiffness"):
+        materials = {direction: next(tags) for direction in range(1, 7) if stiffness[direction - 1]}
+        for direction, tag in materials.items():
+            ops.uniaxialMaterial("Elastic", tag, stiffness[direction - 1])
+        if materials:
+            springs = ("-mat", *materials.values(), "-dir", *materials)
+            ops.element("zeroLength", next(tags), *ends, *springs, "-orient", *axes[0], *axes[1])
+
+
+def displacements(loads: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each load case acts for one step of a linear analysis, so that the matrix is factored once."""
+    for step, load in enumerate(loads, start=1):
+        ops.timeSeries("Rectangular", step, step - 0.5, step + 0.5)
+        ops.pattern("Plain", step, step)
+        for node in np.flatnonzero(load.any(axis=1)).tolist():
+            ops.load(node, *load[node].tolist())
+    ops.constraints("Transformation")
+    ops.numberer("RCM")
+    ops.system("ProfileSPD")
+    ops.algorithm("Linear", "-factorOnce")
+    ops.integrator("LoadControl", 1.0)
+    ops.analysis("Static")
+    fields = np.full_like(loads, np.nan)
+    for field in fields:
+        if ops.analyze(1) != 0:
+            break
+        field[:] = [ops.nodeDisp(node) for node in range(len(field))]
+    return fields
+
+
+def main(problem_path: str, answer_path: str) -> None:
+    problem = dict(np.load(problem_path))
+    build(problem)
+    fields = displacements(problem["loads"])
+    modes = int(problem["modes"]) if np.isfinite(fields).all() else 0
+    eigenvalues = ops.eigen(modes) if modes else []
+    nodes = range(len(problem["nodes_m"]))
+    shapes = [np.array([ops.nodeEigenvector(node, mode + 1) for node in nodes]) for mode in range(modes)]
+    np.savez(answer_path, displacements=fields, eigenvalues=eigenvalues, shapes=shapes)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

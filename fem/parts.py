@@ -1,0 +1,221 @@
+"""Decks, towers, piers and stays as a site file describes them. Each refuses impossible values."""
+
+import math
+from dataclasses import dataclass
+
+from fem.errors import StructureError
+from fem.frame import Section, Vector
+
+STEEL_EXPANSION_PER_C = 1.2e-5
+CONCRETE_EXPANSION_PER_C = 1.0e-5
+STEEL_POISSON_RATIO = 0.3
+CONCRETE_POISSON_RATIO = 0.2
+MOST_STAYS_IN_A_FAN = 100
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise StructureError(message)
+
+
+def require_physical(part: object, signed: tuple[str, ...] = ()) -> None:
+    """Every number of a part must be finite, and above zero unless it is named as signed."""
+    for name, value in vars(part).items():
+        for number in value if isinstance(value, tuple) else [value]:
+            if isinstance(number, int | float):
+                require(math.isfinite(number), f"{name} must be a finite number, not {number}")
+                require(number > 0 or name in signed, f"{name} must be above zero, not {number}")
+                if name == "elastic_modulus_pa":
+                    require(number >= 1e9, f"{name} is in pascals: write 210e9 for 210 GPa, not {number:g}")
+
+
+@dataclass(frozen=True)
+class Girder:
+    """The deck's cross-section in one kind of span. Its mass includes surfacing and ballast."""
+
+    area_m2: float
+    vertical_inertia_m4: float
+    lateral_inertia_m4: float
+    torsion_constant_m4: float
+    mass_kg_m: float
+    torsional_mass_kg_m2_m: float
+
+    def __post_init__(self) -> None:
+        require_physical(self)
+
+
+@dataclass(frozen=True)
+class Aerodynamics:
+    """Coefficients in the deck's own axes, with slopes per radian. The defaults suit a streamlined box."""
+
+    drag: float = 0.9  # on the depth
+    lift: float = -0.1  # on the width
+    moment: float = 0.02  # on the width squared; positive lifts the windward edge
+    drag_slope: float = 0.0
+    lift_slope: float = 4.0
+    moment_slope: float = 1.1
+
+    def __post_init__(self) -> None:
+        require_physical(self, signed=("lift", "moment", "drag_slope", "lift_slope", "moment_slope"))
+
+
+@dataclass(frozen=True)
+class Deck:
+    width_m: float
+    depth_m: float
+    elastic_modulus_pa: float
+    main_span: Girder
+    side_spans: Girder
+    lanes_y_m: tuple[float, ...]
+    node_spacing_m: float = 4.0
+    expansion_per_c: float = STEEL_EXPANSION_PER_C
+    aerodynamics: Aerodynamics = Aerodynamics()
+
+    def __post_init__(self) -> None:
+        require_physical(self, signed=("lanes_y_m",))
+        on_deck = bool(self.lanes_y_m) and max(map(abs, self.lanes_y_m)) < self.width_m / 2
+        require(on_deck, f"lanes_y_m must list lanes within {self.width_m / 2:g} m of the deck's axis")
+
+    def section(self, girder: Girder) -> Section:
+        return Section(
+            elastic_modulus_pa=self.elastic_modulus_pa,
+            shear_modulus_pa=self.elastic_modulus_pa / (2 + 2 * STEEL_POISSON_RATIO),
+            width_m=self.width_m,
+            depth_m=self.depth_m,
+            expansion_per_c=self.expansion_per_c,
+            **vars(girder),
+        )
+
+    def wind_areas(self, length_m: float) -> tuple[Vector, Vector]:
+        """Areas and slopes. Wind toward +y meets the edge at −y, so lifting that edge turns about −x."""
+        side, plan, lever = length_m * self.depth_m, length_m * self.width_m, -length_m * self.width_m**2
+        air = self.aerodynamics
+        return (
+            (air.drag * side, air.lift * plan, air.moment * lever),
+            (air.drag_slope * side, air.lift_slope * plan, air.moment_slope * lever),
+        )
+
+
+@dataclass(frozen=True)
+class Concrete:
+    elastic_modulus_pa: float
+    density_kg_m3: float = 2600.0
+    expansion_per_c: float = CONCRETE_EXPANSION_PER_C
+
+    def __post_init__(self) -> None:
+        require_physical(self)
+
+
+@dataclass(frozen=True)
+class Box:
+    """A hollow rectangle: its size along the bridge, its size across that, and its wall."""
+
+    along_m: float
+    across_m: float
+    wall_m: float
+
+    def __post_init__(self) -> None:
+        require_physical(self)
+        require(2 * self.wall_m < min(self.along_m, self.across_m), "wall_m must leave the box hollow")
+
+    def toward(self, other: "Box", fraction: float) -> "Box":
+        sizes = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Box(*(start + fraction * (end - start) for start, end in sizes))
+
+    def section(self, concrete: Concrete) -> Section:
+        """For a beam whose `up` points along the bridge."""
+        depth, width, wall = self.along_m, self.across_m, self.wall_m
+        void_depth, void_width = depth - 2 * wall, width - 2 * wall
+        area_m2 = depth * width - void_depth * void_width
+        vertical_m4 = (width * depth**3 - void_width * void_depth**3) / 12
+        lateral_m4 = (depth * width**3 - void_depth * void_width**3) / 12
+        return Section(
+            elastic_modulus_pa=concrete.elastic_modulus_pa,
+            shear_modulus_pa=concrete.elastic_modulus_pa / (2 + 2 * CONCRETE_POISSON_RATIO),
+            area_m2=area_m2,
+            vertical_inertia_m4=vertical_m4,
+            lateral_inertia_m4=lateral_m4,
+            # Bredt's formula, on the wall's centre line.
+            torsion_constant_m4=2
+            * wall
+            * ((depth - wall) * (width - wall)) ** 2
+            / (depth + width - 2 * wall),
+            mass_kg_m=concrete.density_kg_m3 * area_m2,
+            torsional_mass_kg_m2_m=concrete.density_kg_m3 * (vertical_m4 + lateral_m4),
+            width_m=width,
+            depth_m=depth,
+            expansion_per_c=concrete.expansion_per_c,
+        )
+
+
+@dataclass(frozen=True)
+class Towers:
+    """An inverted Y: two straight legs, a crossbeam under the deck, and one shaft above their junction."""
+
+    base_z_m: float
+    crossbeam_z_m: float
+    junction_z_m: float
+    top_z_m: float
+    base_spread_m: float  # between the legs' axes
+    leg_base: Box
+    leg_top: Box
+    shaft_base: Box
+    shaft_top: Box
+    crossbeam: Box
+    link_stiffness_n_m: float  # holds the deck lengthwise, at each tower
+    drag: float = 1.5
+
+    def __post_init__(self) -> None:
+        require_physical(self, signed=("base_z_m", "crossbeam_z_m"))
+        require(
+            self.base_z_m < self.crossbeam_z_m < 0 < self.junction_z_m < self.top_z_m,
+            "heights must rise in the order base_z_m, crossbeam_z_m, the deck (0), junction_z_m, top_z_m",
+        )
+
+    def leg_y_m(self, z_m: float) -> float:
+        return self.base_spread_m / 2 * (self.junction_z_m - z_m) / (self.junction_z_m - self.base_z_m)
+
+    def box(self, z_m: float) -> Box:
+        """Legs and shaft taper linearly."""
+        if z_m < self.junction_z_m:
+            return self.leg_top.toward(self.leg_base, 2 * self.leg_y_m(z_m) / self.base_spread_m)
+        risen = (z_m - self.junction_z_m) / (self.top_z_m - self.junction_z_m)
+        return self.shaft_base.toward(self.shaft_top, risen)
+
+
+@dataclass(frozen=True)
+class Piers:
+    """One stands at each end of a span where no tower does. The deck slides lengthwise on it."""
+
+    base_z_m: float
+    box: Box
+
+    def __post_init__(self) -> None:
+        require_physical(self, signed=("base_z_m",))
+
+
+@dataclass(frozen=True)
+class Stays:
+    """Each tower has four fans: toward the main and the side spans, on each edge of the deck."""
+
+    per_fan: int
+    anchor_y_m: float
+    first_anchor_m: float  # from the tower
+    main_spacing_m: float
+    side_spacing_m: float
+    lowest_z_m: float  # on the tower
+    highest_z_m: float
+    shortest_area_m2: float
+    longest_area_m2: float
+    elastic_modulus_pa: float
+    density_kg_m3: float = 8400.0  # mass with the sheath, per volume of steel
+    expansion_per_c: float = STEEL_EXPANSION_PER_C
+    drag: float = 0.8
+
+    def __post_init__(self) -> None:
+        require_physical(self)
+        require(2 <= self.per_fan <= MOST_STAYS_IN_A_FAN, f"per_fan must be from 2 to {MOST_STAYS_IN_A_FAN}")
+        require(self.lowest_z_m <= self.highest_z_m, "lowest_z_m must not be above highest_z_m")
+
+    def reach_m(self, spacing_m: float) -> float:
+        return self.first_anchor_m + (self.per_fan - 1) * spacing_m

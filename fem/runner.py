@@ -1,0 +1,107 @@
+"""Solves a linear model with OpenSees, in a child process: it keeps global state and can crash or hang."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fem.errors import StructureError
+from fem.modal import Floats
+
+Indices = NDArray[np.intp]
+
+CHILD = Path(__file__).with_name("opensees_child.py")
+TIME_LIMIT_S = 300.0
+# Round-off leaves a mechanism a trace of stiffness. The slowest bridges sway at about 0.03 Hz.
+MECHANISM_BELOW_HZ = 0.001
+
+UNSTABLE = (
+    "the structure is a mechanism or buckles under its own weight; "
+    "check its supports, links and sections, and their units"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """Axes are (members, 3, 3), with a member's own x, y and z as rows."""
+
+    nodes_m: Floats  # (nodes, 3)
+    mass: Floats  # (nodes, 6), kg and kg·m²
+    held: NDArray[np.bool_]  # (nodes, 6)
+    arms: Indices  # (arms, 2): root, tip
+    beam_ends: Indices  # (beams, 2)
+    beam_axes: Floats
+    beam_sections: Floats  # (beams, 6): A, E, G, J, Iy, Iz
+    # A link resists its ends' relative motion along and about each of its axes, independently.
+    link_ends: Indices  # (links, 2)
+    link_axes: Floats
+    link_stiffness: Floats  # (links, 6)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    displacements: Floats  # (load cases, nodes, 6)
+    angular_frequency: Floats  # (modes,), ascending
+    shapes: Floats  # (modes, nodes, 6), mass-normalised
+
+
+def solve(model: LinearModel, loads: Floats, modes: int = 0, time_limit_s: float = TIME_LIMIT_S) -> Solution:
+    """The static response to one or more load cases (cases, nodes, 6), and the lowest modes."""
+    with TemporaryDirectory(prefix="bridgetwin-") as folder:
+        problem_path, answer_path = Path(folder, "problem.npz"), Path(folder, "answer.npz")
+        np.savez(problem_path, loads=loads, modes=modes, **vars(model))
+        _run_child(problem_path, answer_path, time_limit_s)
+        with np.load(answer_path) as stored:
+            answer = dict(stored)
+    stiff = answer["eigenvalues"] > (2 * np.pi * MECHANISM_BELOW_HZ) ** 2
+    if not (stiff.all() and all(np.isfinite(values).all() for values in answer.values())):
+        raise StructureError(UNSTABLE)
+    shapes = answer["shapes"].reshape(modes, *model.mass.shape)
+    modal_mass = np.einsum("mnf,nf,mnf->m", shapes, model.mass, shapes)
+    return Solution(
+        answer["displacements"], np.sqrt(answer["eigenvalues"]), shapes / np.sqrt(modal_mass)[:, None, None]
+    )
+
+
+def _run_child(problem_path: Path, answer_path: Path, time_limit_s: float) -> None:
+    if find_spec("openseespy") is None:
+        raise StructureError("solving a structure needs OpenSees: pip install 'bridgetwin[fem]'")
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", CHILD, problem_path, answer_path],
+            env=_child_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=time_limit_s,
+        )
+    except subprocess.TimeoutExpired:
+        raise StructureError(
+            f"OpenSees did not finish in {time_limit_s:g} s; use fewer nodes or fewer modes"
+        ) from None
+    # On some errors OpenSees exits with status 0.
+    if child.returncode != 0 or not answer_path.exists():
+        raise StructureError(f"OpenSees stopped with status {child.returncode}: {_last_words(child.stderr)}")
+
+
+def _child_environment() -> dict[str, str]:
+    """The Linux wheel ships the BLAS that it needs, but does not look for it there."""
+    environment = dict(os.environ)
+    if (wheel := find_spec("openseespylinux")) and wheel.origin:
+        folders = [str(Path(wheel.origin).with_name("lib")), environment.get("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    return environment
+
+
+def _last_words(stderr: str) -> str:
+    """The last lines of output, less what OpenSees also prints when all is well."""
+    routine = ("Process 0 Terminating", "WARNING ZeroLength::setDomain")
+    lines = [line for line in stderr.splitlines() if line.strip() and not line.startswith(routine)]
+    return " ".join(lines[-1:]) or "it gave no reason"

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from fem import runner
+from fem.errors import StructureError
+from fem.runner import LinearModel, solve
+
+# One mass, on a spring of 4 in each freedom.
+MODEL = LinearModel(
+    nodes_m=np.zeros((2, 3)),
+    mass=np.ones((2, 6)),
+    held=np.array([[True] * 6, [False] * 6]),
+    arms=np.zeros((0, 2), dtype=int),
+    beam_ends=np.zeros((0, 2), dtype=int),
+    beam_axes=np.zeros((0, 3, 3)),
+    beam_sections=np.zeros((0, 6)),
+    link_ends=np.array([[0, 1]]),
+    link_axes=np.eye(3)[None],
+    link_stiffness=np.full((1, 6), 4.0),
+)
+LOADS = np.arange(36.0).reshape(3, 2, 6)
+
+
+def test_load_cases_are_independent_and_the_child_is_silent(capfd):
+    assert solve(MODEL, LOADS).displacements[:, 1] == pytest.approx(LOADS[:, 1] / 4)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        ("import os; os.kill(os.getpid(), 9)", "status -9: it gave no reason"),
+        ("import sys; print('bad axis\\nProcess 0 Terminating', file=sys.stderr)", "status 0: bad axis$"),
+        ("raise RuntimeError('no BLAS')", "status 1: RuntimeError: no BLAS$"),
+        ("import time; time.sleep(60)", "did not finish in 2 s"),
+    ],
+)
+def test_a_child_that_fails_or_hangs(program, message, tmp_path, monkeypatch):
+    child = tmp_path / "child.py"
+    child.write_text(program)
+    monkeypatch.setattr(runner, "CHILD", child)
+    with pytest.raises(StructureError, match=message):
+        solve(MODEL, LOADS, time_limit_s=2)
+
+
+def test_without_opensees_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setattr(runner, "find_spec", lambda name: None)
+    with pytest.raises(StructureError, match=r"bridgetwin\[fem\]"):
+        solve(MODEL, LOADS)
