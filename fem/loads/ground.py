@@ -46,7 +46,9 @@ class Earthquake:
         soil, slow = 1j * frequency_hz / soil_hz, 1j * frequency_hz / (HIGH_PASS_SHARE * soil_hz)
         layer = (1 + 2 * soil_damping * soil) / (1 + 2 * soil_damping * soil + soil**2)
         high_pass = slow**2 / (1 + 2 * HIGH_PASS_DAMPING * slow + slow**2)
-        surface = fft.irfft(bedrock * layer * high_pass * (frequency_hz <= HIGHEST_HZ), rows).T
+        # A sharp upper edge would ring through the whole record.
+        below_edge = np.clip(1 - frequency_hz / min(HIGHEST_HZ, rate_hz / 2), 0, 0.25)
+        surface = fft.irfft(bedrock * layer * high_pass * np.sin(2 * np.pi * below_edge) ** 2, rows).T
         return cls(round(onset_s), rate_hz, surface * peaks / np.abs(surface).max(axis=0))
 
     def at(self, time_s: Floats) -> Floats:
