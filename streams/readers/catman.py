@@ -72,7 +72,8 @@ class CatmanRecording(TextRecording):
     def _pass(self, clock: RateClock, wanted: dict[str, int]) -> Iterator[Block]:
         timing = self._timing[next(iter(wanted.values()))]
         time_channels = [position for position in self._time_channels if self._timing.get(position) == timing]
-        for batch in self.batches([*wanted.values(), *time_channels]):
+        numeric = set(wanted.values()) - set(time_channels)
+        for batch in self.batches([*numeric, *time_channels], numeric):
             if time_channels:  # they agree, except that one may end before another
                 time_ns = np.max([self._times(batch, position, clock) for position in time_channels], axis=0)
                 yield self._block(batch, wanted, time_ns, time_channels)

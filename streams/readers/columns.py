@@ -12,11 +12,11 @@ UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 _UNIT_IN_NAME = re.compile(r"(.+?)[\s_]*(?:\[([^\[\]]*)\]|\((?![\d, ]+\))([^()]*)\))")
 _CATMAN_CHANNEL = re.compile(r"\s+CH=\d+$")
 _TIME_NAME = re.compile(
-    r"(?:(?:unix|epoch|elapsed|utc|local|date|rel|relative|sample)[ _/-]?)?"
-    r"(?:t|ts|time|time[ _]?stamp|tmstamp|datetime|date|epoch|unix|utc|elapsed|seconds|secs?"
+    r"(?:(?:unix|epoch|elapsed|utc|local|date|rel|relative|sample)[ /-]?)?"
+    r"(?:t|ts|time|time ?stamp|tmstamp|datetime|date|epoch|unix|utc|elapsed|seconds|secs?"
     r"|zeit|zeitstempel|uhrzeit|datum|temps|heure|horodatage|tiempo|fecha|hora|tempo|tijd|tid|czas"
     r"|время|时间|時間|時刻|日時|시간)"
-    r"(?:[ _/]+(?:in )?(?P<unit>ns|us|\u03bcs|ms|s|sec|seconds|min|h|utc|local|unix|epoch))?"
+    r"(?:[ /]+(?:in )?(?P<unit>ns|us|\u03bcs|ms|s|sec|seconds|min|h|utc|local|unix|epoch))?"
 )
 
 
@@ -27,8 +27,8 @@ class Column:
 
 
 def fold(name: str) -> str:
-    """A name without what people vary: letter case, spaces and Unicode composition."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """A name without what people vary: letter case, spaces, underscores and Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def parse_heading(heading: str, unit: str | None = None) -> Column:

@@ -1,16 +1,18 @@
 """Dates and times of day written as text.
 
 Only minutes and seconds differ from row to row. They are parsed as arrays, and what stands before and after
-them once for each spelling, which keeps any style of stamp as fast as ISO.
+them once for each spelling, which keeps every style of stamp fast.
 """
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date
 from typing import Literal
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from streams.block import SECOND_NS, Mask, Times
 from streams.readers.zones import NO_TIME, offset_s
@@ -55,6 +57,8 @@ def parse_stamps(cells: pl.Series, day_first: Callable[[], bool]) -> tuple[Times
 
     `day_first` is asked only about a date that can be read both ways.
     """
+    if iso := _parse_iso(cells):
+        return iso
     parts = _split(cells)
     frames = parts.select("head", "tail").unique()
     hours = [_hour(head, tail, day_first) for head, tail in frames.iter_rows()]
@@ -81,6 +85,19 @@ def proven_day_first(batches: Iterable[pl.Series]) -> bool | None:
             match = re.search(r"(?<![\d/.-])(\d\d?)(?:[/.] ?(\d\d?)[/.]|-(\d\d?)-\d{4})", head)
             if match and (int(match[1]) > 12) != (int(match[2] or match[3]) > 12):
                 return int(match[1]) > 12
+    return None
+
+
+def _parse_iso(cells: pl.Series) -> tuple[Times, Mask] | None:
+    """Arrow's much faster parser, for the usual case: nothing but ISO stamps, all with a zone or none."""
+    if cells.has_nulls() or not cells.is_between(pl.lit("19"), pl.lit("21")).all():
+        return None
+    stamps = cells.to_arrow()
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            stamps[:1].cast(pa.timestamp("ns", zone))  # to fail at once, not after every row
+            time_ns = stamps.cast(pa.timestamp("ns", zone)).view(pa.int64()).to_numpy()
+            return time_ns, np.full(len(cells), zone is not None)
     return None
 
 

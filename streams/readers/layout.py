@@ -85,14 +85,16 @@ def _fit(lines: Sequence[str], separator: str) -> float:
 def _is_data(row: Row, kinds: Sequence[str]) -> bool:
     """Whether the time, or else the first number, is in its place. Other faults are reported later."""
     found = [_kind(cell) for cell in row]
-    anchors = [i for i, kind in enumerate(kinds) if kind in ("stamp", "date", "time of day")]
-    anchor = (anchors or [i for i, kind in enumerate(kinds) if kind == "number"] or [0])[0]
-    if len(row) <= anchor or (len(kinds) > 1 and sum(map(bool, row)) < 2 and len(row) < len(kinds)):
+    stamps = [i for i, kind in enumerate(kinds) if kind in ("stamp", "date", "time of day")]
+    anchor = (stamps or [i for i, kind in enumerate(kinds) if kind == "number"] or [0])[0]
+    alone = sum(map(bool, row)) < min(2, len(kinds))
+    if len(row) <= anchor or (alone and (stamps or len(row) < len(kinds))):
         return False
     if found[anchor] == "empty":
-        return ("number" in found and "text" not in found) or (len(kinds) == 1 and bool(row[0]))
-    # Spreadsheets write midnight as a bare date.
-    return found[anchor] == kinds[anchor] or (found[anchor] == "date" and "number" in found)
+        return "text" not in found and ("number" in found or (len(kinds) == 1 and not alone))
+    if stamps:  # a garbled stamp is still mostly digits, unlike the label of a row of gains
+        return sum(map(str.isdigit, row[anchor])) > 2 and ("number" in found or "text" not in found)
+    return found[anchor] == "number"
 
 
 def _regroup_words(words: Row, kinds: Sequence[str]) -> Row:

@@ -9,9 +9,14 @@ from streams.readers.options import ReadOptions
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a thousand or so, or little more than one
 
 
-def _grouped(mark: str) -> str:
+def _ungrouped(cells: pl.Series, mark: str, certain: bool) -> pl.Series:
+    """Without thousands separators. 1,234 loses its comma only beside 1,234.5, or if `certain`."""
     other = "," if mark == "." else "."
-    return rf"^[+-]?[1-9]\d{{0,2}}(?:[{other}'\u2019\s]\d{{3}})+(?:[{mark}]\d*)?$"
+    grouped = cells.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:[{other}'\u2019\s]\d{{3}})+(?:[{mark}]\d*)?$")
+    clear = grouped & ~cells.str.contains(_EITHER_WAY)
+    if not certain and not (clear & cells.str.contains(other, literal=True)).any():
+        grouped = clear
+    return cells.str.replace_all(rf"[^\d+\-{mark}]", "").zip_with(grouped.fill_null(False), cells)
 
 
 def proven_mark(cells: pl.Series) -> str | None:
@@ -36,12 +41,9 @@ def parse_numbers(cells: pl.Series, usual_mark: str, options: ReadOptions) -> tu
         cells = cells.set(cells.str.to_lowercase().is_in(missing_words(options.missing)), None)
         numbers = _plain(cells, mark)
     if numbers.null_count() > cells.null_count():
-        # Digits are taken as grouped only where this very column, or the user, says which mark is which.
-        proven = options.decimal or proven_mark(cells)
-        if proven:
-            digits = cells.str.replace_all(rf"[^\d+\-{proven}]", "")
-            cells = digits.zip_with(cells.str.contains(_grouped(proven)).fill_null(False), cells)
-        numbers = _plain(cells.str.replace(r"(\d)[dD]([+-]\d)", "${1}e${2}"), proven or mark)
+        mark = options.decimal or proven_mark(cells) or mark
+        cells = _ungrouped(cells, mark, certain=options.decimal is not None)
+        numbers = _plain(cells.str.replace(r"(\d)[dD]([+-]\d)", "${1}e${2}"), mark)  # Fortran's exponent
     return numbers.to_numpy(), (numbers.is_null() & cells.is_not_null()).to_numpy()
 
 

@@ -1,6 +1,6 @@
 """Parquet files, read a page at a time so that the size of a row group does not matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ class ParquetRecording(Recording):
         self.header = Header([field.name for field in self._fields], [_unit(field) for field in self._fields])
         self._survey(self._first_batch([i for i, field in enumerate(self._fields) if _is_flat(field.type)]))
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
         for position in positions:
             if not _is_flat((field := self._fields[position]).type):
                 raise self.error(f"column {field.name} holds {field.type}. Store one number in each cell.")

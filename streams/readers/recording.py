@@ -33,7 +33,8 @@ class Recording(Table):
         return (block for block in self._blocks(wanted) if len(block)) if wanted else iter(())
 
     def _blocks(self, wanted: dict[str, int]) -> Iterator[Block]:
-        for batch in self.batches([*self._clock.positions, *wanted.values()]):
+        numeric = set(wanted.values()) - set(self._clock.positions)
+        for batch in self.batches([*self._clock.positions, *numeric], numeric):
             yield self._block(batch, wanted, self._clock.read(batch), self._clock.positions)
 
     def _survey(self, sample: Batch) -> None:

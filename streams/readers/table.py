@@ -1,7 +1,7 @@
 """What every format is to the code that finds times and numbers in it: a table read in batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -40,8 +40,11 @@ class Table(ABC):
     decimal_mark = "."
 
     @abstractmethod
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        """The columns at `positions`, from the first row to the last, in batches that are never empty."""
+    def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
+        """The columns at `positions`, from the first row to the last, in batches that are never empty.
+
+        Those in `numeric` are wanted only as numbers, which a format may use to read them faster.
+        """
 
     def numbers(self, cells: Cells) -> tuple[Floats, Mask]:
         """The numbers, NaN where there is none, and which cells hold something else."""

@@ -3,7 +3,9 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TextIO
 
 import numpy as np
@@ -13,9 +15,10 @@ from streams.readers.recording import Recording
 from streams.readers.table import Batch, Cells
 
 HEAD_CHARACTERS = 1 << 18
-_CHUNK_CHARACTERS = 1 << 21
+_CHUNK_CHARACTERS = 1 << 22
 _LONGEST_LINE = 1 << 20
 _PADDING = "\0\x1a"  # left by a power cut, or by DOS
+_PADDING_AT_LINE_ENDS = re.compile(f"(?m)^[{_PADDING}]+|(?<![{_PADDING}])[{_PADDING}]++$")
 _SKIP = "\x01"  # stands in for a comment or blank line, so that line numbers stay right
 _COMMENT = r"(?:#(?!N/A|NV|DIV/0!|[A-Z]+!)|//|%)[^\n]*"
 _SPACED_CELL = re.compile(r'"[^"]*"|[^\s"]+')
@@ -36,12 +39,12 @@ class TextRecording(Recording):
     separator: str
     header_lines: int
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
         first_row, first_line = 0, self.header_lines + 1
         for text in self._chunks():
-            frame = self._parse(text, positions, first_line)
+            frame = self._parse(text, positions, numeric, first_line)
             if len(frame):
-                cells: dict[int, Cells] = {position: frame[str(position)] for position in positions}
+                cells = {position: _cells(frame[str(position)]) for position in positions}
                 yield Batch(first_row, frame["line"].to_numpy().astype(np.int64), cells)
             first_row += len(frame)
             first_line += text.count("\n")
@@ -54,7 +57,7 @@ class TextRecording(Recording):
             head = (text.read(HEAD_CHARACTERS) + text.readline(_LONGEST_LINE)).rstrip(_PADDING)
         if not head.strip():
             raise self.error("the file is empty. Export it again, or leave it out.")
-        if len(re.findall(r"[\0-\x08\x0e-\x1a]", head[:1000])) > len(head[:1000]) / 100:
+        if np.mean([not (each.isprintable() or each.isspace()) for each in head[:1000]]) > 0.02:
             raise self.error("this is a binary file of an unknown kind. Export it as CSV or Parquet.")
         return head.lstrip("\ufeff").split("\n")
 
@@ -75,7 +78,7 @@ class TextRecording(Recording):
                     raise self.error("a line is over a million characters long. Write one sample a line.")
                 text = (text + rest).lstrip("\ufeff")
                 if "\0" in text or "\x1a" in text:
-                    text = re.sub(f"[{_PADDING}]+(?=\n|$)", "", text)
+                    text = _PADDING_AT_LINE_ENDS.sub("", text)
                 if '"' in text:
                     text += self._rest_of_quoted_cell(text, file)
                 yield text if text.endswith("\n") else self._without_cut_line(text)
@@ -104,39 +107,57 @@ class TextRecording(Recording):
         )
         return text.removesuffix(last) if cut else text + "\n"
 
-    def _parse(self, text: str, positions: Sequence[int], first_line: int) -> pl.DataFrame:
-        """The wanted cells as text, in columns named by their position, and `line`."""
+    def _parse(
+        self, text: str, positions: Sequence[int], numeric: Collection[int], first_line: int
+    ) -> pl.DataFrame:
+        """The wanted cells, in columns named by their position, and each row's `line`."""
         width = len(self.header.headings)
         # In a file of one column a blank line is a sample without a value.
         text = re.sub(rf"\n *(?:{_COMMENT}){'?' if width > 1 else ''}(?=\n)", "\n" + _SKIP, "\n" + text)
         spaced = self.separator == " "
-        if spaced:
-            text = _tabs_for_spaces(text)
-        # The columns beyond the header's catch rows that are too long.
-        names = [str(position) for position in range(width + 2)]
         try:
-            frame = pl.read_csv(
-                (("\t" if spaced else self.separator).join(names) + text).encode(),
-                separator="\t" if spaced else self.separator,
-                columns=sorted({0, *positions, width - 1, width, width + 1}),
-                infer_schema=False,
-                truncate_ragged_lines=True,
-            )
+            frame = self._split_cells(_tabs_for_spaces(text) if spaced else text, positions, numeric)
         except pl.exceptions.PolarsError as error:
-            line = next((i for i, line in enumerate(text[1:].split("\n")) if line.count('"') % 2), 0)
+            odd = next((i for i, line in enumerate(text[1:].split("\n")) if line.count('"') % 2), 0)
             raise self.error(
-                f"a quote on or after line {first_line + line} is out of place. Remove it."
+                f"a quote on or after line {first_line + odd} is out of place. Remove it."
             ) from error
         frame = frame.with_row_index("line", first_line).filter(pl.col("0").ne_missing(_SKIP))
-        misfit = pl.any_horizontal(pl.col(names[width:]).str.strip_chars() != "")
+        misfit = pl.any_horizontal(pl.col(str(width), str(width + 1)).str.strip_chars() != "")
         if spaced:  # no separator marks an empty cell, so the cells after it would move into its column
-            misfit |= pl.col(names[width - 1]).is_null()
-        if len(misfits := frame.filter(misfit & pl.any_horizontal(pl.exclude("line").str.contains(r"^\d")))):
-            raise self.error(
-                f"line {misfits['line'][0]} does not have the {width} cells of the header, so its values "
-                "cannot be told apart. Correct the line, or set [files] separator."
-            )
+            misfit |= pl.col(str(width - 1)).is_null()
+        if len(misfits := frame.filter(misfit)):
+            cells = pl.exclude("line").cast(pl.String)
+            for line in misfits.filter(pl.any_horizontal(cells.str.contains(r"^[ +-]*\d")))["line"]:
+                raise self.error(
+                    f"line {line} does not have the {width} cells of the header, so its values cannot be "
+                    "told apart. Correct the line, or set [files] separator."
+                )
         return frame
+
+    def _split_cells(self, text: str, positions: Sequence[int], numeric: Collection[int]) -> pl.DataFrame:
+        """Numbers are parsed on the way if all are plain. Else every cell stays text, for a closer look."""
+        width = len(self.header.headings)
+        separator = self.separator.replace(" ", "\t")
+        read = partial(
+            pl.read_csv,
+            (separator.join(map(str, range(width + 2))) + text).encode(),
+            separator=separator,
+            columns=sorted({0, *positions, width - 1, width, width + 1}),  # the last two catch long rows
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
+        comma = (self.options.decimal or self.decimal_mark) == ","
+        # Among decimal commas polars would take the point of 1.234 for a decimal mark too.
+        if not comma or not pl.Series([text]).str.contains(r'[,;|\t"] *[+-]?[0-9]+\.[0-9]+[,;|"\s]').item():
+            with suppress(pl.exceptions.PolarsError):
+                floats = {str(position): pl.Float64 for position in numeric if position > 0}
+                return read(schema_overrides=floats, decimal_comma=comma)
+        return read()
+
+
+def _cells(column: pl.Series) -> Cells:
+    return column.to_numpy() if column.dtype == pl.Float64 else column
 
 
 def _tabs_for_spaces(text: str) -> str:
