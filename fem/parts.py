@@ -129,17 +129,15 @@ class Box:
         area_m2 = depth * width - void_depth * void_width
         vertical_m4 = (width * depth**3 - void_width * void_depth**3) / 12
         lateral_m4 = (depth * width**3 - void_depth * void_width**3) / 12
+        # For Bredt's formula, on the wall's centre line.
+        enclosed_m2, perimeter_m = (depth - wall) * (width - wall), 2 * (depth + width - 2 * wall)
         return Section(
             elastic_modulus_pa=concrete.elastic_modulus_pa,
             shear_modulus_pa=concrete.elastic_modulus_pa / (2 + 2 * CONCRETE_POISSON_RATIO),
             area_m2=area_m2,
             vertical_inertia_m4=vertical_m4,
             lateral_inertia_m4=lateral_m4,
-            # Bredt's formula, on the wall's centre line.
-            torsion_constant_m4=2
-            * wall
-            * ((depth - wall) * (width - wall)) ** 2
-            / (depth + width - 2 * wall),
+            torsion_constant_m4=4 * enclosed_m2**2 * wall / perimeter_m,
             mass_kg_m=concrete.density_kg_m3 * area_m2,
             torsional_mass_kg_m2_m=concrete.density_kg_m3 * (vertical_m4 + lateral_m4),
             width_m=width,
