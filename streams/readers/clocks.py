@@ -94,14 +94,21 @@ def find_clock(table: Table, sample: Batch) -> Clock:
             return stamps(stamp)
         if (hour := only("time of day", among)) is not None and (day := only("date")) is not None:
             return stamps(day, hour)
-        if (unix := only("unix", among)) is not None:
+        if (unix := only("unix", named)) is not None:
             return _counting_clock(table, sample, unix)
     if (hour := only("time of day")) is not None:
         return StampClock(table, [hour], _start(table, "the time of day has no date").date())
-    if (number := only("number", named)) is not None:
+    rate_hz = None if chosen else table.options.rate_hz
+    # A column called T may be a temperature, so beside a stated rate a count must rise to be believed.
+    counters = [
+        i for i in named if not rate_hz or (np.diff(_finite_counts(table, sample.cells[i])) > 0).all()
+    ]
+    if (number := only("number", counters)) is not None:
         return _counting_clock(table, sample, number)
-    if table.options.rate_hz and not chosen:
-        return RateClock(_start_ns(table, "the rows have no time"), table.options.rate_hz)
+    if rate_hz:
+        return RateClock(_start_ns(table, "the rows have no time"), rate_hz)
+    if (unix := only("unix")) is not None:
+        return _counting_clock(table, sample, unix)
     if (day := only("date")) is not None and 2 * len(set(sample.cells[day])) > len(sample):
         return stamps(day)
     if named:

@@ -133,7 +133,7 @@ def _date(text: str, day_first: Callable[[], bool]) -> date | None:
     digits = [text[:4], text[4:6], text[6:]] if text.isdigit() else re.findall(r"\d+", text)
     numbers = [int(part) for part in digits]
     year_first = len(digits[0]) == 4
-    if name := re.search(_MONTH, text):
+    if len(numbers) == 2 and (name := re.search(_MONTH, text)):
         month = _MONTHS[name[0][:3]]
         year, day = numbers if year_first else numbers[::-1]
     elif len(numbers) != 3:

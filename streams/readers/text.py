@@ -139,11 +139,13 @@ class TextRecording(Recording):
         """Numbers are parsed on the way if all are plain. Else every cell stays text, for a closer look."""
         width = len(self.header.headings)
         separator = self.separator.replace(" ", "\t")
+        quoted = '"' in text and any(f'{before}"' in text for before in f"\n {separator}")  # not 5" bolts
         read = partial(
             pl.read_csv,
             (separator.join(map(str, range(width + 2))) + text).encode(),
             separator=separator,
             columns=sorted({0, *positions, width - 1, width, width + 1}),  # the last two catch long rows
+            quote_char='"' if quoted else None,
             infer_schema=False,
             truncate_ragged_lines=True,
         )

@@ -78,6 +78,7 @@ SAVED = {
     "other language": "采集时段,a,b\n" + BODY,
     "case, spaces and units": " TIME , A [mm], b (g) \n" + BODY,
     "date and time apart": "Datum,Uhrzeit,a,b\n" + BODY.replace(" ", ","),
+    "inch mark": "time,a,b,note\n" + BODY.replace("3\n", '3,5" gauge\n'),
     "notes": "time,a,b,note\n" + BODY.replace("3\n", '3,"two,\nlines"\n'),
 }
 
@@ -152,6 +153,13 @@ def test_the_repeated_hour_is_resolved_by_the_order_of_rows(read, local, utc):
     assert [str(time)[11:16] for time in block.time_ns.astype("datetime64[ns]")] == utc.split()
 
 
+def test_a_measurement_that_resembles_time_is_not_taken_for_it(read):
+    expected = ns("2024-03-15T10:00:00", "2024-03-15T10:00:01")
+    assert read("T,a\n20.5,1\n20.4,2\n", start=START, rate_hz=1).time_ns.tolist() == expected
+    assert read("time,a\n0,1500000000\n1,1500000001\n", start=START).time_ns.tolist() == expected
+    assert read("when,a\n1710496800,1\n1710496801,2\n").time_ns.tolist() == expected
+
+
 def test_a_zone_in_the_stamp_or_the_heading_overrides_the_sites(read):
     for content in (stamped("2024-07-01T10:00:00Z"), stamped("2024-07-01 10:00:00", heading="Time (UTC)")):
         assert read(content, timezone="Europe/Berlin").time_ns.tolist() == ns("2024-07-01T10")
@@ -208,6 +216,7 @@ def test_a_long_file_is_read_whole_and_its_lines_are_counted(read):
         (CLEAN.replace("03-15 10:00:01", "02-30 10:00:01"), "line 3, column time"),
         (CLEAN.replace("2024-03-15 10:00:01", "9999-03-15 10:00:01"), "line 3, column time"),
         (CLEAN.replace("2024-03-15 10:00:00", "4-03-15 10:00:00"), "line 2, column time"),
+        (stamped("15 Mar 2024 2:00", "Mar 2024 2:01"), "line 3, column time"),
         (CLEAN + "Total,4.25,5\n", "line 5, column time"),
         (column_of("113.196", "113.197", "1,5"), "is not a plain number"),
         (column_of("1,234", separator="\t"), r"\[files\] decimal"),
