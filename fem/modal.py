@@ -10,7 +10,7 @@ Shapes are mass-normalised. Both flexibilities are residual: the static response
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +73,7 @@ class ModalModel:
                 raise StructureError(f"the model has no {probe.quantity} at '{probe.place}'")
         return [position[probe] for probe in probes]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | BinaryIO) -> None:
         arrays = {name: getattr(self, name).astype(np.float32) for name in _ARRAYS}
         np.savez_compressed(path, format_version=FORMAT_VERSION, probes=np.array(self.probes), **arrays)
 

@@ -38,6 +38,8 @@ class Block:
     def columns(self, names: Sequence[str]) -> Floats:
         """The named channels (rows, names), NaN for those that the block lacks."""
         position = {name: index for index, name in enumerate(self.channels)}
+        if not position:
+            return np.full((len(self), len(names)), np.nan)
         picked = self.values[:, [position.get(name, 0) for name in names]]
         picked[:, [name not in position for name in names]] = np.nan
         return picked

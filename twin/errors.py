@@ -9,4 +9,8 @@ class SiteError(ValueError):
     """A site cannot do what was asked. The message names the file, the place and the fix."""
 
 
+class NotCommissioned(SiteError):
+    """The site file is sound, but its model has yet to be built."""
+
+
 USER_ERRORS = (SiteError, RecordingError, StructureError, PredictorError)

@@ -1,13 +1,13 @@
 """What a `Monitor` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.block import Floats, Times
+from streams.block import Floats, Mask, Times
 
 PARTS = ("filter", "mha_bilstm", "bnn", "mfnn")
 
@@ -38,6 +38,14 @@ class Estimates:
     relative_to_ns: tuple[int | None, ...]  # for each series, the date of its provisional zero, if it has one
     delay_s: float  # no value uses a sample later than its own time plus this
     version: str  # of the predictors; empty where there are none
+
+    @property
+    def present(self) -> Mask:
+        return np.isfinite(self.value_m)
+
+    def rows(self, which: Mask) -> "Estimates":
+        arrays = {name: getattr(self, name)[which] for name in ("time_ns", "value_m", "std_m", "caveats")}
+        return replace(self, parts_m={name: part[which] for name, part in self.parts_m.items()}, **arrays)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,10 @@ class Recording(Table):
             )
         return found
 
+    def unit(self, name: str) -> str | None:
+        """The unit that the file states for a column, if it has the column and states one."""
+        return self.header.unique_column(self._position(name)).unit if self.has(name) else None
+
     def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         """The samples of those `names` that the file has, in its own units and its own order of rows."""
         wanted = {name: self._position(name) for name in names if self.has(name)}

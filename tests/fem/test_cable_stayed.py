@@ -12,7 +12,7 @@ from fem.modal import SIDEWAYS, TWISTING, UPWARD, Probe
 from fem.parts import Box, Concrete
 from fem.reduction import reduce
 
-EXAMPLE = Path(__file__).parents[2] / "twin/examples/sutong/structure.part.toml"
+EXAMPLE = Path(__file__).parents[2] / "twin/examples/sutong/site.toml"
 POINTS = {
     "start": (0, 0, 0),
     "by the tower": (500, 20, 0),

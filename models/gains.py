@@ -1,0 +1,142 @@
+"""The gains and variances of a time-varying Kalman filter, at little more than a steady-state one's cost.
+
+The covariance does not depend on the readings, only on which channels report. So it is computed exactly at
+1, 2, 4, ... steps after that set last changed, and the gain is held in between. Error bars therefore shrink
+after a start and grow through an outage as they should.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from models.arrays import Floats, Mask
+from models.riccati import Leap
+
+_SINGLE_STEPS = 4  # the covariance falls too steeply at first for a gain to be held
+_LONGEST_STAGE = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpace:
+    """x' = A x + w and y = H x + v, under several tunings of the noises. Outputs are C x."""
+
+    transition: Floats  # A (states, states)
+    observation: Floats  # H (channels, states)
+    output: Floats  # C (series, states)
+    slow_output: Floats  # the columns of C that belong to slowly changing loads
+    prior: Floats  # (tunings, states, states)
+    process_noise: Floats  # (tunings, states, states)
+    observation_noise: Floats  # (tunings, channels, channels)
+    output_noise: Floats  # (tunings, series), the variance of what the states cannot describe
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """All that follows from one predicted covariance. A channel with no `duty` has no gain."""
+
+    system: StateSpace
+    covariance: Floats
+    duty: Floats  # (channels,), the share of steps at which each reports
+
+    @cached_property
+    def _cross(self) -> Floats:
+        return self.covariance @ self.system.observation.T
+
+    @cached_property
+    def _innovation_covariance(self) -> Floats:
+        return self.system.observation @ self._cross + self.system.observation_noise
+
+    @cached_property
+    def innovation_variance(self) -> Floats:
+        return np.diagonal(self._innovation_covariance, axis1=1, axis2=2).copy()
+
+    @cached_property
+    def precision(self) -> Floats:
+        return _inverse_among(self._innovation_covariance, self.duty > 0)
+
+    @cached_property
+    def log_determinant(self) -> Floats:
+        live = self.duty > 0
+        return np.asarray(np.linalg.slogdet(self._innovation_covariance[:, live][:, :, live]).logabsdet)
+
+    @cached_property
+    def gain(self) -> Floats:
+        return self._cross @ self.precision
+
+    @cached_property
+    def variances(self) -> Floats:
+        """(2, tunings, series): of the outputs, and of their slow part."""
+        # Between a slow channel's samples, the prediction is all that there is.
+        precision = _inverse_among(self._innovation_covariance, self.duty > 0.5)
+        found = []
+        for output in (self.system.output, self.system.slow_output):
+            seen = output @ self._cross
+            predicted = np.sum(output @ self.covariance * output, axis=-1)
+            found.append(np.maximum(predicted - np.sum(seen @ precision * seen, axis=-1), 0))
+        return np.array([found[0] + self.system.output_noise, found[1]])
+
+
+@dataclass
+class ScheduleState:
+    covariance: Floats  # at the start of this stage
+    duty: Floats
+    elapsed: int = 0  # steps from the last change of duty to the start of this stage
+    step: int = 0  # within this stage
+
+
+class GainSchedule:
+    def __init__(self, system: StateSpace, state: ScheduleState) -> None:
+        self.system, self.state = system, state
+        self._leap: Leap | None = None
+        self.now = Stage(system, state.covariance, state.duty)
+        self._next: Stage | None = None
+
+    @property
+    def span(self) -> int:
+        return 1 if self.state.elapsed < _SINGLE_STEPS else min(self.state.elapsed, _LONGEST_STAGE)
+
+    def variances(self) -> Floats:
+        """As `Stage.variances`, at this step."""
+        if self.state.step == 0:
+            return self.now.variances
+        share = self.state.step / self.span
+        return (1 - share) * self.now.variances + share * self._following().variances
+
+    def advance(self) -> None:
+        self.state.step += 1
+        if self.state.step == self.span:
+            self._begin(self._following(), self.state.elapsed + self.span)
+
+    def change(self, duty: Floats) -> None:
+        covariance = self.state.covariance
+        if share := self.state.step / self.span:
+            covariance = (1 - share) * covariance + share * self._following().covariance
+        self._leap = None
+        self._begin(Stage(self.system, covariance, duty), elapsed=0)
+
+    def _begin(self, stage: Stage, elapsed: int) -> None:
+        self.now, self._next = stage, None
+        self.state.covariance, self.state.duty = stage.covariance, stage.duty
+        self.state.elapsed, self.state.step = elapsed, 0
+
+    def _following(self) -> Stage:
+        if self._next is None:
+            leap = self._leap or self._single_step()
+            while leap.steps < self.span:
+                leap = leap.doubled()
+            self._leap = leap
+            self._next = Stage(self.system, leap.advance(self.state.covariance), self.state.duty)
+        return self._next
+
+    def _single_step(self) -> Leap:
+        """A channel that reports at every nth step counts as an nth of itself at each."""
+        seen = np.sqrt(self.state.duty)[:, None] * self.system.observation
+        information = seen.T @ _inverse_among(self.system.observation_noise, self.state.duty > 0) @ seen
+        return Leap(self.system.transition, information, self.system.process_noise)
+
+
+def _inverse_among(covariance: Floats, chosen: Mask) -> Floats:
+    """The inverse of the chosen channels' block, with zeros for the others."""
+    both = np.outer(chosen, chosen)
+    return np.linalg.inv(np.where(both, covariance, np.eye(len(chosen)))) * both

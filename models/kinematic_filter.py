@@ -1,0 +1,207 @@
+"""The physics filter without a model: at each point, integrated acceleration corrected by position.
+
+How far the accelerometer can be trusted differs a thousandfold between installations, so the filter tunes
+itself. A bank of Kalman filters spans the ratios of the noises, each measures their common scale from its
+own innovations, and they are blended by likelihood.
+
+The states are displacement, velocity and accelerometer bias, with the step as the unit of time. Covariances
+are in units of the position sensor's noise variance. Arrays are (series, tunings, ...).
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from models.arrays import Estimate, Floats, Mask
+from models.modal_states import MULTIPATH
+
+_TRANSITION = np.array([[1, 1, -0.5], [0, 1, -1], [0, 0, 1.0]])
+_COASTING = np.array([[1, 1, 0], [0, 1, 0], [0, 0, 1.0]])
+# A P Aᵀ as one product with the flattened covariances is far quicker than many products of 3 × 3.
+_CARRY_SENSED, _CARRY_COASTING = np.kron(_TRANSITION, _TRANSITION).T, np.kron(_COASTING, _COASTING).T
+_PUSH = np.array([[1 / 3, 1 / 2, 0], [1 / 2, 1, 0], [0, 0, 0]])  # white acceleration of unit intensity
+_UNSEEN_PUSHES = 10.0 ** np.arange(-4.5, 1.6, 0.5)  # acceleration that the accelerometer does not report
+_UNSEEN_WALKS = (0.0, 0.03, 0.1, 0.3, 3.0)  # movement too slow for it, per √step
+_BIAS_STEPS = 300.0  # over which an unseen push may turn out to be a change of bias
+_PROCESS_NOISE = np.array(
+    [
+        push**2 * _PUSH + np.diag([walk**2, 0, (push / _BIAS_STEPS) ** 2])
+        for push, walk in product(_UNSEEN_PUSHES, _UNSEEN_WALKS)
+    ]
+)
+
+_EVIDENCE_SAMPLES = 300.0
+_GATE_SIGMAS = 8.0
+_SPIKE_S = 1.0  # a reading in doubt for longer is believed, or widens the error bars
+_LONGEST_DOUBT_S = 60.0  # if an accelerometer speaks against it
+_UNANCHORED_S = 10.0
+_CENTRE_S = 120.0
+_SWING_S = 2.0  # about how long the bridge stays on one side of its centre
+
+
+@dataclass
+class KinematicState:
+    mean: Floats
+    covariance: Floats
+    # Fading sums over the position samples, for each tuning's likelihood.
+    samples: Floats
+    squares: Floats
+    log_spreads: Floats
+    weights: Floats
+    # The rest are (series,).
+    acceleration: Floats  # at the last step
+    shaking: Floats  # recent variance of the net acceleration
+    centre_m: Floats  # recent mean of the displacement
+    swing_m2: Floats  # and its variance
+    anchored_steps: Floats
+    age_s: Floats  # of the last position believed
+    interval_s: Floats  # between the last two
+    doubted_s: Floats
+
+
+class KinematicFilter:
+    """`noise_m` is what each series' position sensor is said to have; `is_gnss` those with multipath."""
+
+    def __init__(self, noise_m: Floats, is_gnss: Mask, step_s: float) -> None:
+        self._noise_m2, self._step_s = noise_m**2, step_s
+        # Multipath cannot be told from slow movement, so no amount of averaging removes it.
+        self._floor_m2 = (MULTIPATH * noise_m * is_gnss) ** 2
+        self.restart()
+
+    def restart(self) -> None:
+        series, tunings = len(self._noise_m2), len(_PROCESS_NOISE)
+        bank = np.ones((series, tunings))
+        self.state = KinematicState(
+            mean=np.zeros((series, tunings, 3)),
+            covariance=np.zeros((series, tunings, 3, 3)),
+            samples=np.ones((series, 1)),
+            squares=bank * self._noise_m2[:, None],
+            log_spreads=0 * bank,
+            weights=bank / tunings,
+            acceleration=np.full(series, np.nan),
+            shaking=np.zeros(series),
+            centre_m=np.zeros(series),
+            swing_m2=np.zeros(series),
+            anchored_steps=np.zeros(series),
+            age_s=np.full(series, np.inf),
+            interval_s=np.zeros(series),
+            doubted_s=np.zeros(series),
+        )
+
+    def run(self, position_m: Floats, acceleration_m_s2: Floats) -> Estimate:
+        """Both are consecutive (rows, series), NaN where missing. A series starts at its first position."""
+        steps = [
+            self._step(*row) for row in zip(position_m, acceleration_m_s2 * self._step_s**2, strict=True)
+        ]
+        value, variance, slow, unanchored = (np.array(part) for part in zip(*steps, strict=True))
+        return Estimate(value, variance + slow + self._floor_m2, slow + self._floor_m2, unanchored)
+
+    def _step(self, position: Floats, acceleration: Floats) -> tuple[Floats, Floats, Floats, Mask]:
+        state = self.state
+        self._predict(acceleration)
+        dispute_m2 = (
+            self._measure(position, np.isfinite(acceleration)) if np.isfinite(position).any() else 0.0
+        )
+
+        started = np.isfinite(state.age_s)
+        unanchored = state.age_s > np.maximum(_UNANCHORED_S, 3 * state.interval_s)
+        if (adrift := started & unanchored).any():
+            # Integration alone runs away, but a bridge keeps swinging about where it was.
+            noise = state.swing_m2[:, None] * max(1, _SWING_S / self._step_s) / self._scale_m2 + 1
+            self._correct(state.centre_m[:, None] - state.mean[..., 0], noise, adrift)
+
+        position = state.mean[..., 0]
+        value = np.sum(state.weights * position, axis=1)
+        spread = state.covariance[..., 0, 0] * self._scale_m2 + (position - value[:, None]) ** 2
+        self._follow_centre(value, ~unanchored)
+        wander_m2 = (state.swing_m2 + self._noise_m2) * np.where(adrift, state.age_s, 0) / _CENTRE_S
+        variance = np.sum(state.weights * spread, axis=1) + dispute_m2
+        return np.where(started, value, np.nan), variance, wander_m2, unanchored
+
+    @property
+    def _scale_m2(self) -> Floats:
+        return np.maximum(self.state.squares / self.state.samples, 1e-14)
+
+    def _predict(self, acceleration: Floats) -> None:
+        state = self.state
+        state.age_s += self._step_s
+        before, state.acceleration = state.acceleration, acceleration
+        sensed = np.isfinite(before + acceleration)
+        bias = state.mean[..., 2]
+        # Acceleration is taken as linear over the step. Without a reading, the best guess is no push at all.
+        to_position = np.where(sensed[:, None], (before / 3 + acceleration / 6)[:, None], bias / 2)
+        to_velocity = np.where(sensed[:, None], (before / 2 + acceleration / 2)[:, None], bias)
+        state.mean = state.mean @ _TRANSITION.T
+        state.mean[..., 0] += to_position
+        state.mean[..., 1] += to_velocity
+
+        flat = state.covariance.reshape(*bias.shape, 9)
+        carried = flat @ _CARRY_SENSED
+        if not sensed.all():
+            unseen = state.shaking[:, None] / self._scale_m2 / min(self._step_s, 1)
+            coasting = flat @ _CARRY_COASTING + unseen[..., None] * _PUSH.ravel()
+            carried = np.where(sensed[:, None, None], carried, coasting)
+        state.covariance = carried.reshape(state.covariance.shape) + _PROCESS_NOISE
+        net = np.sum(state.weights * (to_velocity - bias), axis=1)
+        state.shaking += min(1, self._step_s / 10) * sensed * (net**2 - state.shaking)
+
+    def _measure(self, position: Floats, has_accelerometer: Mask) -> Floats:
+        """Takes in the positions; gives the variance to add where one is in lasting dispute."""
+        state = self.state
+        seen = np.isfinite(position)
+        if (first := seen & np.isinf(state.age_s)).any():
+            self._start(first, position)
+            seen &= ~first
+        innovation = np.where(seen[:, None], position[:, None] - state.mean[..., 0], 0)
+        spread = state.covariance[..., 0, 0] + 1
+        missed_m2 = np.sum(state.weights * innovation, axis=1) ** 2
+        expected_m2 = np.sum(state.weights * spread * self._scale_m2, axis=1)
+        wild = missed_m2 > _GATE_SIGMAS**2 * np.maximum(expected_m2, self._noise_m2)
+
+        waited_s = np.maximum(state.interval_s, self._step_s)
+        np.copyto(state.doubted_s, wild * (state.doubted_s + waited_s), where=seen)
+        refused = wild & (state.doubted_s <= np.where(has_accelerometer, _LONGEST_DOUBT_S, _SPIKE_S))
+        believed = seen & ~refused
+        self._weigh(np.minimum(innovation**2 / spread, _GATE_SIGMAS**2 * self._scale_m2), spread, believed)
+        state.covariance[..., 0, 0] += (wild & believed)[:, None] * innovation**2 / self._scale_m2
+        self._correct(innovation, 1.0, believed)
+        np.copyto(state.interval_s, np.minimum(state.age_s, 2 * waited_s), where=believed)
+        state.age_s[believed] = 0
+        return np.asarray(missed_m2 * (refused & (~has_accelerometer | (state.doubted_s > _SPIKE_S))))
+
+    def _start(self, which: Mask, position: Floats) -> None:
+        state = self.state
+        unknown = np.array([0, 1.0 * self._step_s, 1.0 * self._step_s**2]) ** 2  # 1 m/s and 1 m/s²
+        variances = np.minimum(unknown / self._noise_m2[which, None], 1e8) + np.array([1, 0, 0])
+        state.covariance[which] = (variances[:, :, None] * np.eye(3))[:, None]
+        state.mean[which] = (position[which, None] * np.array([1, 0, 0]))[:, None]
+        state.centre_m[which], state.age_s[which], state.shaking[which] = position[which], 0, 0
+
+    def _weigh(self, square: Floats, spread: Floats, which: Mask) -> None:
+        """The likelihood of each tuning, with the scale of the noise at its most likely value."""
+        state, counted = self.state, which[:, None]
+        kept = 1 - counted / _EVIDENCE_SAMPLES
+        state.samples = kept * state.samples + counted
+        state.squares = kept * state.squares + counted * square
+        state.log_spreads = kept * state.log_spreads + counted * np.log(spread)
+        evidence = -0.5 * (state.samples * np.log(self._scale_m2) + state.log_spreads)
+        weights = np.exp(np.maximum(evidence - evidence.max(axis=1, keepdims=True), -100))
+        state.weights = weights / weights.sum(axis=1, keepdims=True)
+
+    def _correct(self, innovation: Floats, noise: Floats | float, which: Mask) -> None:
+        state = self.state
+        cross = state.covariance[..., 0]
+        gain = cross * (which[:, None] / (cross[..., 0] + noise))[..., None]
+        state.mean += gain * innovation[..., None]
+        covariance = state.covariance - gain[..., :, None] * cross[..., None, :]
+        state.covariance = (covariance + covariance.mT) / 2
+
+    def _follow_centre(self, value: Floats, anchored: Mask) -> None:
+        state = self.state
+        state.anchored_steps += anchored
+        rate = anchored * np.maximum(
+            1 / np.maximum(state.anchored_steps, 1), min(0.2, self._step_s / _CENTRE_S)
+        )
+        state.centre_m += rate * (value - state.centre_m)
+        state.swing_m2 += rate * ((value - state.centre_m) ** 2 - state.swing_m2)

@@ -1,0 +1,88 @@
+"""What the physics filter expects of the loads that it cannot measure, in each regime."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem.modal import AIR_DENSITY_KG_M3, GRAVITY_M_S2, SIDEWAYS, THERMAL_CASES, TWISTING, UPWARD, ModalModel
+from models.arrays import Floats
+
+_TURBULENCE = (0.11, 0.06)  # along the wind, and vertical
+_GUST_WIDTH_M = 30.0
+_COEFFICIENT_DOUBT = 0.15
+_INCIDENCE = 0.004  # rad, of the mean wind
+_WAVES, _WAVE_SHARE = 4, 0.4
+_LORRY_N = 30e3 * GRAVITY_M_S2
+_LORRY_SPEED_M_S = 22.0
+_WARMING_TOGETHER_C = 10.0
+_WARMING_APART_C = 2.5
+
+GUST_TIME_S = 5.0
+BOUNCE_S = 0.0015  # the spectral density of lorries' bouncing, over their weight squared
+WIND_TIME_S = 1200.0
+WARMING_TIME_S = 3 * 86400.0
+
+
+@dataclass(frozen=True)
+class Regime:
+    wind_m_s: float
+    lorries_per_hour: float
+    ground_m_s2: float  # RMS
+
+    @property
+    def pressure_pa(self) -> float:
+        return 0.5 * AIR_DENSITY_KG_M3 * self.wind_m_s**2
+
+
+REGIMES = (
+    Regime(wind_m_s=9, lorries_per_hour=300, ground_m_s2=0.0005),
+    Regime(wind_m_s=30, lorries_per_hour=300, ground_m_s2=0.0005),
+    Regime(wind_m_s=30, lorries_per_hour=300, ground_m_s2=0.7),
+)
+
+
+def gust_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Floats:
+    """The covariance that turbulence gives to responses with `influence` (3, stations, n)."""
+    distance = np.linalg.norm(model.stations_m[:, None] - model.stations_m[None], axis=-1)
+    coherence = np.exp(-distance / _GUST_WIDTH_M)
+    areas = np.array([2 * _TURBULENCE[0] * model.wind_area, _TURBULENCE[1] * model.wind_area_slope])
+    responses = (regime.pressure_pa * areas[..., None] * influence).reshape(-1, *influence.shape[1:])
+    return np.asarray(np.sum(responses.mT @ coherence @ responses, axis=0))
+
+
+def lorry_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Floats:
+    """The covariance that lorries at random places give to responses with `influence` (3, stations, n)."""
+    lorries = regime.lorries_per_hour / 3600 / _LORRY_SPEED_M_S * model.deck_length_m
+    arm_m = np.sqrt(np.mean(model.lanes_y_m**2))
+    responses = (
+        _LORRY_N * np.sqrt(lorries)[:, None] * np.array([influence[UPWARD], arm_m * influence[TWISTING]])
+    )
+    return np.asarray(np.sum(responses.mT @ responses, axis=0))
+
+
+def steady_patterns(model: ModalModel) -> Floats:
+    """(patterns, 3, stations): loads for a pascal of mean wind, and last for a lorry a kilometre.
+
+    Drag and moment come together and change sign with the wind, so the sway shows a twist that no sensor
+    sees. Lift keeps its sign. The rest are errors of each, even along the bridge and in waves, which also
+    stand for stiffness that varies along it.
+    """
+    alone = np.eye(3)[:, :, None]
+    mean = [(alone[SIDEWAYS] + alone[TWISTING]) * model.wind_area, alone[UPWARD] * model.wind_area]
+    doubt = np.hypot(_COEFFICIENT_DOUBT * model.wind_area, _INCIDENCE * model.wind_area_slope)
+    x_m = model.stations_m[:, 0]
+    waves = np.cos(np.pi * np.arange(_WAVES)[:, None] * (x_m - x_m.min()) / np.ptp(x_m))
+    errors = [direction * doubt * wave for wave in waves for direction in alone]
+    return np.array([*mean, *errors, alone[UPWARD] * _LORRY_N * model.deck_length_m / 1000])
+
+
+def steady_variances(regime: Regime) -> Floats:
+    lorries_per_km = regime.lorries_per_hour / 3.6 / _LORRY_SPEED_M_S
+    errors = np.repeat([1.0] + [_WAVE_SHARE] * (_WAVES - 1), 3)
+    return np.append(regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km) ** 2
+
+
+def warming_covariance() -> Floats:
+    together = np.array([case != "deck top minus bottom" for case in THERMAL_CASES], dtype=float)
+    apart = np.eye(len(together))
+    return np.asarray(_WARMING_TOGETHER_C**2 * np.outer(together, together) + _WARMING_APART_C**2 * apart)

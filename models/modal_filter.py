@@ -1,0 +1,142 @@
+"""The physics filter with a model: Kalman filters for calm, storm and earthquake, blended by likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from models.arrays import Estimate, Floats, Mask
+from models.attendance import Attendance
+from models.averages import recurrence
+from models.gains import GainSchedule, ScheduleState, Stage
+from models.modal_system import ModalSystem
+
+_EVIDENCE_MEMORY_S = 2.0
+_EVIDENCE_WEIGHT = 0.4  # errors of the model repeat from step to step, so steps are not independent evidence
+_TYPICAL_SIGMAS = 3.0
+_MIXING_S = 1.0  # an unlikely tuning is drawn to the blend, to be ready when its turn comes
+_GATE_SIGMAS = 8.0
+_SPIKE_S = 1.0  # a reading in doubt for longer than this widens the error bars
+_LONGEST_DOUBT_S = 10.0  # and after this it is believed: the bridge may really have moved
+_MISFIT_MEMORY_S = 10.0
+_USUAL_MISFIT = 2.0
+_UNANCHORED_S = 10.0
+
+
+@dataclass
+class ModalFilterState:
+    means: Floats  # (tunings, states), predicted for the next step
+    evidence: Floats  # (tunings,)
+    doubted_steps: Floats  # (channels,)
+    misfit: Floats  # each channel's recent squared innovation, as a multiple of what is expected
+    attendance: Attendance
+    schedule: ScheduleState
+
+
+class ModalFilter:
+    def __init__(self, system: ModalSystem) -> None:
+        self._system, self._space, self._step_s = system, system.space, system.step_s
+        self._transition = csr_array(system.space.transition)
+        self._evidence_kept = np.exp(-system.step_s / _EVIDENCE_MEMORY_S)
+        self._mixing = -np.expm1(-system.step_s / _MIXING_S)
+        self.restart()
+
+    def restart(self) -> None:
+        tunings, states, _ = self._space.prior.shape
+        channels = len(self._space.observation)
+        self.state = ModalFilterState(
+            means=np.zeros((tunings, states)),
+            evidence=np.zeros(tunings),
+            doubted_steps=np.zeros(channels),
+            misfit=np.zeros(channels),
+            attendance=Attendance.of(channels),
+            schedule=ScheduleState(self._space.prior, np.zeros(channels)),
+        )
+        self._schedule = GainSchedule(self._space, self.state.schedule)
+
+    def run(self, readings: Floats) -> tuple[Estimate, Floats]:
+        """`readings` (rows, channels) are consecutive, in SI units and less their zeros.
+
+        Gives the estimate, and the readings with each missing one replaced by what it would have been.
+        """
+        if self._schedule.state is not self.state.schedule:
+            self._schedule = GainSchedule(self._space, self.state.schedule)
+        present = np.isfinite(readings)
+        scaled = np.where(present, readings / self._system.channel_scale, 0.0)
+        steps = [self._step(row, its_present) for row, its_present in zip(scaled, present, strict=True)]
+        mean, variances, misfit, expected, age = (np.array(part) for part in zip(*steps, strict=True))
+
+        # Where position sensors keep disagreeing with the model, nothing on their axis is as sure as it says.
+        decay = float(np.exp(-self._step_s / _MISFIT_MEMORY_S))
+        lasting = recurrence(decay, (1 - decay) * misfit, self.state.misfit)
+        self.state.misfit = lasting[-1].copy()
+        witnesses = self._system.witnesses
+        used = witnesses.any(axis=0)
+        excess_m2 = (np.maximum(lasting - _USUAL_MISFIT, 0) * expected * self._system.channel_scale**2)[
+            :, used
+        ]
+        widening = np.max(excess_m2[:, None, :] * witnesses[:, used], axis=2, initial=0)
+        anchored = (age * self._step_s <= _UNANCHORED_S).astype(float) @ witnesses.T > 0
+        variance = variances[:, 0] + widening
+        slow = np.minimum(variances[:, 1], variances[:, 0])
+        completed = np.where(present, readings, mean @ self._space.observation.T * self._system.channel_scale)
+        return Estimate(mean @ self._space.output.T, variance, slow, ~anchored), completed
+
+    def _step(self, reading: Floats, present: Mask) -> tuple[Floats, ...]:
+        state, schedule = self.state, self._schedule
+        if (duty := state.attendance.note(present, schedule.state.duty)) is not None:
+            schedule.change(duty)
+        stage = schedule.now
+
+        innovation = (reading - state.means @ self._space.observation.T) * present
+        misfits = innovation**2 / stage.innovation_variance
+        wild = misfits.min(axis=0) > _GATE_SIGMAS**2
+        likeliest = state.evidence.argmax()
+        misfit = misfits[likeliest] * state.attendance.usual_gap
+        np.copyto(state.doubted_steps, (state.doubted_steps + 1) * wild, where=present)
+        if wild.any():
+            present, misfit = self._doubt(wild, present, misfit)
+        innovation, log_determinant = _without_absent(innovation, present, stage)
+
+        column = innovation[:, :, None]
+        surprise = (column.mT @ (stage.precision @ column)).ravel()
+        state.evidence *= self._evidence_kept
+        state.evidence -= 0.5 * _EVIDENCE_WEIGHT * (surprise + log_determinant)
+        # Innovations speak mostly of fast vibration, so a gale on a quiet deck has to be told by its sway.
+        state.evidence -= np.maximum(
+            state.means[likeliest] ** 2 / self._system.typical - _TYPICAL_SIGMAS**2, 0
+        ).sum(axis=1)
+        state.evidence = np.maximum(state.evidence - state.evidence.max(), -30)
+        weights = np.exp(state.evidence)
+        weights /= weights.sum()
+
+        means = state.means + (stage.gain @ column)[:, :, 0]
+        blend = weights @ means
+        means += self._mixing * (blend - means)
+        state.means = np.asarray(self._transition @ means.T).T
+        variances = weights @ schedule.variances()
+        age = np.where(schedule.state.duty > 0, state.attendance.age, np.inf)
+        schedule.advance()
+        return blend, variances, misfit, stage.innovation_variance[likeliest], age
+
+    def _doubt(self, wild: Mask, present: Mask, misfit: Floats) -> tuple[Mask, Floats]:
+        """Sets aside readings that no tuning explains, unless so many do that the bridge is the cause."""
+        if np.count_nonzero(wild) > max(3, np.count_nonzero(present) / 4):
+            return present, misfit
+        doubted_s = self.state.doubted_steps * self.state.attendance.usual_gap * self._step_s
+        return present & ~(wild & (doubted_s <= _LONGEST_DOUBT_S)), misfit * ~(wild & (doubted_s <= _SPIKE_S))
+
+
+def _without_absent(innovation: Floats, present: Mask, stage: Stage) -> tuple[Floats, Floats]:
+    """Gives absent channels the innovation that the present ones imply.
+
+    The stage's gain then acts exactly as a gain designed for the present channels would.
+    """
+    absent = np.flatnonzero((stage.duty > 0) & ~present)
+    if not len(absent):
+        return innovation, stage.log_determinant
+    innovation = innovation * present
+    rows = stage.precision[:, absent]
+    among = rows[:, :, absent]
+    innovation[:, absent] = -np.linalg.solve(among, rows @ innovation[:, :, None])[:, :, 0]
+    return innovation, stage.log_determinant + np.linalg.slogdet(among).logabsdet

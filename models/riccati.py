@@ -1,0 +1,44 @@
+"""The Kalman filter's covariance, advanced many steps at a time.
+
+One step maps P to Q + A P (I + G P)⁻¹ Aᵀ, with G = Hᵀ R⁻¹ H. Two such maps compose into another of the
+same form, so 2ⁿ steps cost n compositions. All arrays may have leading batch axes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Leap:
+    transition: Floats  # A
+    information: Floats  # G
+    noise: Floats  # Q
+    steps: int = 1
+
+    def advance(self, covariance: Floats) -> Floats:
+        identity = np.eye(covariance.shape[-1])
+        updated = np.linalg.solve(identity + covariance @ self.information, covariance)
+        return _symmetric(self.noise + self.transition @ updated @ self.transition.mT)
+
+    def doubled(self) -> "Leap":
+        a, g, q = self.transition, self.information, self.noise
+        inverse = np.linalg.inv(np.eye(q.shape[-1]) + q @ g)
+        carried = a @ inverse
+        return Leap(
+            transition=flushed(carried @ a),
+            information=_symmetric(g + a.mT @ (g @ inverse) @ a),
+            noise=_symmetric(q + carried @ q @ a.mT),
+            steps=2 * self.steps,
+        )
+
+
+def _symmetric(matrix: Floats) -> Floats:
+    return (matrix + matrix.mT) / 2
+
+
+def flushed(matrix: Floats) -> Floats:
+    """Without the entries on their way to underflow, which slow matrix products a hundredfold."""
+    return np.where(np.abs(matrix) < 1e-60, 0.0, matrix)

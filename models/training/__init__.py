@@ -1,0 +1,1 @@
+"""Trains the predictors and exports them to ONNX. Needs the `train` extra."""

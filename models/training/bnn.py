@@ -1,0 +1,200 @@
+"""The Bayesian neural network: wind, weather and the clock to the slow displacement.
+
+It is a random sigmoid layer under Bayesian linear regression, with its precisions set by maximising the
+evidence. Weather changes slowly, so days of rows hold few independent facts, and any input can seem to help.
+Each series therefore takes only the inputs, and the hidden units on them, that help on held-out stretches.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.arrays import Floats
+from models.averages import SLOW_S, Trailing
+from models.cards import BnnCard, Label, LastWeather
+from models.static import error_basis
+from models.training import regression
+from models.training.export import export
+from models.training.loop import tensor
+from models.training.records import Record, Table
+from models.weather import WeatherFeatures
+
+_UNITS_PER_INPUT = 4
+_LEAST_GAIN = 0.1  # of the held-out squared error, for an input to be taken
+_SELECTION_PENALTY = 1e-3
+_FEWEST_CYCLES = 3  # with fewer, the clock cannot be told from the temperature
+_FEWEST_ROWS = 48
+_SWING_LEFT_IN_SLOW = 0.25  # a minute's average of gusts and lorries still scatters more than a longer one
+
+
+class Bnn(nn.Module):
+    def __init__(self, table: Table, layer: Floats, weights: Floats, spreads: Floats) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Buffer(tensor(table.inputs.mean(axis=0))), nn.Buffer(tensor(table.scale))
+        self.layer, self.weights = nn.Buffer(tensor(layer)), nn.Buffer(tensor(weights))
+        self.spreads = nn.Buffer(
+            tensor(spreads)
+        )  # (columns, series, rank): roots of the posterior covariances
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior mean and variance."""
+        linear = torch.cat([torch.ones_like(features[:, :1]), (features - self.mean) / self.scale], dim=1)
+        design = torch.cat([linear, torch.sigmoid(linear @ self.layer) - 0.5], dim=1)
+        spread = torch.unflatten(design @ self.spreads.flatten(1), 1, self.spreads.shape[1:])
+        return design @ self.weights, spread.square().sum(dim=2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    weights: Floats  # (columns,)
+    spread: Floats  # (columns, chosen columns)
+    slope: Floats  # (inputs,)
+    error: Floats  # (rows,), each with its fold held out
+
+
+def train_bnn(slow: Sequence[Record], fast: Sequence[Record], label: Label) -> tuple[BnnCard, bytes]:
+    """`slow` records teach the expectation and `fast` ones the swing about it; they may be the same.
+
+    Measured records are one history, in time order. Simulated ones each have a past of their own.
+    """
+    weather = WeatherFeatures(label.channels)
+    measured = label.origin == "measured"
+    table = Table.of(_averaged(slow, weather, measured), _FEWEST_ROWS)
+    last = LastWeather(**vars(weather.state)) if measured else None
+
+    linear = regression.with_constant(table.standardised)
+    layer = _random_layer(len(weather.measured), linear.shape[1])
+    design = np.hstack([linear, 1 / (1 + np.exp(-linear @ layer)) - 0.5])
+    # A simulation's rush hours and noons are not those of the real site.
+    seen_s = sum(np.ptp(record.time_ns) for record in slow) / 1e9 * measured
+    cycles = [columns for period_s, columns in weather.cycles if seen_s >= _FEWEST_CYCLES * period_s]
+    fits = [_fit_series(design, target, table, len(weather.measured), cycles) for target in table.target_m.T]
+
+    rank = max(fit.spread.shape[1] for fit in fits)
+    spreads = np.stack(
+        [np.pad(fit.spread, ((0, 0), (0, rank - fit.spread.shape[1]))) for fit in fits], axis=1
+    )
+    weights, error = (
+        np.column_stack([fit.weights for fit in fits]),
+        np.column_stack([fit.error for fit in fits]),
+    )
+    is_wind = np.isin(
+        range(len(table.usable)), [i for i, each in enumerate(weather.measured) if each.role == "push"]
+    )
+    space = table.space(np.column_stack([fit.slope for fit in fits]), is_load=is_wind)
+    terms = regression.variance_terms(error_basis(space, table.inputs, design @ weights), error)
+
+    swings = [_swing(record, label) for record in fast]
+    features, swing = (np.concatenate(part) for part in zip(*swings, strict=True))
+    swing_terms = regression.variance_terms(
+        error_basis(space, np.nan_to_num(features), np.zeros_like(swing)), swing
+    )
+    card = BnnCard(
+        label=label,
+        inputs=space,
+        error_terms=terms + _SWING_LEFT_IN_SLOW * swing_terms * (not measured),
+        held_out_rmse_m=regression.rms(error),
+        swing_terms=swing_terms,
+        last_weather=last,
+    )
+    return card, export(Bnn(table, layer, weights, spreads), table.inputs)
+
+
+def _averaged(records: Sequence[Record], weather: WeatherFeatures, one_history: bool) -> list[Record]:
+    """Features and slow displacement, at most once in each `SLOW_S`."""
+    averaged, doubts = [], []
+    for record in records:
+        if not one_history:
+            weather.state = Trailing.empty(len(weather.measured))
+        features, doubt = weather.update(record.time_ns, record.inputs)
+        slow = _slow(record)
+        useful = np.flatnonzero(np.isfinite(slow).any(axis=1) & np.isfinite(record.inputs).any(axis=1))
+        rows = useful[np.diff(record.time_ns[useful] // int(SLOW_S * 1e9), append=-1) != 0]
+        averaged.append(Record(record.time_ns[rows], features[rows], slow[rows], record.group))
+        doubts.append(doubt[rows])
+    guessed = 2 * np.concatenate(doubts).sum(axis=0) > sum(map(len, doubts))  # lags longer than the records
+    for record in averaged:
+        record.inputs[:, guessed] = np.nan
+    return averaged
+
+
+def _slow(record: Record) -> Floats:
+    return Trailing.empty(record.target_m.shape[1]).update(record.time_ns, record.target_m, SLOW_S)[0]
+
+
+def _swing(record: Record, label: Label) -> tuple[Floats, Floats]:
+    features, _ = WeatherFeatures(label.channels).update(record.time_ns, record.inputs)
+    rows = slice(None, None, 1 + len(features) // 200)
+    return features[rows], (record.target_m - _slow(record))[rows]
+
+
+def _random_layer(inputs: int, columns: int) -> Floats:
+    """(columns, units). Each unit sees one measured input, so that it can be dropped along with it."""
+    rng, units = np.random.default_rng(0), inputs * _UNITS_PER_INPUT
+    steepness = rng.uniform(1.5, 3, units)
+    centre = np.tile(np.linspace(-1.5, 1.5, _UNITS_PER_INPUT), inputs) + rng.uniform(-0.3, 0.3, units)
+    layer = np.zeros((columns, units))
+    layer[0], layer[1 + np.arange(units) // _UNITS_PER_INPUT, np.arange(units)] = (
+        -steepness * centre,
+        steepness,
+    )
+    return layer
+
+
+def _fit_series(
+    design: Floats, target: Floats, table: Table, measured: int, cycles: list[list[int]]
+) -> _Posterior:
+    inputs = len(table.usable)
+    rows = regression.inliers(design[:, : 1 + measured], target)
+    x, y = design[rows], target[rows]
+    folded = regression.Folded.of(x, y[:, None], table.fold[rows])
+
+    chosen = [0]
+    offered = [[1 + column] for column in range(measured) if table.usable[column]]
+    offered += [[1 + column for column in cycle] for cycle in cycles]
+    while offered:
+        best = min(offered, key=lambda group: folded.error(chosen + group, _SELECTION_PENALTY))
+        if folded.error(chosen + best, _SELECTION_PENALTY) >= (1 - _LEAST_GAIN) * folded.error(
+            chosen, _SELECTION_PENALTY
+        ):
+            break
+        chosen += best
+        offered.remove(best)
+        if best[0] <= measured:
+            offered.append(
+                [1 + inputs + (best[0] - 1) * _UNITS_PER_INPUT + unit for unit in range(_UNITS_PER_INPUT)]
+            )
+
+    weights, spread, slope = (
+        np.zeros(design.shape[1]),
+        np.zeros((design.shape[1], len(chosen))),
+        np.zeros(1 + inputs),
+    )
+    weights[chosen], spread[chosen] = _maximise_evidence(x[:, chosen], y)
+    straight = [column for column in chosen if column <= inputs]
+    slope[straight] = regression.ridge(x[:, straight], y, _SELECTION_PENALTY)
+    error = np.full(len(target), np.nan)
+    error[rows] = y - folded.held_out(x, chosen, _SELECTION_PENALTY)[:, 0]
+    return _Posterior(weights, spread, slope[1:], error)
+
+
+def _maximise_evidence(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The posterior mean, and a root of its covariance, by MacKay's fixed point for the two precisions."""
+    centre, scale = target.mean(), target.std() + 1e-9
+    y = (target - centre) / scale
+    eigenvalues, vectors = np.linalg.eigh(design.T @ design)
+    eigenvalues, projected = np.maximum(eigenvalues, 0), vectors.T @ design.T @ y
+    prior, noise = 1.0, 1.0
+    for _ in range(30):
+        mean = vectors @ (noise * projected / (prior + noise * eigenvalues))
+        residual = y - design @ mean
+        determined = np.sum(noise * eigenvalues / (prior + noise * eigenvalues))
+        prior = min((determined + 1e-9) / (mean @ mean + 1e-9), 1e3)
+        noise = (len(y) - determined) / (residual @ residual + 1e-9)
+    # Neighbouring rows repeat each other's errors, which leaves the weights less sure than their number says.
+    memory = np.clip(residual[1:] @ residual[:-1] / (residual @ residual + 1e-9), 0, 0.99)
+    precision = prior + noise * eigenvalues * (1 - memory) / (1 + memory)
+    return scale * mean + centre * (np.arange(len(mean)) == 0), scale * vectors / np.sqrt(precision)

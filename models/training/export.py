@@ -1,0 +1,50 @@
+"""Exports a network to ONNX, and proves that the export computes the same."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import nn
+
+from models.arrays import Floats
+from models.errors import PredictorError
+from models.runtime import Network
+from models.training.loop import tensor
+
+_BATCH_SIZES = (1, 2, 17)  # exports of LSTM and attention can freeze the size that they were traced at
+_TOLERANCE = 1e-3  # of each output's largest value
+
+
+def export(network: nn.Module, examples: Floats) -> bytes:
+    """`examples` are real inputs, in SI units: the scaling is part of the network."""
+    network.eval()
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's notes about its own internals
+        program = torch.onnx.export(
+            network,
+            (tensor(np.resize(examples, (3, *examples.shape[1:]))),),
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            verbose=False,
+        )
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with the trainer's own paths
+    onnx: bytes = program.model_proto.SerializeToString()
+    compare(network, Network(onnx), examples)
+    return onnx
+
+
+def compare(source: nn.Module, exported: Network, examples: Floats) -> None:
+    for size in _BATCH_SIZES:
+        batch = examples[np.linspace(0, len(examples) - 1, size).astype(int)]
+        with torch.no_grad():
+            expected = [output.numpy() for output in source(tensor(batch))]
+        for wanted, found in zip(expected, exported(batch), strict=True):
+            allowed = _TOLERANCE * np.abs(wanted).max() + 1e-7
+            if found.shape != wanted.shape or not np.all(np.abs(found - wanted) <= allowed):
+                raise PredictorError(
+                    f"the export of {type(source).__name__} differs from its source at batch size {size}. "
+                    "Install the versions of torch and onnxruntime in constraints.txt."
+                )

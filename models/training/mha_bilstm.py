@@ -1,0 +1,176 @@
+"""The MHA-BiLSTM: windows of acceleration and of the filter's estimate to the error in its dynamic part.
+
+A window is pooled into tokens that lengthen with age, reduced to principal components and divided by its own
+RMS, so that one network serves calm and storm. A least-squares path takes the linear part of the error; the
+BiLSTM and its attention learn what depends on the kind of motion.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.arrays import Floats, Integers
+from models.cards import Label, MhaBiLstmCard, Situation
+from models.training import regression
+from models.training.export import export
+from models.training.loop import Effort, evaluate, fit, silent_layer, tensor
+from models.training.records import FOLDS, Record, TooLittleData, folds
+
+WINDOW = 250
+_TOKEN_AGES = (0, 1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 25, 30, 40, 50, 65, 85, 110, 145, 190, WINDOW)
+_COMPONENTS = 26  # of the accelerations, of the estimate, and of the error
+_HIDDEN, _HEADS = 40, 4
+_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
+_LEAST_GAIN = 0.02
+_FEWEST_WINDOWS, _MOST_WINDOWS = 300, 80_000
+
+
+class Tokeniser(nn.Module):
+    def __init__(self, projection: Floats, quiet: float) -> None:
+        super().__init__()
+        age = np.arange(WINDOW)[::-1]
+        pools = np.array([(new <= age) & (age < old) for new, old in pairwise(_TOKEN_AGES)])
+        # Less the window's mean: bias and the slow displacement say nothing about the dynamic error.
+        self.pooling = nn.Buffer(tensor((pools / pools.sum(axis=1, keepdims=True) - 1 / WINDOW)[::-1].copy()))
+        self.projection, self.quiet = nn.Buffer(tensor(projection)), quiet
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.pooling @ windows @ self.projection
+        level = (tokens.square().mean(dim=(1, 2), keepdim=True) + self.quiet**2).sqrt()
+        return torch.cat([tokens / level, level.log().expand(-1, tokens.shape[1], 1)], dim=2), level
+
+
+class Attending(nn.Module):
+    def __init__(self, features: int, outputs: int) -> None:
+        super().__init__()
+        width = 2 * _HIDDEN
+        self.lstm = nn.LSTM(features, _HIDDEN, batch_first=True, bidirectional=True)
+        self.position = nn.Parameter(torch.zeros(len(_TOKEN_AGES) - 1, width))
+        self.attention = nn.MultiheadAttention(width, _HEADS, batch_first=True)
+        self.head = nn.Sequential(
+            nn.Linear(2 * width, 2 * width), nn.ReLU(), silent_layer(2 * width, outputs)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        sequence = self.lstm(tokens)[0] + self.position
+        attended = self.attention(sequence[:, -1:], sequence, sequence, need_weights=False)[0]
+        output: Tensor = self.head(torch.cat([sequence[:, -1], attended[:, 0]], dim=1))
+        return output
+
+
+class MhaBiLstm(nn.Module):
+    def __init__(self, tokeniser: Tokeniser, line: Floats, attending: Attending, shapes_m: Floats) -> None:
+        super().__init__()
+        self.tokeniser, self.attending = tokeniser, attending
+        self.constant, self.slope = nn.Buffer(tensor(line[0])), nn.Buffer(tensor(line[1:]))
+        self.shapes_m = nn.Buffer(tensor(shapes_m))
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The corrections (batch, hop, series) for each window's last rows, and its level of motion."""
+        tokens, level = self.tokeniser(windows)
+        components = self.constant + tokens.flatten(1) @ self.slope + self.attending(tokens)
+        return components.unflatten(1, (-1, len(self.shapes_m))) @ self.shapes_m * level, level[:, 0, 0]
+
+
+def train_mha_bilstm(
+    records: Sequence[Record], label: Label, situation: Situation, step_s: float, hop: int, effort: Effort
+) -> tuple[MhaBiLstmCard, bytes]:
+    """A record's inputs are the accelerations, then the filter's estimate. Its target is the error."""
+    stride = max(3, sum(len(record.time_ns) for record in records) // _MOST_WINDOWS)
+    ends = [_window_ends(record, hop, stride) for record in records]
+    if sum(map(len, ends)) < _FEWEST_WINDOWS:
+        raise TooLittleData(
+            f"it needs {(_FEWEST_WINDOWS * stride + WINDOW) * step_s:.0f} s of unbroken acceleration"
+        )
+    used = [(record, its_ends) for record, its_ends in zip(records, ends, strict=True) if len(its_ends)]
+    fold = np.concatenate([its[its_ends] for its, its_ends in zip(folds(records), ends, strict=True)])
+    held_out = fold == fold.max()
+    if held_out.all():
+        raise TooLittleData(
+            f"it needs unbroken acceleration in more than one of {FOLDS} parts of the records"
+        )
+
+    sample = np.concatenate(
+        [_windows(record, its_ends[:: 1 + len(fold) // 500]) for record, its_ends in used]
+    )
+    tokeniser = _tokeniser(sample, accelerations=len(label.channels))
+    parts = [tokeniser(tensor(_windows(record, its_ends))) for record, its_ends in used]
+    tokens, level = torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts]).numpy()
+    error_m = np.concatenate(
+        [record.target_m[its_ends[:, None] + np.arange(1 - hop, 1)] for record, its_ends in used]
+    )
+
+    scaled = (error_m / level).reshape(-1, error_m.shape[2])
+    directions = _principal(scaled)
+    size = np.sqrt(np.mean((scaled @ directions) ** 2))
+    target = (scaled @ directions / size).reshape(len(tokens), -1)
+    line, left = _fit_line(tokens.flatten(1).numpy(), target, fold)
+
+    torch.manual_seed(0)
+    attending = Attending(tokens.shape[2], target.shape[1])
+    fit(attending, tokens, tensor(left), held_out, effort)
+
+    components = (target - left)[held_out] + evaluate(attending, tokens[held_out])
+    correction = (
+        components.reshape(held_out.sum(), hop, -1) @ directions.T * size * level[held_out]
+    ).reshape(-1, len(directions))
+    uncorrected = error_m[held_out].reshape(correction.shape)
+    weight = regression.earned_weight(correction, uncorrected, _LEAST_GAIN)
+    card = MhaBiLstmCard(
+        label=label,
+        situation=situation,
+        step_s=step_s,
+        window=WINDOW,
+        hop=hop,
+        highest_level=float(level.max()),
+        weight=weight,
+        held_out_rmse_m=regression.rms(uncorrected - weight * correction),
+        uncorrected_rmse_m=regression.rms(uncorrected),
+    )
+    return card, export(MhaBiLstm(tokeniser, line, attending, directions.T * size), sample)
+
+
+def _window_ends(record: Record, hop: int, stride: int) -> Integers:
+    """The last rows of the windows with complete inputs and targets."""
+    broken = np.r_[0, np.cumsum(~np.isfinite(record.inputs).all(axis=1))]
+    ends = np.arange(WINDOW - 1, len(record.inputs), stride)
+    ends = ends[broken[ends + 1] == broken[ends + 1 - WINDOW]]
+    return np.compress(np.isfinite(record.target_m[ends[:, None] - np.arange(hop)]).all(axis=(1, 2)), ends)
+
+
+def _windows(record: Record, ends: Integers) -> Floats:
+    return np.take(record.inputs, ends[:, None] + np.arange(1 - WINDOW, 1), axis=0)
+
+
+def _principal(rows: Floats) -> Floats:
+    """(columns, components), largest first."""
+    return np.linalg.eigh(rows.T @ rows).eigenvectors[:, ::-1][:, :_COMPONENTS].astype(float)
+
+
+def _tokeniser(sample: Floats, accelerations: int) -> Tokeniser:
+    """Each window counts alike, however strong, and weak components are raised halfway to the strong ones."""
+    centred = sample - sample.mean(axis=1, keepdims=True)
+    projection = np.zeros((sample.shape[2], 0))
+    for group in (slice(accelerations), slice(accelerations, None)):
+        part = centred[:, ::5, group]
+        strength = np.sqrt(np.mean(part**2, axis=(1, 2), keepdims=True)) + 1e-12
+        rows = (part / strength).reshape(-1, part.shape[2])
+        directions = _principal(rows)
+        block = np.zeros((sample.shape[2], directions.shape[1]))
+        block[group] = directions / np.sqrt(np.std(rows @ directions, axis=0) + 1e-3) / np.median(strength)
+        projection = np.hstack([projection, block])
+    return Tokeniser(projection, quiet=0.1)
+
+
+def _fit_line(tokens: Floats, target: Floats, fold: Integers) -> tuple[Floats, Floats]:
+    """The ridge line without the held-out fold, and what it leaves of the target."""
+    design, learned = regression.with_constant(tokens), fold != fold.max()
+    size = np.sqrt(np.mean(design**2, axis=0)) + 1e-9
+    design /= size
+    folded = regression.Folded.of(design, target, (~learned).astype(np.int64))
+    lines = [folded.weights(list(range(len(size))), penalty)[1] for penalty in _PENALTIES]
+    line = min(lines, key=lambda each: np.sum((target[~learned] - design[~learned] @ each) ** 2))
+    return line / size[:, None], target - design @ line

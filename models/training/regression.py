@@ -1,0 +1,99 @@
+"""Least squares, as the predictors' training uses it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Floats, Integers, Mask
+
+_OUTLIER_SIGMAS = 8.0
+_MODEL_ERROR = 0.1  # a large response may miss a line by this share without being an outlier
+
+
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """The normal equations of each fold, from which any subset of columns is cross-validated at once."""
+
+    gram: Floats  # (folds, columns, columns)
+    moment: Floats  # (folds, columns, targets)
+    energy: Floats  # (folds,)
+    fold: Integers  # (rows,), numbered from 0 with none empty
+
+    @classmethod
+    def of(cls, design: Floats, target: Floats, fold: Integers) -> "Folded":
+        parts = [(design[fold == number], target[fold == number]) for number in np.unique(fold)]
+        return cls(
+            np.array([x.T @ x for x, _ in parts]),
+            np.array([x.T @ y for x, y in parts]),
+            np.array([np.sum(y**2) for _, y in parts]),
+            np.unique(fold, return_inverse=True)[1].astype(np.int64),
+        )
+
+    def weights(self, columns: list[int], ridge: float) -> Floats:
+        """(folds, columns, targets), each fitted without its fold. `ridge` is for each row."""
+        gram, moment = self.gram[:, columns][:, :, columns], self.moment[:, columns]
+        penalty = (
+            ridge * len(self.fold) * np.diag(np.not_equal(columns, 0) + 1e-9)
+        )  # column 0 is the constant
+        return np.linalg.solve(gram.sum(axis=0) - gram + penalty, moment.sum(axis=0) - moment).astype(float)
+
+    def held_out(self, design: Floats, columns: list[int], ridge: float) -> Floats:
+        """(rows, targets): each row of the same `design`, predicted without its fold."""
+        return np.asarray(
+            (design[:, columns] @ self.weights(columns, ridge))[self.fold, np.arange(len(design))]
+        )
+
+    def error(self, columns: list[int], ridge: float) -> float:
+        """The summed squared error on held-out folds."""
+        weights = self.weights(columns, ridge)
+        explained = 2 * self.moment[:, columns] - self.gram[:, columns][:, :, columns] @ weights
+        return float(self.energy.sum() - np.sum(weights * explained))
+
+
+def with_constant(inputs: Floats) -> Floats:
+    return np.hstack([np.ones((len(inputs), 1)), inputs])
+
+
+def ridge(design: Floats, target: Floats, penalty: float) -> Floats:
+    """Least squares with `penalty` for each row on all weights but the first, the constant's."""
+    prior = penalty * len(design) * np.diag((np.arange(design.shape[1]) > 0) + 1e-9)
+    return np.linalg.solve(design.T @ design + prior, design.T @ target).astype(float)
+
+
+def inliers(design: Floats, target: Floats) -> Mask:
+    """The rows with a `target` (rows,) that no blocked laser or false fix has thrown far off the line."""
+    known = np.isfinite(target)
+    x, y = design[known], target[known]
+    weight = np.ones(len(y))
+    for _ in range(8):  # Huber's reweighting, so that the outliers do not set the line that judges them
+        fitted = x @ ridge(x * weight[:, None], y * weight, 1e-6)
+        miss = np.abs(y - fitted)
+        sigma = 1.48 * np.median(miss) + 1e-9
+        weight = np.sqrt(sigma / np.maximum(miss, sigma))
+    known[known] = miss <= _OUTLIER_SIGMAS * (sigma + _MODEL_ERROR * np.abs(fitted - np.median(fitted)))
+    return known
+
+
+def variance_terms(basis: Floats, error: Floats) -> Floats:
+    """The most likely c ≥ 0 (terms, series), for errors (rows, series) of variance Σ c × basis."""
+    known = np.isfinite(error)
+    squared, basis = np.where(known, error, 0) ** 2, np.where(known, basis, 0)
+    terms = (squared.sum(axis=0) + 1e-12) / (basis.sum(axis=1) + 1e-30) / len(basis) * basis.any(axis=1)
+    for _ in range(50):  # a multiplicative update, which keeps the terms positive
+        variance = np.sum(basis * terms[:, None], axis=0) + 1e-14
+        wanted, given = np.sum(basis * squared / variance**2, axis=1), np.sum(basis / variance, axis=1)
+        terms *= np.sqrt(wanted / (given + 1e-30))
+    return np.asarray(terms)
+
+
+def earned_weight(correction: Floats, error: Floats, least_gain: float) -> Floats:
+    """(series,): the share of a correction that best removes a held-out error; 0 if it gains too little."""
+    known = np.isfinite(error)
+    correction, error = np.where(known, correction, 0), np.where(known, error, 0)
+    weight = np.clip(np.sum(correction * error, axis=0) / (np.sum(correction**2, axis=0) + 1e-30), 0, 1)
+    left = np.sum((error - weight * correction) ** 2, axis=0)
+    return np.where(left < (1 - least_gain) * np.sum(error**2, axis=0), weight, 0)
+
+
+def rms(error: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.nansum(error**2, axis=0) / np.maximum(np.isfinite(error).sum(axis=0), 1)))

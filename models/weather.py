@@ -1,0 +1,72 @@
+"""The BNN's inputs: what wind, weather and the clock say about the slow displacement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from models.arrays import Floats, Integers
+from models.averages import SLOW_S, Trailing
+
+DAY_S = 86400.0
+# A deck follows the air within hours, and concrete towers more slowly.
+_LAG_HALF_LIVES_H = (1.0, 3.0, 9.0)
+_CYCLES_S = {"time of day": DAY_S, "day of week": 7 * DAY_S}
+_HARMONICS = np.array([1, 2])
+
+Role = Literal["push", "lift", "level", "lag"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A trailing average of one channel: of v|v| ("push"), v² ("lift") or itself, or itself less that."""
+
+    column: int
+    role: Role
+    time_constant_s: float = SLOW_S
+
+
+class WeatherFeatures:
+    """`channels` end in .x or .y for wind, or in .temperature, .humidity or .pressure."""
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        self.measured = [each for column, name in enumerate(channels) for each in _features(column, name)]
+        self._roles = np.array([feature.role for feature in self.measured])
+        self._columns = [feature.column for feature in self.measured]
+        self._time_constants_s = np.array([feature.time_constant_s for feature in self.measured])
+        self.state = Trailing.empty(len(self.measured))
+
+    @property
+    def cycles(self) -> list[tuple[float, list[int]]]:
+        """Each cycle of the clock: its period, and its columns, which follow the measured ones."""
+        width = 2 * len(_HARMONICS)
+        starts = len(self.measured) + width * np.arange(len(_CYCLES_S))
+        return [
+            (period, list(range(at, at + width)))
+            for period, at in zip(_CYCLES_S.values(), starts, strict=True)
+        ]
+
+    def update(self, time_ns: Integers, readings: Floats) -> tuple[Floats, Floats]:
+        """The features of `readings` (rows, channels), and how much of each rests on a guess at the past."""
+        now = readings[:, self._columns]
+        is_lag = self._roles == "lag"
+        source = np.select([self._roles == "push", self._roles == "lift"], [now * np.abs(now), now**2], now)
+        mean, doubt = self.state.update(time_ns, source, self._time_constants_s)
+        turns = np.array([time_ns % int(period * 1e9) / (period * 1e9) for period in _CYCLES_S.values()]).T
+        angle = 2 * np.pi * turns[:, :, None] * _HARMONICS
+        clock = np.concatenate([np.sin(angle), np.cos(angle)], axis=2).reshape(len(time_ns), -1)
+        return np.hstack([np.where(is_lag, now - mean, mean), clock]), np.hstack([doubt * is_lag, 0 * clock])
+
+
+def _features(column: int, channel: str) -> list[Feature]:
+    match channel.rpartition(".")[2]:
+        case "x":
+            return [Feature(column, "push")]
+        case "y":
+            return [Feature(column, "push"), Feature(column, "lift")]
+        case "temperature":
+            lags = [Feature(column, "lag", hours * 3600 / np.log(2)) for hours in _LAG_HALF_LIVES_H]
+            return [Feature(column, "level"), *lags]
+        case _:
+            return [Feature(column, "level")]

@@ -1,0 +1,64 @@
+"""Saves a tree of dataclasses, lists and arrays as one `.npz`, with no pickle."""
+
+import io
+import json
+from dataclasses import fields, is_dataclass
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from twin.errors import SiteError
+
+FORMAT_VERSION = 1
+
+State = TypeVar("State")
+
+
+def dump(state: object, fingerprint: str) -> bytes:
+    arrays: dict[str, Any] = {}
+
+    def plain(node: object) -> object:
+        if isinstance(node, np.ndarray):
+            arrays[key := f"array{len(arrays)}"] = node
+            return key
+        if is_dataclass(node):
+            return {"": type(node).__name__} | {
+                each.name: plain(getattr(node, each.name)) for each in fields(node)
+            }
+        if isinstance(node, list | tuple):
+            return [plain(item) for item in node]
+        return node.item() if isinstance(node, np.generic) else node
+
+    tree = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "state": plain(state)}
+    saved = io.BytesIO()
+    np.savez(saved, tree=json.dumps(tree), **arrays)
+    return saved.getvalue()
+
+
+def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
+    """`fingerprint` stands for all that the state depends on, and must be the one that it was saved with."""
+    arrays = np.load(io.BytesIO(saved), allow_pickle=False)
+    tree = json.loads(arrays["tree"].item())
+    if tree["format_version"] != FORMAT_VERSION:
+        raise SiteError("This state was saved by a newer bridgetwin. Upgrade to restore it.")
+    if tree["fingerprint"] != fingerprint:
+        raise SiteError(
+            "This state was saved with another site file, rate or predictors. Start afresh instead."
+        )
+
+    def rebuilt(node: Any, hint: Any) -> Any:
+        origin = get_origin(hint)
+        if node is None:
+            return None
+        if origin is UnionType:
+            named = [each for each in get_args(hint) if isinstance(node, dict) and each.__name__ == node[""]]
+            return rebuilt(node, (named or get_args(hint))[0])
+        if origin in (list, tuple):
+            return origin(rebuilt(item, get_args(hint)[0]) for item in node)
+        if isinstance(hint, type) and is_dataclass(hint):
+            return hint(**{name: rebuilt(node[name], inner) for name, inner in get_type_hints(hint).items()})
+        return arrays[node] if isinstance(node, str) and hint is not str else node
+
+    state: State = rebuilt(tree["state"], kind)
+    return state

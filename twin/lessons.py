@@ -1,0 +1,102 @@
+"""What `twin commission` and `twin train` share: from aligned rows and known displacement to predictors."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from models.arrays import pick
+from models.cards import Card, Label, MhaBiLstmCard
+from models.scoring import dynamic_part
+from models.training.records import Record, TooLittleData
+from streams.block import Block, Floats
+from streams.grid import Grid
+from twin.errors import SiteError
+from twin.monitor import aligner_for
+from twin.physics import KinematicPhysics, ModalPhysics
+from twin.predictors import Predictor
+from twin.progress import Progress
+from twin.results import Series
+from twin.site import Site
+
+if TYPE_CHECKING:
+    from models.training.loop import Effort
+
+HOP = 5  # rows that the MHA-BiLSTM corrects at once; at 10 Hz that uses up the second of delay allowed
+_SETTLING_ROWS = 150
+
+
+def need_training_extra() -> None:
+    if not (find_spec("torch") and find_spec("onnxscript")):
+        raise SiteError(
+            'Training needs torch. Install the extra: pip install ".[train]" in bridgetwin\'s folder.'
+        )
+
+
+def aligned(site: Site, grid: Grid, slices: Iterable[Sequence[Block]]) -> Iterator[Block]:
+    """The rows that a monitor would see."""
+    aligner = aligner_for(site, grid)
+    for blocks in slices:
+        yield from aligner.feed(blocks)
+    yield from aligner.finish()
+
+
+def weather_channels(site: Site) -> tuple[str, ...]:
+    return tuple(each.name for each in site.channels_of("anemometer", "weather") if each.component != "z")
+
+
+def without(rows: Block, names: Iterable[str], start: int = 0) -> Block:
+    """The rows as if the named channels had failed at row `start`."""
+    values = rows.values.copy()
+    values[start:, np.isin(rows.channels, list(names))] = np.nan
+    return Block(rows.channels, rows.time_ns, values)
+
+
+def filter_errors(
+    site: Site,
+    physics: ModalPhysics | KinematicPhysics,
+    rows: Block,
+    truth_m: Floats,
+    label: Label,
+    step_s: float,
+    group: int,
+) -> Record:
+    """The MHA-BiLSTM's lesson: what the filter saw and said, and the dynamic part of what it got wrong."""
+    physics.filter.restart()
+    estimate, readings = physics.run(rows)
+    series = site.series(with_model=bool(site.structure))
+    columns = np.array([series.index(Series._make(each)) for each in label.series])
+    value_m = pick(estimate.value_m, columns)
+    error_m = dynamic_part(np.nan_to_num(truth_m - value_m)[_SETTLING_ROWS:], step_s, site.estimate.lowest_hz)
+    error_m[np.isnan(truth_m - value_m)[_SETTLING_ROWS:]] = np.nan
+    error_m[-_SETTLING_ROWS:] = np.nan  # the high-pass cannot see past the end
+    inputs = np.hstack([readings.columns(label.channels), value_m])[_SETTLING_ROWS:]
+    return Record(rows.time_ns[_SETTLING_ROWS:], inputs.astype(np.float32), error_m.astype(np.float32), group)
+
+
+@dataclass
+class Trained:
+    predictors: list[Predictor] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    version: str = ""
+
+    def attempt(self, name: str, training: Callable[[], tuple[Card, bytes]]) -> None:
+        """Keeps the predictor, or notes why there is none."""
+        try:
+            card, onnx = training()
+        except TooLittleData as reason:
+            self.notes.append(f"No {name}: {reason}.")
+            return
+        if isinstance(card, MhaBiLstmCard) and not card.weight.any():
+            self.notes.append(f"No {name}: it did no better than the filter on held-out data.")
+        else:
+            self.predictors.append(Predictor(card, onnx))
+
+
+def effort(progress: Progress, name: str, steps: float) -> "Effort":
+    from models.training.loop import Effort
+
+    return Effort(max(int(steps), 10), on_progress=partial(progress, f"Training the {name}"))

@@ -1,0 +1,80 @@
+"""Wires a site's channels to the physics filter, with a model or without one."""
+
+from itertools import product
+
+import numpy as np
+
+from fem.modal import ModalModel, Probe
+from models.arrays import Estimate
+from models.fusion import pool
+from models.kinematic_filter import KinematicFilter
+from models.modal_filter import ModalFilter
+from models.modal_states import Observation
+from models.modal_system import modal_system
+from streams.block import Block
+from twin.layout import probe_of
+from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
+from twin.site import Site
+from twin.zeros import is_relative
+
+_UNKNOWN_ZERO = {"gnss": 0.5, "strain": 200e-6}  # how far a first reading may be from the true zero
+
+
+class ModalPhysics:
+    """Every accelerometer, position sensor and gauge informs every point."""
+
+    def __init__(self, site: Site, model: ModalModel, step_s: float) -> None:
+        channels = site.channels_of(*MOTION_KINDS, "strain")
+        self._names = tuple(channel.name for channel in channels)
+        relative = is_relative(site)
+        observations = [
+            Observation(each.kind, probe_of(each), each.noise, _zero_doubt(each, relative))
+            for each in channels
+        ]
+        outputs = [Probe._make(series) for series in site.series(with_model=True)]
+        self.filter = ModalFilter(modal_system(model, observations, outputs, step_s))
+        positions = [channel.name for channel in site.channels_of(*POSITION_KINDS)]
+        self.zeros_behind = [positions if relative else [] for _ in outputs]
+
+    def run(self, rows: Block) -> tuple[Estimate, Block]:
+        """The estimate, and the readings with the missing ones filled in."""
+        estimate, completed = self.filter.run(rows.columns(self._names))
+        return estimate, Block(self._names, rows.time_ns, completed)
+
+
+class KinematicPhysics:
+    """Each series is on its own, with a filter for each pair of position sensor and accelerometer."""
+
+    def __init__(self, site: Site, step_s: float) -> None:
+        series = site.series(with_model=False)
+        positions = [site.channels_at(each, *POSITION_KINDS) for each in series]
+        accelerations = [
+            [channel.name for channel in site.channels_at(each, "accelerometer")] for each in series
+        ]
+        pairs = [
+            list(product(its, others or [""])) for its, others in zip(positions, accelerations, strict=True)
+        ]
+        flat = [pair for its in pairs for pair in its]
+        self._positions, self._accelerations = [pair[0].name for pair in flat], [pair[1] for pair in flat]
+        self.filter = KinematicFilter(
+            np.array([pair[0].noise for pair in flat]),
+            np.array([pair[0].kind == "gnss" for pair in flat]),
+            step_s,
+        )
+        # (ranks, series): the filter that is each series' first, second, ...; −1 where it has no more.
+        counts = np.array([len(its) for its in pairs])
+        rank = np.arange(max(counts.max(), 1))[:, None]
+        self._ranks = np.where(rank < counts, np.cumsum(counts) - counts + rank, -1)
+        self.zeros_behind = [[channel.name for channel in its] for its in positions]
+
+    def run(self, rows: Block) -> tuple[Estimate, Block]:
+        paired = self.filter.run(rows.columns(self._positions), rows.columns(self._accelerations))
+        return pool([paired.columns(rank) for rank in self._ranks]), rows
+
+
+def _zero_doubt(channel: Channel, relative: bool) -> float:
+    if channel.kind not in _UNKNOWN_ZERO:
+        return 0.0
+    if relative:
+        return 2 * channel.noise  # of the one reading that was taken as zero
+    return _UNKNOWN_ZERO[channel.kind] if channel.zero is None else 0.0

@@ -1,0 +1,136 @@
+"""A site: what `site.toml` says about one bridge."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from fem.cable_stayed import CableStayed
+from streams.readers import ReadOptions
+from twin.results import Series
+from twin.sensors import AXES, MOTION_KINDS, Channel, Kind, Name, Position, Sensor, Settings
+
+REFERENCE_TEMPERATURE_C = 15.0
+_MOST_SENSORS = 2000
+
+
+class EstimateSettings(Settings):
+    rate_hz: float | None = Field(default=None, ge=1 / 3600, le=200)
+    lowest_hz: float = Field(default=0.07, ge=0.01, le=10)
+    lateness_s: float = Field(default=1.0, ge=0, le=600)
+    zero_temperature_c: float = REFERENCE_TEMPERATURE_C
+
+
+class Point(Settings):
+    name: Name
+    at: Position
+
+
+class Site(Settings):
+    name: Name
+    timezone: str = "UTC"
+    bearing_deg: float | None = None
+    estimate: EstimateSettings = EstimateSettings()
+    files: ReadOptions = ReadOptions()
+    structure: CableStayed | None = None
+    points: tuple[Point, ...] = Field(default=(), alias="point", max_length=_MOST_SENSORS)
+    sensors: tuple[Sensor, ...] = Field(alias="sensor", min_length=1, max_length=_MOST_SENSORS)
+    _folder: Path = PrivateAttr(Path())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_take_the_timezone(cls, table: dict[str, Any]) -> dict[str, Any]:
+        files = table.get("files", {})
+        return (
+            table | {"files": {"timezone": table.get("timezone", "UTC")} | files}
+            if isinstance(files, dict)
+            else table
+        )
+
+    def model_post_init(self, context: Path | None, /) -> None:
+        self._folder = context or Path()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if name := _repeated(sensor.name for sensor in self.sensors):
+            raise ValueError(f"two sensors are named '{name}'. Give each its own name")
+        if name := _repeated(point.name for point in self.points):
+            raise ValueError(f"two points are named '{name}'. Give each its own name")
+        columns = (
+            f"{column}\n{each.file}".casefold() for each in self.sensors for column in each.columns.values()
+        )
+        if name := _repeated(columns):
+            raise ValueError(
+                f"the column '{name.splitlines()[0]}' is used twice. If it stands in several files, "
+                'say which each sensor reads, such as file = "midspan*.csv"'
+            )
+        if self.structure:
+            self._check_places()
+        if not self.series(with_model=bool(self.structure)):
+            raise ValueError(
+                "there is nothing to estimate. Add an accelerometer, gnss or displacement sensor"
+            )
+        return self
+
+    def _check_places(self) -> None:
+        for sensor in self.sensors:
+            if sensor.is_polar and self.bearing_deg is None:
+                raise ValueError(
+                    f"sensor '{sensor.name}' gives a wind direction, so the model needs bearing_deg "
+                    "at the top of the file: the compass bearing of the x axis"
+                )
+            if sensor.kind not in ("anemometer", "weather") and sensor.place not in self.positions_m:
+                raise ValueError(
+                    f"sensor '{sensor.name}' has no position on the structure. "
+                    "Give it at = [x, y, z], or a point that a [[point]] table places"
+                )
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def path(self) -> Path:
+        return self._folder / "site.toml"
+
+    @cached_property
+    def channels(self) -> tuple[Channel, ...]:
+        return tuple(channel for sensor in self.sensors for channel in sensor.channels)
+
+    def channels_of(self, *kinds: Kind) -> list[Channel]:
+        return [channel for channel in self.channels if channel.kind in kinds]
+
+    @cached_property
+    def positions_m(self) -> dict[str, Position]:
+        """Of every place that has coordinates."""
+        own = {sensor.place: sensor.at for sensor in self.sensors if sensor.at}
+        return {point.name: point.at for point in self.points} | own
+
+    def channels_at(self, series: Series, *kinds: Kind) -> list[Channel]:
+        """The channels that measure a series directly, the most precise first."""
+        found = (each for each in self.channels_of(*kinds) if (each.point, each.component) == series)
+        return sorted(found, key=lambda channel: channel.noise)
+
+    def with_zeros_known(self) -> "Site":
+        """The site as simulation sees it, where every reading is already relative to its zero."""
+        table = self.model_dump(by_alias=True)
+        for sensor in table["sensor"]:
+            sensor["zero"] = 0.0 if sensor["kind"] in ("gnss", "strain") else None
+        return Site.model_validate(table, context=self.folder)
+
+    def series(self, with_model: bool) -> tuple[Series, ...]:
+        """What is estimated: every point with a model, and without one what the sensors measure."""
+        if with_model:
+            return tuple(Series(point.name, axis) for point in self.points for axis in AXES)
+        return tuple(
+            dict.fromkeys(
+                Series(each.point or "", each.component) for each in self.channels_of(*MOTION_KINDS)
+            )
+        )
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,0 +1,82 @@
+"""Reads `site.toml`, and words what is wrong with it."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from twin.errors import SiteError
+from twin.site import Site
+
+_LARGEST_BYTES = 2_000_000
+
+
+def load_site(folder: Path | str) -> Site:
+    """The site in `folder`, which may also be the path of its `site.toml`."""
+    path = Path(folder)
+    path = path if path.name == "site.toml" else path / "site.toml"
+    if not path.is_file():
+        raise SiteError(f"{path} does not exist. Start a site with: twin init {path.parent}")
+    if path.stat().st_size > _LARGEST_BYTES:
+        raise SiteError(f"{path} is larger than {_LARGEST_BYTES // 10**6} MB, the limit for a site file.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SiteError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SiteError(f"{path} is not valid TOML: {error}.") from None
+    try:
+        return Site.model_validate(table, context=path.parent)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda details: not _is_unknown_key(details))
+        raise SiteError(f"{path}: {_describe(first, table)}.") from None
+
+
+def _is_unknown_key(details: ErrorDetails) -> bool:
+    return details["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+
+
+def _describe(details: ErrorDetails, table: dict[str, Any]) -> str:
+    *parents, key = details["loc"] or ("",)
+    if _is_unknown_key(details):
+        close = difflib.get_close_matches(str(key).lower(), set(_keys(Site.model_json_schema())), n=1)
+        fix = (
+            f"Did you mean '{close[0]}'"
+            if close and close[0] != key
+            else "Remove it, or move it to its table"
+        )
+        return _within(parents, table, f"'{key}' is not a setting here. {fix}")
+    if details["type"] == "missing":
+        wanted = "Add a [[sensor]] table for each sensor" if key == "sensor" else "Add it"
+        return _within(parents, table, f"'{key}' is missing. {wanted}")
+    if details["type"] == "value_error":
+        return _within(details["loc"], table, str(details["ctx"]["error"]).rstrip("."))
+    if key in ("sensor", "point") and isinstance(details["input"], dict):
+        return f"write [[{key}]] with double brackets, once for each {key}"
+    return _within(
+        details["loc"], table, f"{details['msg'].replace('Input', 'it')}, not {details['input']!r:.60}"
+    )
+
+
+def _within(location: "list[int | str] | tuple[int | str, ...]", table: Any, problem: str) -> str:
+    """Puts the place before the problem, calling a table in a list by its name."""
+    words: list[str] = []
+    for step in location:
+        if isinstance(table, list) and isinstance(step, int) and step < len(table):
+            table = table[step]
+            name = table.get("name") if isinstance(table, dict) else None
+            words[-1] += f" '{name}'" if name else f" number {step + 1}"
+        elif isinstance(table, dict) and step in table:
+            table = table[step]
+            words.append(str(step))
+    return f"{', '.join(words)}: {problem}" if words else problem
+
+
+def _keys(schema: dict[str, Any]) -> Iterator[str]:
+    for definition in (schema, *schema["$defs"].values()):
+        yield from definition.get("properties", ())
