@@ -1,4 +1,4 @@
-"""The checks on real records. Each goes through the same jobs as the commands, with a documented site file."""
+"""The checks on real records. Each runs the same jobs as the commands, on a documented site file."""
 
 import shutil
 from pathlib import Path
@@ -82,10 +82,14 @@ def _read(site: Site, path: Path, columns: list[str]) -> Block:
 
 def _score(site: Site, path: Path, axis: str, time_ns: Times, truth_m: Floats) -> Score:
     """A time with no estimate makes the score NaN."""
+    within_ns = int(np.median(np.diff(time_ns))) // 20  # a logger's stamps jitter
     replay(site, [path], site.folder / "out")
     estimates = pl.read_parquet(site.folder / "out" / "displacement.parquet").filter(pl.col("axis") == axis)
-    wanted = pl.DataFrame({"time": time_ns}).join(
-        estimates.with_columns(pl.col("time").cast(pl.Int64)), on="time", how="left", maintain_order="left"
+    wanted = pl.DataFrame({"time": time_ns}).join_asof(
+        estimates.with_columns(pl.col("time").cast(pl.Int64)),
+        on="time",
+        strategy="nearest",
+        tolerance=within_ns,
     )
     value_m, std_m = wanted.select("value_m", "std_m").to_numpy().T
     return Score.of(value_m[:, None], truth_m[:, None], std_m[:, None])

@@ -79,7 +79,7 @@ def steady_patterns(model: ModalModel) -> Floats:
 def steady_variances(regime: Regime) -> Floats:
     lorries_per_km = regime.lorries_per_hour / 3.6 / _LORRY_SPEED_M_S
     errors = np.repeat([1.0] + [_WAVE_SHARE] * (_WAVES - 1), 3)
-    return np.append(regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km) ** 2
+    return np.array([*regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km]) ** 2
 
 
 def warming_covariance() -> Floats:

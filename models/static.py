@@ -31,15 +31,22 @@ def predict(network: Network, card: BnnCard | MfnnCard, inputs: Floats, doubt: F
     """`inputs` are NaN where missing. `doubt` (0-1) is the share of an input that is there but unknown."""
     space, missing = card.inputs, np.isnan(inputs)
     filled, guess_m2 = complete(space, np.where(missing, 0, inputs), np.where(missing, 1, doubt))
-    value, network_m2 = network(filled)
+    # Hidden units say nothing sound beyond their training range, so from its edge a straight line goes on.
+    within = np.clip(filled, space.lowest, space.highest)
+    value, network_m2 = network(within)
+    value += (filled - within) @ space.sensitivity.T
     basis = error_basis(space, filled, value)
 
-    outside = np.maximum(np.maximum(space.lowest - filled, filled - space.highest), 0)
+    used = (space.sensitivity != 0).T
+    outside = np.abs(filled - within)
+    ranges = outside / (space.highest - space.lowest + 1e-30)
+    # A load that did nothing within its training range may do much beyond it.
+    matters = used | (space.is_load[:, None] > 0)
     beyond_m2 = (_EXTRAPOLATION_DOUBT * outside @ np.abs(space.sensitivity).T) ** 2
+    beyond_m2 += card.held_out_rmse_m**2 * np.max(ranges * space.is_load, axis=1, keepdims=True) ** 2
     variance = network_m2 + np.sum(basis * card.error_terms[:, None], axis=0) + guess_m2 + beyond_m2
 
-    used = (space.sensitivity != 0).T
-    extrapolated = (outside > _MARGIN * (space.highest - space.lowest)) @ used
+    extrapolated = (ranges > _MARGIN) @ matters
     informed = np.where(used.any(axis=0), ~missing @ used, ~missing.all(axis=1, keepdims=True))
     swing = np.sum(basis * card.swing_terms[:, None], axis=0) if isinstance(card, BnnCard) else 0 * value
     return Prediction(np.where(informed, value, np.nan), variance, swing, extrapolated)

@@ -15,12 +15,15 @@ _LAG_HALF_LIVES_H = (1.0, 3.0, 9.0)
 _CYCLES_S = {"time of day": DAY_S, "day of week": 7 * DAY_S}
 _HARMONICS = np.array([1, 2])
 
-Role = Literal["push", "lift", "level", "lag"]
+Role = Literal["along", "across", "lift", "level", "lag"]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A trailing average of one channel: of v|v| ("push"), v² ("lift") or itself, or itself less that."""
+    """A trailing average of one channel: of v|v| for wind, of v² for lift, or of itself.
+
+    A lag is the channel less its average.
+    """
 
     column: int
     role: Role
@@ -37,6 +40,18 @@ class WeatherFeatures:
         self._time_constants_s = np.array([feature.time_constant_s for feature in self.measured])
         self.state = Trailing.empty(len(self.measured))
 
+    def columns(self, *roles: Role) -> list[int]:
+        return [index for index, feature in enumerate(self.measured) if feature.role in roles]
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The measured columns as a model may take them. A lag alone would follow days but not seasons."""
+        level = {each.column: index for index, each in enumerate(self.measured) if each.role == "level"}
+        return [
+            [level[each.column], index] if each.role == "lag" else [index]
+            for index, each in enumerate(self.measured)
+        ]
+
     @property
     def cycles(self) -> list[tuple[float, list[int]]]:
         """Each cycle of the clock: its period, and its columns, which follow the measured ones."""
@@ -51,7 +66,11 @@ class WeatherFeatures:
         """The features of `readings` (rows, channels), and how much of each rests on a guess at the past."""
         now = readings[:, self._columns]
         is_lag = self._roles == "lag"
-        source = np.select([self._roles == "push", self._roles == "lift"], [now * np.abs(now), now**2], now)
+        source = np.select(
+            [np.isin(self._roles, ["along", "across"]), self._roles == "lift"],
+            [now * np.abs(now), now**2],
+            now,
+        )
         mean, doubt = self.state.update(time_ns, source, self._time_constants_s)
         turns = np.array([time_ns % int(period * 1e9) / (period * 1e9) for period in _CYCLES_S.values()]).T
         angle = 2 * np.pi * turns[:, :, None] * _HARMONICS
@@ -62,9 +81,9 @@ class WeatherFeatures:
 def _features(column: int, channel: str) -> list[Feature]:
     match channel.rpartition(".")[2]:
         case "x":
-            return [Feature(column, "push")]
+            return [Feature(column, "along")]
         case "y":
-            return [Feature(column, "push"), Feature(column, "lift")]
+            return [Feature(column, "across"), Feature(column, "lift")]
         case "temperature":
             lags = [Feature(column, "lag", hours * 3600 / np.log(2)) for hours in _LAG_HALF_LIVES_H]
             return [Feature(column, "level"), *lags]

@@ -46,9 +46,9 @@ def sampling(blocks: Iterable[Block]) -> dict[str, Grid]:
         usual = np.quantile(intervals, 0.5, method="lower")
         mean = intervals[intervals < 1.5 * usual].mean()  # averages jitter out, and leaves gaps out
         step_ns = int(float(f"{mean:.3g}"))
-        # Grid times fall at the late end of the jitter, so that no sample has to wait for the next.
-        late_ns = (track.time_ns[:20] - track.time_ns[0] + step_ns // 2) % step_ns - step_ns // 2
-        found |= dict.fromkeys(track.channels, Grid(step_ns, int(track.time_ns[0] + late_ns.max()) % step_ns))
+        jitter_ns = (track.time_ns[:21] - track.time_ns[0] + step_ns // 2) % step_ns - step_ns // 2
+        phase_ns = int(track.time_ns[0] + np.quantile(jitter_ns, 0.5, method="lower")) % step_ns
+        found |= dict.fromkeys(track.channels, Grid(step_ns, phase_ns))
     return found
 
 

@@ -22,7 +22,8 @@ _KERNEL = np.sinc(0.95 * _OFFSETS) * (_WINDOW - _WINDOW[0])
 
 
 def reach_ns(step_ns: int) -> int:
-    return min(int(_HALF_WIDTH_STEPS * step_ns), _LONGEST_REACH_NS)
+    # Ten-minute means are often stamped some seconds late.
+    return min(int(_HALF_WIDTH_STEPS * step_ns), max(_LONGEST_REACH_NS, step_ns // 20))
 
 
 def resample(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Floats:

@@ -71,21 +71,20 @@ def train_bnn(slow: Sequence[Record], fast: Sequence[Record], label: Label) -> t
     # A simulation's rush hours and noons are not those of the real site.
     seen_s = sum(np.ptp(record.time_ns) for record in slow) / 1e9 * measured
     cycles = [columns for period_s, columns in weather.cycles if seen_s >= _FEWEST_CYCLES * period_s]
-    fits = [_fit_series(design, target, table, len(weather.measured), cycles) for target in table.target_m.T]
+    fitter = _Fitter(design, table, weather, cycles)
+    fits = [
+        fitter.fit(target, axis) for target, (_, axis) in zip(table.target_m.T, label.series, strict=True)
+    ]
 
     rank = max(fit.spread.shape[1] for fit in fits)
-    spreads = np.stack(
-        [np.pad(fit.spread, ((0, 0), (0, rank - fit.spread.shape[1]))) for fit in fits], axis=1
-    )
-    weights, error = (
-        np.column_stack([fit.weights for fit in fits]),
-        np.column_stack([fit.error for fit in fits]),
-    )
-    is_wind = np.isin(
-        range(len(table.usable)), [i for i, each in enumerate(weather.measured) if each.role == "push"]
-    )
+    spreads = np.stack([np.pad(fit.spread, [(0, 0), (0, rank - fit.spread.shape[1])]) for fit in fits], 1)
+    weights = np.column_stack([fit.weights for fit in fits])
+    error = np.column_stack([fit.error for fit in fits])
+    is_wind = np.isin(range(len(table.usable)), weather.columns("along", "across"))
     space = table.space(np.column_stack([fit.slope for fit in fits]), is_load=is_wind)
-    terms = regression.variance_terms(error_basis(space, table.inputs, design @ weights), error)
+    basis = error_basis(space, table.inputs, design @ weights)
+    basis[2] *= space.sensitivity[:, is_wind].any(axis=1)  # elsewhere a term in the wind would fit only noise
+    terms = regression.variance_terms(basis, error)
 
     swings = [_swing(record, label) for record in fast]
     features, swing = (np.concatenate(part) for part in zip(*swings, strict=True))
@@ -144,41 +143,62 @@ def _random_layer(inputs: int, columns: int) -> Floats:
     return layer
 
 
-def _fit_series(
-    design: Floats, target: Floats, table: Table, measured: int, cycles: list[list[int]]
-) -> _Posterior:
-    inputs = len(table.usable)
-    rows = regression.inliers(design[:, : 1 + measured], target)
-    x, y = design[rows], target[rows]
-    folded = regression.Folded.of(x, y[:, None], table.fold[rows])
+class _Fitter:
+    """Columns of the design are the constant, the inputs, then each measured input's hidden units."""
 
-    chosen = [0]
-    offered = [[1 + column] for column in range(measured) if table.usable[column]]
-    offered += [[1 + column for column in cycle] for cycle in cycles]
-    while offered:
-        best = min(offered, key=lambda group: folded.error(chosen + group, _SELECTION_PENALTY))
-        if folded.error(chosen + best, _SELECTION_PENALTY) >= (1 - _LEAST_GAIN) * folded.error(
-            chosen, _SELECTION_PENALTY
-        ):
-            break
-        chosen += best
-        offered.remove(best)
-        if best[0] <= measured:
-            offered.append(
-                [1 + inputs + (best[0] - 1) * _UNITS_PER_INPUT + unit for unit in range(_UNITS_PER_INPUT)]
-            )
+    def __init__(
+        self, design: Floats, table: Table, weather: WeatherFeatures, cycles: list[list[int]]
+    ) -> None:
+        self._design, self._fold = design, table.fold
+        self._inputs, self._measured = len(table.usable), len(weather.measured)
+        usable = (group for group in weather.groups + cycles if table.usable[group].all())
+        self._groups = [[1 + column for column in group] for group in usable]
+        self._cross_winds = [[1 + column] for column in weather.columns("across") if table.usable[column]]
 
-    weights, spread, slope = (
-        np.zeros(design.shape[1]),
-        np.zeros((design.shape[1], len(chosen))),
-        np.zeros(1 + inputs),
+    def fit(self, target: Floats, axis: str) -> _Posterior:
+        rows = regression.inliers(self._design[:, : 1 + self._measured], target)
+        x, y = self._design[rows], target[rows]
+        folded = regression.Folded.of(x, y[:, None], self._fold[rows])
+        # Wind across a deck pushes it across, however little of that a calm record shows.
+        chosen = self._select(folded, certain=self._cross_winds if axis == "y" else [])
+
+        weights, spread = np.zeros(x.shape[1]), np.zeros((x.shape[1], len(chosen)))
+        weights[chosen], spread[chosen] = _maximise_evidence(x[:, chosen], y)
+        slope, straight = np.zeros(1 + self._inputs), [column for column in chosen if column <= self._inputs]
+        slope[straight] = regression.ridge(x[:, straight], y, _SELECTION_PENALTY)
+        error = np.full(len(target), np.nan)
+        error[rows] = y - folded.held_out(x, chosen, _SELECTION_PENALTY)[:, 0]
+        return _Posterior(weights, spread, slope[1:], error)
+
+    def _select(self, folded: regression.Folded, certain: list[list[int]]) -> list[int]:
+        """Takes the best of the `certain` groups, then the most helpful group until none helps."""
+        chosen, offered = [0], self._groups
+        while offered:
+            before = folded.errors(chosen, _SELECTION_PENALTY)
+            gains = [
+                (before - folded.errors(chosen + each, _SELECTION_PENALTY), each)
+                for each in certain or offered
+            ]
+            gains = [(gain, group) for gain, group in gains if certain or _is_real(gain, before)]
+            if not gains:
+                break
+            best = max(gains, key=lambda each: each[0].sum())[1]
+            chosen, certain = chosen + best, []
+            offered = [rest for group in offered if (rest := [each for each in group if each not in best])]
+            offered += [self._hidden_units(column) for column in best if column <= self._measured]
+        return chosen
+
+    def _hidden_units(self, column: int) -> list[int]:
+        first = 1 + self._inputs + (column - 1) * _UNITS_PER_INPUT
+        return list(range(first, first + _UNITS_PER_INPUT))
+
+
+def _is_real(gain: Floats, before: Floats) -> bool:
+    """Whether a gain, by fold, is worth having and at least two standard errors from none."""
+    share = gain / (before + np.abs(before - gain) + 1e-30)  # so that one stormy fold does not decide
+    return bool(
+        gain.sum() > _LEAST_GAIN * before.sum() and share.mean() * np.sqrt(len(share) - 1) >= 2 * share.std()
     )
-    weights[chosen], spread[chosen] = _maximise_evidence(x[:, chosen], y)
-    straight = [column for column in chosen if column <= inputs]
-    slope[straight] = regression.ridge(x[:, straight], y, _SELECTION_PENALTY)
-    error = np.full(len(target), np.nan)
-    error[rows] = y - folded.held_out(x, chosen, _SELECTION_PENALTY)[:, 0]
-    return _Posterior(weights, spread, slope[1:], error)
 
 
 def _maximise_evidence(design: Floats, target: Floats) -> tuple[Floats, Floats]:

@@ -72,7 +72,7 @@ def _fit_line(design: Floats, target: Floats, table: Table) -> tuple[Floats, Flo
     rows = regression.inliers(design, target)
     folded = regression.Folded.of(design[rows], target[rows, None], table.fold[rows])
     columns = list(range(design.shape[1]))
-    penalty = min(_PENALTIES, key=lambda each: folded.error(columns, each))
+    penalty = min(_PENALTIES, key=lambda each: folded.errors(columns, each).sum())
     error = np.full(len(target), np.nan)
     error[rows] = target[rows] - folded.held_out(design[rows], columns, penalty)[:, 0]
     return regression.ridge(design[rows], target[rows], penalty), error

@@ -43,11 +43,11 @@ class Folded:
             (design[:, columns] @ self.weights(columns, ridge))[self.fold, np.arange(len(design))]
         )
 
-    def error(self, columns: list[int], ridge: float) -> float:
-        """The summed squared error on held-out folds."""
+    def errors(self, columns: list[int], ridge: float) -> Floats:
+        """(folds,): the summed squared error of each when held out."""
         weights = self.weights(columns, ridge)
         explained = 2 * self.moment[:, columns] - self.gram[:, columns][:, :, columns] @ weights
-        return float(self.energy.sum() - np.sum(weights * explained))
+        return np.asarray(self.energy - np.sum(weights * explained, axis=(1, 2)))
 
 
 def with_constant(inputs: Floats) -> Floats:

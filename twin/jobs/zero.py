@@ -118,7 +118,7 @@ def _check_calm(site: Site, readings: _Moments, channels: list[Channel], path: P
     for channel in site.channels_of("anemometer"):
         if (found := readings.of(channel.name)) and (speed := np.hypot(*found)) > _CALM_WIND_M_S:
             raise SiteError(
-                f"{path}: the wind at {channel.sensor} is {speed:.0f} m/s, so the bridge is not at rest. {advice}"
+                f"{path}: the wind at {channel.sensor} is {speed:.0f} m/s, which is not calm. {advice}"
             )
     if restless := [
         each.name
