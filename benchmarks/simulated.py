@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from fem.scenarios import ScenarioName
 from models.scoring import Score, by_axis, dynamic_part
+from streams.block import SECOND_NS, Block
+from twin.jobs.simulate import simulate
+from twin.jobs.train import train
 from twin.monitor import Monitor
-from twin.predictors import PredictorSet
+from twin.predictors import PredictorSet, load_predictors
 from twin.rehearsal import Passage, against_truth, rehearse, true_bridge
 from twin.results import Estimates
 from twin.sensors import Kind
@@ -44,7 +48,7 @@ def estimate(
 ) -> list[Estimates]:
     """`out` are the kinds of sensor that send nothing."""
     monitor, silent = Monitor(site, predictors), {channel.name for channel in site.channels_of(*out)}
-    slices = ([block for block in passage.blocks if block.channels[0] not in silent] for passage in record)
+    slices = ([block for block in passage.blocks if set(block.channels) - silent] for passage in record)
     results = [*(monitor.feed(*blocks) for blocks in slices), monitor.finish()]
     return [estimates for each in results for estimates in each.estimates if estimates.delay_s <= 1]
 
@@ -66,3 +70,51 @@ def score(
 def pooled(scores: Iterable[dict[str, Score]]) -> dict[str, Score]:
     records = list(scores)
     return {axis: sum((each[axis] for each in records), Score()) for axis in records[0]}
+
+
+def ablation(
+    site: Site, trial: Trial, kind: str, out: Sequence[Kind], dynamic: bool = False
+) -> tuple[Score, Score]:
+    """The pooled score with every predictor, and without those of one kind."""
+    predictors, having, lacking = load_predictors(site), Score(), Score()
+    for record in trial.records(site):
+        having += score(site, estimate(site, predictors, record, out), record, dynamic)["all"]
+        lacking += score(site, estimate(site, without(predictors, kind), record, out), record, dynamic)["all"]
+    return having, lacking
+
+
+def mfnn_without_model(site: Site, trial: Trial, training: Trial, folder: Path) -> tuple[Score, Score]:
+    """As `ablation`, for the deck's GNSS points on a site that knows only their sensors and the gauges.
+
+    It is trained on other records of the same bridge, and loses GNSS after the first minute of each.
+    """
+    table = site.model_dump(by_alias=True, exclude={"structure", "points"})
+    points = {each.point for each in site.channels_of("gnss")} & {
+        each.point for each in site.channels_of("accelerometer")
+    }
+    table["sensor"] = [
+        each for each in table["sensor"] if each["kind"] == "strain" or each["point"] in points
+    ]
+    bare = Site.model_validate(table, context=folder)
+    for seed in training.seeds:
+        simulate(site, training.scenario, training.minutes, seed, folder / "training" / str(seed))
+    train(bare, [folder / "training"])
+
+    predictors, having, lacking = load_predictors(bare), Score(), Score()
+    for record in replace(trial, bridges=1).records(site):
+        lost_ns = record[0].truth_ns[0] + 60 * SECOND_NS
+        seen = [
+            replace(each, blocks=[_as_seen(bare, block, lost_ns) for block in each.blocks]) for each in record
+        ]
+        having += score(site, estimate(bare, predictors, seen), record)["all"]
+        lacking += score(site, estimate(bare, without(predictors, "mfnn"), seen), record)["all"]
+    return having, lacking
+
+
+def _as_seen(site: Site, block: Block, gnss_lost_ns: int) -> Block:
+    channels = [channel for channel in site.channels if channel.name in block.channels]
+    names = tuple(channel.name for channel in channels)
+    is_gnss = any(channel.kind == "gnss" for channel in channels)
+    return Block(names, block.time_ns, block.columns(names)).rows(
+        (block.time_ns < gnss_lost_ns) | (not is_gnss)
+    )

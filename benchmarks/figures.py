@@ -1,0 +1,35 @@
+"""A measured figure beside its target."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        high_enough = self.at_least is None or self.value >= self.at_least
+        return high_enough and (self.at_most is None or self.value <= self.at_most)
+
+    def __str__(self) -> str:
+        bounds = [
+            f"{sign} {bound:.4g}"
+            for sign, bound in ((">=", self.at_least), ("<=", self.at_most))
+            if bound is not None
+        ]
+        verdict = f"  {', '.join(bounds)}: {'met' if self.met else 'MISSED'}" if bounds else ""
+        return f"{self.name:<95} {self.value:9.4g}{verdict}"
+
+
+def show(figures: Iterable[Figure]) -> int:
+    """Prints each as it comes, and gives the exit status."""
+    missed = 0
+    for figure in figures:
+        print(figure, flush=True)
+        missed += not figure.met
+    return min(missed, 1)

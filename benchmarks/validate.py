@@ -1,0 +1,86 @@
+"""`make validate`: every accuracy figure of docs/validation.md, at full size. It fails if a target is missed."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import field, simulated
+from benchmarks.figures import Figure, show
+from benchmarks.simulated import Trial
+from fem.scenarios import SCENARIOS
+from models.scoring import Score
+from twin.jobs.init import init
+from twin.predictors import load_predictors
+from twin.site import Site
+from twin.site_file import load_site
+
+PAPER_R2 = 0.974
+LEAST_LOSS = 1.1  # a predictor is no decoration if some case gets this much worse without it
+
+
+def scenarios(site: Site) -> Iterator[Figure]:
+    predictors = load_predictors(site)
+    for number, scenario in enumerate(SCENARIOS):
+        trial = Trial(scenario, seeds=range(101 + 100 * number, 111 + 100 * number))
+        scores = simulated.pooled(
+            simulated.score(site, simulated.estimate(site, predictors, record), record)
+            for record in trial.records(site)
+        )
+        whole = scores.pop("all")
+        yield Figure(
+            f"Simulated {scenario}: R²", whole.r2, at_least=PAPER_R2 if scenario == "storm" else None
+        )
+        yield Figure(f"Simulated {scenario}: coverage, %", 100 * whole.coverage)
+        for axis, score in scores.items():
+            yield Figure(f"Simulated {scenario}: RMSE in {axis}, mm (R² {score.r2:.3f})", 1000 * score.rmse_m)
+
+
+def ablations(site: Site, folder: Path) -> Iterator[Figure]:
+    trial = Trial()
+    cases = {
+        "BNN, GNSS out": simulated.ablation(site, trial, "bnn", out=["gnss"]),
+        "MHA-BiLSTM, dynamic part from accelerometers alone": simulated.ablation(
+            site, trial, "mha_bilstm", out=["gnss", "strain", "anemometer", "weather"], dynamic=True
+        ),
+        "MFNN, no model, GNSS lost": simulated.mfnn_without_model(
+            site, trial, replace(trial, seeds=range(1, 11)), folder
+        ),
+    }
+    for name, (having, lacking) in cases.items():
+        yield Figure(
+            f"Simulated, {name}: RMSE, mm (coverage {100 * having.coverage:.0f} %)", 1000 * having.rmse_m
+        )
+        yield Figure(
+            f"Simulated, {name}: times that without it", lacking.rmse_m / having.rmse_m, at_least=LEAST_LOSS
+        )
+
+
+def real_records(records: Path, folder: Path) -> Iterator[Figure]:
+    def figure(name: str, score: Score, allowed_mm: float) -> Figure:
+        interval = f"coverage {100 * score.coverage:.0f} %, mean std {1000 * score.mean_std_m:.1f} mm"
+        return Figure(f"Real, {name}: RMSE, mm ({interval})", 1000 * score.rmse_m, at_most=allowed_mm)
+
+    for name, score in field.gnss_accelerometer(records, folder).items():
+        yield figure(f"GNSS and accelerometer, {name}", score, 1.05 * field.TUNED_KALMAN_MM[name])
+    yield figure("openLAB", field.openlab(records, folder), 1.05 * field.STRAIGHT_LINE_MM)
+    for axis, score in field.puyi(records, folder).items():
+        yield figure(f"Puyi {axis}", score, 1.2 * field.LAGGED_REGRESSION_MM[axis])
+
+
+def figures(folder: Path) -> Iterator[Figure]:
+    records = Path(os.environ.get("TWIN_REFERENCE_DATA", Path(__file__).parents[2] / "shared")) / "field"
+    if records.is_dir():
+        yield from real_records(records, folder)
+    else:
+        print("Real records are skipped: set TWIN_REFERENCE_DATA to their folder.")
+    site = load_site(init(folder / "sutong", "sutong"))
+    yield from scenarios(site)
+    yield from ablations(site, folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(show(figures(Path(scratch))))
