@@ -1,0 +1,29 @@
+"""The distribution, as a user outside the checkout gets it."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_demo_runs_from_the_wheel_alone(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("bridgetwin-*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    program = "import twin.cli; print(twin.cli.__file__); twin.cli.main()"
+    demo = subprocess.run(
+        [sys.executable, "-c", program, "demo", "--minutes", "1.5", "--speed", "1000"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "installed")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert demo.stdout.startswith(str(tmp_path / "installed"))
+    assert "RMSE in z" in demo.stdout
+    assert "<svg" in (tmp_path / "twin-demo" / "report.html").read_text()

@@ -1,0 +1,38 @@
+"""The checks of docs/validation.md on real records, which are small enough to run whole."""
+
+import pytest
+
+from benchmarks import field
+from twin.jobs.check import check
+
+
+@pytest.fixture
+def records(reference_data):
+    return reference_data / "field"
+
+
+def test_fusion_with_no_tuning_matches_a_kalman_filter_tuned_on_the_answer(records, tmp_path):
+    scores = field.gnss_accelerometer(records, tmp_path)
+    assert {name: score.samples for name, score in scores.items()} == {"every tenth": 2430, "outages": 700}
+    for name, score in scores.items():
+        assert 1000 * score.rmse_m <= 1.05 * field.TUNED_KALMAN_MM[name]
+
+
+def test_check_notices_the_accelerometer_that_is_mounted_the_other_way(records, tmp_path):
+    site = field.example_site("gnss-accelerometer", tmp_path)
+    notes = " ".join(check(site, [records / "gnss-accelerometer" / "record.csv"]).notes)
+    assert "acc.y has the opposite sign to gnss.y" in notes
+    assert "acc.z" not in notes
+
+
+def test_deflection_from_strain_alone_matches_a_straight_line(records, tmp_path):
+    score = field.openlab(records, tmp_path)
+    assert score.samples > 10_000
+    assert 1000 * score.rmse_m <= 1.05 * field.STRAIGHT_LINE_MM
+
+
+def test_displacement_from_weather_alone_matches_a_lagged_regression(records, tmp_path):
+    scores = field.puyi(records, tmp_path)
+    assert {axis: score.samples for axis, score in scores.items()} == {"x": 72, "y": 72, "z": 72}
+    for axis, score in scores.items():
+        assert 1000 * score.rmse_m <= 1.2 * field.LAGGED_REGRESSION_MM[axis]

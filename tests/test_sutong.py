@@ -1,0 +1,51 @@
+"""Small versions of the simulated checks of docs/validation.md, on the shipped example and its one bridge."""
+
+import pytest
+
+from benchmarks import simulated
+from benchmarks.validate import LEAST_LOSS, PAPER_R2
+from twin.jobs.init import EXAMPLES, init
+from twin.predictors import load_predictors
+from twin.site_file import load_site
+
+STORMS = simulated.Trial(seeds=range(101, 105), minutes=4, bridges=1)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return load_site(init(tmp_path_factory.mktemp("sutong"), "sutong"))
+
+
+def test_the_example_is_under_five_megabytes():
+    files = [path for path in (EXAMPLES / "sutong").rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} >= {".onnx", ".npz"}
+    assert sum(path.stat().st_size for path in files) < 5e6
+
+
+def test_fresh_storms_beat_the_paper_with_intervals_that_hold(site):
+    predictors = load_predictors(site)
+    scores = [
+        simulated.score(site, simulated.estimate(site, predictors, each), each)
+        for each in STORMS.records(site)
+    ]
+    whole = simulated.pooled(scores)["all"]
+    assert whole.samples == 4 * 66 * 1800
+    assert whole.r2 >= PAPER_R2
+    assert 0.9 <= whole.coverage <= 0.99
+
+
+def test_the_bnn_carries_the_slow_part_when_gnss_is_out(site):
+    having, lacking = simulated.ablation(site, STORMS, "bnn", out=["gnss"])
+    assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
+
+
+def test_the_mha_bilstm_sharpens_the_dynamic_part_from_accelerometers_alone(site):
+    others = ["gnss", "strain", "anemometer", "weather"]
+    having, lacking = simulated.ablation(site, STORMS, "mha_bilstm", out=others, dynamic=True)
+    assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
+
+
+def test_the_mfnn_carries_a_site_with_no_model(site, tmp_path):
+    trial, training = (simulated.Trial(seeds=seeds, minutes=3) for seeds in ([101, 102], range(1, 6)))
+    having, lacking = simulated.mfnn_without_model(site, trial, training, tmp_path)
+    assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
