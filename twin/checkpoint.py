@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from twin.errors import SiteError
+from twin.errors import DAMAGE, SiteError
 
 FORMAT_VERSION = 1
 
@@ -38,8 +38,12 @@ def dump(state: object, fingerprint: str) -> bytes:
 
 def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
     """`fingerprint` stands for all that the state depends on, and must be the one that it was saved with."""
-    arrays = np.load(io.BytesIO(saved), allow_pickle=False)
-    tree = json.loads(arrays["tree"].item())
+    try:
+        with np.load(io.BytesIO(saved), allow_pickle=False) as stored:
+            arrays = dict(stored)
+        tree = json.loads(arrays["tree"].item())
+    except DAMAGE as error:
+        raise SiteError("This state is damaged, or was not saved by a monitor. Start afresh.") from error
     if tree["format_version"] != FORMAT_VERSION:
         raise SiteError("This state was saved by a newer bridgetwin. Upgrade to restore it.")
     if tree["fingerprint"] != fingerprint:

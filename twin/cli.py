@@ -41,6 +41,7 @@ Moment = Annotated[datetime | None, Option(parser=datetime.fromisoformat, metava
 
 
 def main() -> None:
+    console.escape_what_cannot_be_encoded()
     try:
         app()
     except USER_ERRORS as error:
@@ -90,8 +91,8 @@ def demo(
         console.table(("", ""), figures)
         console.out.print(f"\nThe report is {out / 'report.html'}")
         if sys.stdout.isatty():
-            console.out.print(f"The page stays up at {url} until Ctrl-C.")
             with contextlib.suppress(KeyboardInterrupt):
+                console.out.print(f"The page stays up at {url} until Ctrl-C.")
                 threading.Event().wait()
         else:
             time.sleep(1)  # an open page learns that the record has ended
@@ -205,11 +206,12 @@ def zero(
     from twin.jobs.zero import zero
 
     loaded = _site(site)
-    zeros = zero(loaded, files, start, end, sensor or ())
+    zeroed = zero(loaded, files, start, end, sensor or ())
     if json:
-        return console.as_json({"zeros": zeros})
+        return console.as_json(asdict(zeroed))
     console.out.print(f"Wrote these zeros to {loaded.path}, each in its sensor's unit:")
-    return console.table(("", ""), [(name, f"{value:.10g}") for name, value in zeros.items()])
+    console.table(("", ""), [(name, f"{value:.12g}") for name, value in zeroed.zeros.items()])
+    return console.notes(zeroed.notes)
 
 
 @app.command()

@@ -1,17 +1,24 @@
 """What the command line prints. Users' text is printed as it is, never read as markup."""
 
+import io
 import json
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from twin.progress import Progress
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def escape_what_cannot_be_encoded() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # stderr does so already
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def notes(lines: Iterable[str]) -> None:
@@ -20,7 +27,12 @@ def notes(lines: Iterable[str]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    shown = Table(*headings, box=None, pad_edge=False, show_header=any(headings))
+    shown = Table(
+        *(Column(each, overflow="fold") for each in headings),
+        box=None,
+        pad_edge=False,
+        show_header=any(headings),
+    )
     for row in rows:
         shown.add_row(*row)
     out.print(shown)

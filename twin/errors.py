@@ -1,5 +1,8 @@
 """Mistakes that a user can mend, as opposed to faults in the program."""
 
+import zipfile
+import zlib
+
 from fem.errors import StructureError
 from models.errors import PredictorError
 from streams.errors import RecordingError
@@ -14,3 +17,5 @@ class NotCommissioned(SiteError):
 
 
 USER_ERRORS = (SiteError, RecordingError, StructureError, PredictorError)
+# What reading a cut or garbled JSON or NumPy file raises.
+DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error)

@@ -46,9 +46,9 @@ class Estimator:
         self._bnns: list[Bnn] = []
         self._mha_bilstms: list[MhaBiLstm] = []
         # Measured predictors come last, and so take over the series that they know.
-        for predictor in sorted(stored.predictors, key=lambda each: each.card.label.origin == "measured"):
+        for predictor in sorted(stored.predictors, key=lambda each: each.is_measured):
             card = predictor.card
-            same_zero = card.label.origin == "measured" or not is_relative(site)
+            same_zero = predictor.is_measured or not is_relative(site)
             if isinstance(card, MhaBiLstmCard) and card.step_s == grid.step_s:
                 self._mha_bilstms.append(MhaBiLstm(site, card, predictor.onnx))
             elif isinstance(card, MfnnCard) and same_zero:
@@ -69,13 +69,13 @@ class Estimator:
         for network in self._mha_bilstms:
             network.restart()
 
-    def run(self, rows: Block, delay_s: float) -> Estimates:
-        """`rows` follow the last ones without a gap, and come in whole hops."""
-        estimate, readings = self.physics.run(self.zeros.apply(rows))
+    def run(self, rows: Block, zeroed: Block, delay_s: float) -> Estimates:
+        """`rows` follow the last ones without a gap, and come in whole hops. `zeroed` is from `zeros`."""
+        estimate, readings = self.physics.run(zeroed)
         parts = {"filter": estimate.value_m}
         extrapolated = np.zeros(estimate.value_m.shape, bool)
 
-        aided, filtered = self._aided(rows), estimate
+        aided, filtered = self._aided(zeroed), estimate
         for network in self._mha_bilstms:
             correction = network.run(readings, filtered, aided)
             proposed = filtered.value_m + correction.proposed_m
@@ -91,7 +91,7 @@ class Estimator:
             parts["mfnn"] = shape.value_m
             extrapolated |= shape.extrapolated & (weight > _COUNTS)
 
-        unsensed = np.isnan(rows.columns(self._moving)).all(axis=1, keepdims=True)
+        unsensed = np.isnan(zeroed.columns(self._moving)).all(axis=1, keepdims=True)
         blind = np.isnan(estimate.value_m) | (estimate.unanchored & unsensed)
         if self._bnns:
             expected = fusion.last_word([network.run(rows) for network in self._bnns])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streams.block import Block, Floats
+from streams.block import Block, Floats, Mask
 from twin.sensors import Sensor
 from twin.site import Site
 
@@ -21,6 +21,7 @@ _POSSIBLE = {
     "humidity": (0.0, 110.0),
     "pressure": (400.0, 1200.0),
 }
+_NEAR_ORIGIN_M = 1.0
 
 
 def to_channels(site: Site, block: Block, sensors: Sequence[Sensor] | None = None) -> Block:
@@ -34,6 +35,9 @@ def to_channels(site: Site, block: Block, sensors: Sequence[Sensor] | None = Non
             for key, name in sensor.columns.items()
             if name in column
         }
+        if sensor.kind == "gnss" and readings:
+            lost = _has_no_fix(sensor, block)
+            readings = {key: np.where(lost, np.nan, values) for key, values in readings.items()}
         speed, direction = readings.pop("speed", None), readings.pop("direction", None)
         if speed is not None and direction is not None:
             # The wind blows from `direction`, clockwise from north; y points to the left of x.
@@ -66,6 +70,14 @@ def to_columns(site: Site, block: Block, sensors: Sequence[Sensor]) -> Block:
 def _block(columns: dict[str, Floats], like: Block) -> Block:
     values = np.array(list(columns.values())).reshape(len(columns), len(like))
     return Block(tuple(columns), like.time_ns, values.T)
+
+
+def _has_no_fix(sensor: Sensor, block: Block) -> Mask:
+    """Receivers without a fix write 0 on every axis. That is a position only if the zero is near it."""
+    if all(each.zero is not None and abs(each.zero) < _NEAR_ORIGIN_M for each in sensor.channels):
+        return np.zeros(len(block), bool)
+    readings = np.nan_to_num(block.columns(list(sensor.columns.values())))
+    return np.asarray(np.all(readings == 0, axis=1))
 
 
 def _calibrated(sensor: Sensor, key: str, readings: Floats) -> Floats:

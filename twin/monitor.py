@@ -8,6 +8,7 @@ from streams.align import Aligner, AlignerState
 from streams.block import SECOND_NS, Block
 from streams.grid import Grid, choose_grid
 from twin import checkpoint
+from twin.errors import SiteError
 from twin.estimator import Estimator, EstimatorState
 from twin.lone_accelerometers import LoneAccelerometers, LoneState
 from twin.predictors import PredictorSet
@@ -55,6 +56,11 @@ class Monitor:
 
     def feed(self, *blocks: Block) -> Results:
         """Takes blocks of the site's channels (see `twin.intake`) that arrived together."""
+        if unknown := {name for block in blocks for name in block.channels} - set(self._aligner.channels):
+            raise SiteError(
+                f"The site has no channel '{min(unknown)}'. Channels are named like "
+                f"'{self._aligner.channels[0]}'; twin.intake.to_channels makes them of a logger's columns."
+            )
         return self._process(self._aligner.feed(blocks))
 
     def tick(self, now_ns: int) -> Results:
@@ -73,10 +79,11 @@ class Monitor:
                 self._restart()
             self._last_row_ns = int(rows.time_ns[-1])
 
-            estimates.append(fused := self._estimator.run(rows, self._delay_s))
+            zeroed = self._estimator.zeros.apply(rows)
+            estimates.append(fused := self._estimator.run(rows, zeroed, self._delay_s))
             if self._lone and (late := self._lone.run(rows, answered=fused.present)):
                 estimates.append(late)
-            alarms += self._silence.hear(rows)
+            alarms += self._silence.hear(zeroed)
         if (released_ns := end_ns or self._aligner.released_ns) is not None:
             alarms += self._silence.wait_until(released_ns)
 

@@ -43,10 +43,9 @@ class _Wiring:
             moved = {each.name: shift_c for each in site.channels if each.component == "temperature"}
             moved |= {each.name: np.nan for each in site.channels_of("strain") if each.zero is None}
         self._input_shift: Floats = np.array([moved.get(name, 0.0) for name in label.channels])
-        witnesses = [site.channels_at(each, *POSITION_KINDS)[:1] for each in series]
-        self._output_shift = np.array(
-            [sum(moved.get(channel.name, 0.0) for channel in its) for its in witnesses]
-        )
+        # Each series has one teacher, and it alone of its position sensors is among the assumed zeros.
+        witnesses = [site.channels_at(each, *POSITION_KINDS) for each in series]
+        self._output_shift = np.array([sum(moved.get(each.name, 0.0) for each in its) for its in witnesses])
 
     def inputs(self, rows: Block) -> Floats:
         return rows.columns(self._channels) + self._input_shift

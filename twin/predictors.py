@@ -4,21 +4,22 @@ A version is a folder with a manifest, the ONNX files and, for a site with a str
 never changed once written, and it holds no pickle.
 """
 
+import hashlib
 import json
 import tempfile
-import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fem.modal import ModalModel
 from models.cards import Card, MhaBiLstmCard
-from twin.errors import NotCommissioned, SiteError
+from twin.calibration import Calibration, recalibrated
+from twin.errors import DAMAGE, NotCommissioned, SiteError
 from twin.layout import Layout
 from twin.site import Site
-from twin.tables import staged
+from twin.staging import staged
 
 FORMAT_VERSION = 1
 
@@ -32,6 +33,10 @@ class Predictor:
     def name(self) -> str:
         situation = [self.card.situation] if isinstance(self.card, MhaBiLstmCard) else []
         return "-".join([self.card.kind, self.card.label.origin, *situation])
+
+    @property
+    def is_measured(self) -> bool:
+        return self.card.label.origin == "measured"
 
     @property
     def held_out_rmse_m(self) -> float:
@@ -52,6 +57,7 @@ class PredictorSet:
     # Measured predictors learned displacement relative to these, so the monitor must go on using them.
     zeros: dict[str, ProvisionalZero] = field(default_factory=dict)
     version: str = ""
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # that those and `zeros` rest on
 
 
 class _Manifest(BaseModel):
@@ -59,14 +65,39 @@ class _Manifest(BaseModel):
     layout: Layout | None
     zeros: dict[str, ProvisionalZero]
     cards: list[Card]
+    calibrations: dict[str, Calibration] = {}
+    sha256: dict[str, str] = {}  # of each ONNX file, in which a changed weight would go unnoticed
 
 
 def load_predictors(site: Site) -> PredictorSet:
     """The current version, checked against the site file; an empty set if the site needs and has none."""
     stored = read_current(site)
+    if changed := recalibrated(site, stored.calibrations):
+        raise SiteError(
+            f"{site.path}: the unit, sign, gain, zero, point or bearing of {changed[0]} has changed since "
+            f"the predictors were trained. Undo the change, or run: twin train {site.folder} FILE..."
+        )
+    return fitted(site, stored)
+
+
+def still_valid(site: Site, stored: PredictorSet) -> PredictorSet:
+    """Without what was learned from records, if the site file now reads those otherwise."""
+    if not (changed := recalibrated(site, stored.calibrations)):
+        return stored
+    return replace(
+        stored,
+        predictors=tuple(each for each in stored.predictors if not each.is_measured),
+        zeros={name: zero for name, zero in stored.zeros.items() if name not in changed},
+        calibrations={name: its for name, its in stored.calibrations.items() if name not in changed},
+    )
+
+
+def fitted(site: Site, stored: PredictorSet) -> PredictorSet:
+    """What of `stored` the site uses. Its model must be of the site's structure."""
     if not site.structure:
-        measured = tuple(each for each in stored.predictors if each.card.label.origin == "measured")
-        return PredictorSet(measured, zeros=stored.zeros, version=stored.version if measured else "")
+        measured = tuple(each for each in stored.predictors if each.is_measured)
+        version = stored.version if measured else ""
+        return replace(stored, predictors=measured, model=None, layout=None, version=version)
     if stored.layout is None:
         raise NotCommissioned(
             f"{site.path} has a [structure] but no model yet. Run: twin commission {site.folder}"
@@ -82,23 +113,35 @@ def read_current(site: Site) -> PredictorSet:
     pointer = site.folder / "predictors" / "current"
     if not pointer.exists():
         return PredictorSet()
-    folder = pointer.with_name(pointer.read_text().strip() or "missing")
+    folder = pointer.parent / pointer.read_text(encoding="utf-8-sig", errors="replace").strip()
     try:
-        stored = json.loads((folder / "manifest.json").read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise SiteError(f"{folder} was written by a newer bridgetwin. Upgrade to open it.")
-        manifest = _Manifest.model_validate(stored)
-        named = [Predictor(card, b"") for card in manifest.cards]
-        predictors = tuple(
-            Predictor(each.card, (folder / f"{each.name}.onnx").read_bytes()) for each in named
-        )
-        model = ModalModel.load(folder / "model.npz") if manifest.layout else None
-    except (OSError, json.JSONDecodeError, ValidationError, KeyError, zipfile.BadZipFile) as error:
+        return _read(folder)
+    except SiteError:
+        raise
+    except DAMAGE as error:
+        reason = str(error).partition("\n")[0]
         raise SiteError(
-            f"{folder} is damaged ({str(error).splitlines()[0]}). Write an earlier version's number in "
+            f"{folder} is damaged ({reason}). Write an earlier version's number in "
             f"{pointer}, or delete that file and train again."
         ) from error
-    return PredictorSet(predictors, model, manifest.layout, manifest.zeros, folder.name)
+
+
+def _read(folder: Path) -> PredictorSet:
+    stored = json.loads((folder / "manifest.json").read_bytes())
+    if stored["format_version"] > FORMAT_VERSION:
+        raise SiteError(f"{folder} was written by a newer bridgetwin. Upgrade to open it.")
+    manifest = _Manifest.model_validate(stored)
+    predictors = []
+    for card in manifest.cards:
+        name = Predictor(card, b"").name
+        onnx = (folder / f"{name}.onnx").read_bytes()
+        if manifest.sha256.get(name) not in (None, hashlib.sha256(onnx).hexdigest()):
+            raise ValueError(f"{name}.onnx is not the file that was stored")
+        predictors.append(Predictor(card, onnx))
+    model = ModalModel.load(folder / "model.npz") if manifest.layout else None
+    return PredictorSet(
+        tuple(predictors), model, manifest.layout, manifest.zeros, folder.name, manifest.calibrations
+    )
 
 
 def store_predictors(site: Site, new: PredictorSet) -> str:
@@ -108,7 +151,13 @@ def store_predictors(site: Site, new: PredictorSet) -> str:
     with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:
         folder = Path(scratch) / "version"
         folder.mkdir()
-        manifest = _Manifest(layout=new.layout, zeros=new.zeros, cards=[each.card for each in new.predictors])
+        manifest = _Manifest(
+            layout=new.layout,
+            zeros=new.zeros,
+            cards=[each.card for each in new.predictors],
+            calibrations=new.calibrations,
+            sha256={each.name: hashlib.sha256(each.onnx).hexdigest() for each in new.predictors},
+        )
         (folder / "manifest.json").write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
         for predictor in new.predictors:
             (folder / f"{predictor.name}.onnx").write_bytes(predictor.onnx)

@@ -10,14 +10,16 @@ from fem.scenarios import ScenarioName
 from fem.simulation import Chunk, Instrument, simulate, simulate_means
 from models.scoring import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats, Times
-from streams.grid import USUAL_RATE_HZ
+from streams.grid import Grid, choose_grid
+from twin.errors import DAMAGE, SiteError
 from twin.layout import Layout
 from twin.predictors import read_current
 from twin.results import Estimates, Series
 from twin.site import Site
-from twin.tables import staged
+from twin.staging import staged
 
 Seed = int | tuple[int, ...]
+_FINEST_NS = 5_000_000  # at a rate that the simulation cannot give, the truth is interpolated from this step
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +41,21 @@ def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
         bridge = layout.solve(bridge_seed)
         with staged(path) as scratch, scratch.open("wb") as file:
             bridge.save(file)
-    return ModalModel.load(path)
+    try:
+        return ModalModel.load(path)
+    except DAMAGE as error:
+        raise SiteError(f"{path} cannot be read ({error}). Delete it, and it is solved again.") from error
 
 
 def rehearse(
     site: Site, bridge: ModalModel, scenario: ScenarioName, duration_s: float, seed: Seed
 ) -> Iterator[Passage]:
-    rate_hz = max(site.estimate.rate_hz or 0, USUAL_RATE_HZ)
-    chunks = simulate(bridge, scenario, duration_s, seed, _instruments(site), _outputs(site), rate_hz)
-    return (_passage(site, chunk) for chunk in chunks)
+    grid, _ = choose_grid(None, site.estimate.rate_hz)
+    is_round = SECOND_NS % grid.step_ns == 0
+    truth_hz = SECOND_NS / (grid.step_ns if is_round else _FINEST_NS)
+    chunks = simulate(bridge, scenario, duration_s, seed, _instruments(site), _outputs(site), truth_hz)
+    passages = (_passage(site, chunk) for chunk in chunks)
+    return passages if is_round else (_with_truth_on(grid, passage) for passage in passages)
 
 
 def rehearse_means(site: Site, bridge: ModalModel, days: float, seed: Seed) -> Passage:
@@ -74,6 +82,13 @@ def against_truth(
         np.concatenate([each.std_m for each in estimates])[estimated[settled]],
         np.concatenate([each.truth_m for each in record])[known[settled]][:, columns],
     )
+
+
+def _with_truth_on(grid: Grid, passage: Passage) -> Passage:
+    first_ns, last_ns = int(passage.truth_ns[0]), int(passage.truth_ns[-1])
+    time_ns = grid.times(grid.index(first_ns - 1) + 1, grid.index(last_ns + _FINEST_NS - 1) + 1)
+    truth_m = [np.interp(time_ns - first_ns, passage.truth_ns - first_ns, each) for each in passage.truth_m.T]
+    return Passage(passage.blocks, time_ns, np.column_stack(truth_m))
 
 
 def _instruments(site: Site) -> list[Instrument]:

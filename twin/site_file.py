@@ -1,16 +1,18 @@
-"""Reads `site.toml`, and words what is wrong with it."""
+"""Reads `site.toml`, words what is wrong with it, and writes zeros into it."""
 
 import difflib
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from twin.errors import SiteError
 from twin.site import Site
+from twin.staging import staged
 
 _LARGEST_BYTES = 2_000_000
 
@@ -18,6 +20,8 @@ _LARGEST_BYTES = 2_000_000
 def load_site(folder: Path | str) -> Site:
     """The site in `folder`, which may also be the path of its `site.toml`."""
     path = Path(folder)
+    if path.is_file() and path.name != "site.toml":
+        raise SiteError(f"{path} is not a site. Give the folder that holds a file named site.toml.")
     path = path if path.name == "site.toml" else path / "site.toml"
     if not path.is_file():
         raise SiteError(f"{path} does not exist. Start a site with: twin init {path.parent}")
@@ -32,9 +36,33 @@ def load_site(folder: Path | str) -> Site:
     try:
         return Site.model_validate(table, context=path.parent)
     except ValidationError as error:
-        # A misspelt key also leaves the right one missing; the misspelling is the cause.
-        first = min(error.errors(), key=lambda details: not _is_unknown_key(details))
-        raise SiteError(f"{path}: {_describe(first, table)}.") from None
+        # A misspelt key also leaves the right one missing; the misspelling is the cause. A setting that may
+        # be a number or a table fails as both; the complaint that it is no table is the less useful.
+        first = min(error.errors(), key=lambda each: (not _is_unknown_key(each), each["type"] == "dict_type"))
+        problem = _describe(first, table)
+        raise SiteError(f"{path}: {problem}{'' if problem.endswith('?') else '.'}") from None
+
+
+def write_zeros(site: Site, shifts: Mapping[str, float], temperature_c: float | None) -> dict[str, float]:
+    """Moves channels' zeros by `shifts` (SI), keeping the rest of the file. Gives them in their own units."""
+    document = tomlkit.parse(site.path.read_text(encoding="utf-8-sig"))
+    written: dict[str, float] = {}
+    for sensor, table in zip(site.sensors, document.get("sensor", []), strict=True):
+        zeros = tomlkit.inline_table()
+        for channel in sensor.channels:
+            key = channel.component
+            if channel.name in shifts:
+                moved = sensor.offset(key) + shifts[channel.name] / sensor.scale(key)
+                zeros[key] = written[channel.name] = float(f"{moved:.12g}")
+            elif channel.zero is not None:
+                zeros[key] = sensor.offset(key)
+        if any(channel.name in shifts for channel in sensor.channels):
+            table["zero"] = zeros
+    if temperature_c is not None:
+        document.setdefault("estimate", tomlkit.table())["zero_temperature_c"] = round(temperature_c, 1)
+    with staged(site.path) as scratch:
+        scratch.write_text(document.as_string(), encoding="utf-8")
+    return written
 
 
 def _is_unknown_key(details: ErrorDetails) -> bool:
@@ -46,7 +74,7 @@ def _describe(details: ErrorDetails, table: dict[str, Any]) -> str:
     if _is_unknown_key(details):
         close = difflib.get_close_matches(str(key).lower(), set(_keys(Site.model_json_schema())), n=1)
         fix = (
-            f"Did you mean '{close[0]}'"
+            f"Did you mean '{close[0]}'?"
             if close and close[0] != key
             else "Remove it, or move it to its table"
         )

@@ -1,7 +1,6 @@
 """The long-form result tables, written as results stream by. docs/outputs.md lists their columns."""
 
 import csv
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Times
 from twin.results import PARTS, AlarmEvent, Caveat, Estimates, Results, Series
+from twin.staging import staged
 
 FORMAT_VERSION = "1"
 ROW_GROUP_ROWS = 131_072
@@ -44,18 +44,6 @@ _METHODS = [
     for present in range(2 ** len(PARTS))
 ]
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A scratch path that replaces `path` if the block succeeds, and is removed if it fails."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 class _Writer:

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streams.block import Block, Floats, Times
+from streams.block import SECOND_NS, Block, Floats, Times
 from twin.predictors import ProvisionalZero
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
+
+FURTHEST_M = 30.0  # a GNSS reading further than this from its zero is not of the bridge
+_PROBATION_READINGS = 6000
+# A bridge moves no further between two readings than the least jump plus the speed allows.
+_LEAST_JUMP_M, _FASTEST_M_S, _SURE_JUMP_M = 0.3, 2.0, 3.0
 
 
 def is_relative(site: Site) -> bool:
@@ -18,31 +23,79 @@ def is_relative(site: Site) -> bool:
 
 
 @dataclass
+class _Probation:
+    """The vote on whether a GNSS channel's zero was a false fix."""
+
+    column: int
+    believed_m: float = 0.0  # the latest reading that followed from the zero without a jump
+    heard_ns: int = 0
+    agreeing: int = 0
+    disputing: int = 0
+
+
+@dataclass
 class ZerosState:
     value: Floats  # (channels,), NaN until a channel's first reading
     time_ns: Times
+    probations: list[_Probation]
 
 
 class Zeros:
-    """Takes each such channel's first reading as its zero, unless `inherited` has one."""
+    """Takes each such channel's first reading as its zero, unless `inherited` has one.
+
+    A receiver's first fix may be a false one. So at first, readings beyond a jump are withheld, and once
+    they outnumber those before it, the zero is taken again.
+    """
 
     def __init__(self, site: Site, inherited: Mapping[str, ProvisionalZero]) -> None:
         self._names = [channel.name for channel in site.channels]
         # Strain relative to the unloaded bridge would contradict GNSS relative to some moment.
         again = ("strain",) if is_relative(site) else ()
-        unknown = np.array([channel.zero is None or channel.kind in again for channel in site.channels])
-        self.state = ZerosState(np.where(unknown, np.nan, 0), np.zeros(len(unknown), np.int64))
-        for column in np.flatnonzero(unknown):
+        self._provisional = np.array([each.zero is None or each.kind in again for each in site.channels])
+        self._is_gnss = np.array([channel.kind == "gnss" for channel in site.channels])
+        value, time_ns = np.where(self._provisional, np.nan, 0), np.zeros(len(self._names), np.int64)
+        for column in np.flatnonzero(self._provisional):
             if zero := inherited.get(self._names[column]):
-                self.state.value[column], self.state.time_ns[column] = zero.value, zero.time_ns
-        self._provisional = unknown
+                value[column], time_ns[column] = zero.value, zero.time_ns
+        self._on_probation = self._is_gnss & np.isnan(value)
+        probations = [_Probation(int(column)) for column in np.flatnonzero(self._on_probation)]
+        self.state = ZerosState(value, time_ns, probations)
 
     def apply(self, rows: Block) -> Block:
+        """The next rows less their zeros, without the GNSS readings that cannot be of the bridge."""
         state, present = self.state, np.isfinite(rows.values)
         for column in np.flatnonzero(np.isnan(state.value) & present.any(axis=0)):
             first = present[:, column].argmax()
             state.value[column], state.time_ns[column] = rows.values[first, column], rows.time_ns[first]
-        return Block(rows.channels, rows.time_ns, rows.values - state.value)
+        values = rows.values - state.value
+        for probation in state.probations:
+            self._try(probation, rows, values[:, probation.column])
+        values[self._is_gnss & (np.abs(values) > FURTHEST_M)] = np.nan
+        return Block(rows.channels, rows.time_ns, values)
+
+    def in_hindsight(self, rows: Block) -> Block:
+        """Past rows less the zeros as they now stand, without the readings of a zero that was given up."""
+        given_up = self._on_probation & (rows.time_ns[:, None] < self.state.time_ns)
+        return Block(rows.channels, rows.time_ns, np.where(given_up, np.nan, rows.values - self.state.value))
+
+    def _try(self, probation: _Probation, rows: Block, zeroed: Floats) -> None:
+        """Holds the vote, and corrects the column `zeroed` in place."""
+        state, column = self.state, probation.column
+        for row in np.flatnonzero(np.isfinite(zeroed)):
+            if probation.agreeing >= _PROBATION_READINGS:
+                return
+            reading_m, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
+            reach_m = _LEAST_JUMP_M + _FASTEST_M_S * (time_ns - probation.heard_ns) / SECOND_NS
+            probation.heard_ns = time_ns
+            if probation.agreeing and abs(reading_m - probation.believed_m) > min(reach_m, _SURE_JUMP_M):
+                probation.disputing += 1
+                if probation.disputing <= probation.agreeing:
+                    zeroed[row] = np.nan
+                    continue
+                state.value[column], state.time_ns[column], probation.agreeing = reading_m, time_ns, 0
+                zeroed[row:] = rows.values[row:, column] - reading_m
+            probation.believed_m, probation.disputing = reading_m, 0
+            probation.agreeing += 1
 
     def taken(self) -> dict[str, ProvisionalZero]:
         state = self.state

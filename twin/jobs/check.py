@@ -14,6 +14,7 @@ from twin.predictors import load_predictors
 from twin.recordings import Recordings, listed
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
+from twin.zeros import FURTHEST_M
 
 _COMPARED_ROWS = 36_000
 _GAIN_TOLERANCE = 1.3
@@ -73,7 +74,8 @@ def _check_files(site: Site, recordings: Recordings, checked: Checked) -> None:
     if empty := [name for name in recordings.channels if not summaries[name].samples]:
         checked.notes.append(f"These hold no possible value; check their unit: {listed(empty)}.")
     if start:
-        checked.notes += _disagreements(site, concatenate(start), grid.step_s)
+        rows = concatenate(start)
+        checked.notes += [*_far_from_zero(site, rows), *_disagreements(site, rows, grid.step_s)]
 
 
 def _counted(recordings: Recordings, summaries: dict[str, ChannelSummary]) -> Iterator[list[Block]]:
@@ -88,6 +90,13 @@ def _counted(recordings: Recordings, summaries: dict[str, ChannelSummary]) -> It
                     ).tolist()
                     summary.start = summary.start or first
         yield blocks
+
+
+def _far_from_zero(site: Site, rows: Block) -> Iterator[str]:
+    names = [channel.name for channel in site.channels_of("gnss") if channel.zero is not None]
+    nearest_m = np.fmin.reduce(np.abs(rows.columns(names)))
+    if far := [name for name, its in zip(names, nearest_m, strict=True) if its > FURTHEST_M]:
+        yield f"Over {FURTHEST_M:.0f} m from their zero, so not used: {listed(far)}. Check unit and zero."
 
 
 def _disagreements(site: Site, rows: Block, step_s: float) -> Iterator[str]:

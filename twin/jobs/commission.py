@@ -1,7 +1,7 @@
 """`twin commission`: FE model, then simulation, then training, then ONNX."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from streams.grid import Grid, choose_grid
 from twin import lessons
 from twin.layout import Layout
 from twin.physics import ModalPhysics
-from twin.predictors import PredictorSet, read_current, store_predictors
+from twin.predictors import read_current, store_predictors
 from twin.progress import Progress, quietly
 from twin.rehearsal import rehearse, rehearse_means
 from twin.sensors import POSITION_KINDS, Kind
@@ -47,7 +47,7 @@ class _Lessons:
 
 def commission(site: Site, thoroughness: float = 1.0, progress: Progress = quietly) -> lessons.Trained:
     """Stores a new version with the twin's modal model and predictors. `thoroughness` scales the work."""
-    layout = Layout.of(site)
+    layout, current = Layout.of(site), read_current(site)
     lessons.need_training_extra()
     seeds = [(_TRAINING, number) for number in range(FOLDS * max(1, round(np.sqrt(thoroughness))))]
     models = []
@@ -58,10 +58,10 @@ def commission(site: Site, thoroughness: float = 1.0, progress: Progress = quiet
             progress("Solving the twin and its variants", len(models) / (len(seeds) + 1))
 
     trained = teach(site, models[0], models[1:], thoroughness, progress)
-    current = read_current(site)
-    measured = [each for each in current.predictors if each.card.label.origin == "measured"]
+    # A measured MHA-BiLSTM learned the errors of the filter without a model, which is no longer in use.
+    kept = [each for each in current.predictors if each.is_measured and each.card.kind != "mha_bilstm"]
     trained.version = store_predictors(
-        site, PredictorSet((*trained.predictors, *measured), models[0], layout, current.zeros)
+        site, replace(current, predictors=(*trained.predictors, *kept), model=models[0], layout=layout)
     )
     return trained
 
@@ -144,9 +144,8 @@ def _record(
     rows = concatenate(list(lessons.aligned(site, grid, (passage.blocks for passage in passages))))
     truth_ns = np.concatenate([passage.truth_ns for passage in passages])
     _, in_rows, in_truth = np.intersect1d(rows.time_ns, truth_ns, return_indices=True)
-    return Zeros(site, {}).apply(rows.rows(in_rows)), np.concatenate([each.truth_m for each in passages])[
-        in_truth
-    ]
+    truth_m = np.concatenate([passage.truth_m for passage in passages])
+    return Zeros(site, {}).apply(rows.rows(in_rows)), truth_m[in_truth]
 
 
 def _means(site: Site, bridge: ModalModel, number: int) -> Record:

@@ -45,8 +45,10 @@ def replay(site: Site, files: Sequence[Path], out: Path, progress: Progress = qu
                 progress(f"Replaying, at {moment(int(each.time_ns[-1]))}", None)
         if not estimates:
             raise SiteError(
-                f"{files[0]}: nothing can be estimated from these records. {' '.join(recordings.notes)} Give "
-                "records with position sensors or a minute of acceleration, or first run: twin train"
+                f"{files[0]}: nothing can be estimated from these records. "
+                + "".join(f"{note} " for note in recordings.notes)
+                + "Look at them with twin check. They need position sensors, a minute of acceleration, "
+                "or predictors from twin train."
             )
     notes = list(recordings.notes)
     if unanswered := [" ".join(each) for each in site.series(bool(site.structure)) if each not in answered]:

@@ -15,7 +15,8 @@ from twin.progress import Progress, quietly
 from twin.rehearsal import rehearse, true_bridge
 from twin.sensors import Sensor
 from twin.site import Site
-from twin.tables import TruthWriter, staged
+from twin.staging import staged
+from twin.tables import TruthWriter
 
 
 def simulate(
@@ -41,15 +42,8 @@ def simulate(
         for passage in rehearse(site, bridge, scenario, 60 * minutes, seed):
             truth.write(passage.truth_ns, site.series(with_model=True), passage.truth_m)
             for path, sensors in files.items():
-                table = _table(
-                    concatenate(
-                        [
-                            each
-                            for block in passage.blocks
-                            if (each := to_columns(site, block, sensors)).channels
-                        ]
-                    )
-                )
+                logged = (to_columns(site, block, sensors) for block in passage.blocks)
+                table = _table(concatenate([block for block in logged if block.channels]))
                 if path not in writers:
                     scratch = stack.enter_context(staged(path))
                     writers[path] = stack.enter_context(

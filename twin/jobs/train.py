@@ -1,7 +1,7 @@
 """`twin train`: predictors from the bridge's own records, taught by its position sensors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +13,11 @@ from models.training.records import Record
 from streams.block import Block, concatenate
 from streams.grid import Grid, choose_grid
 from twin import lessons
+from twin.calibration import calibrations
 from twin.errors import SiteError
+from twin.history import History
 from twin.physics import KinematicPhysics
-from twin.predictors import read_current, store_predictors
+from twin.predictors import read_current, still_valid, store_predictors
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
 from twin.report.wording import moment
@@ -24,7 +26,6 @@ from twin.sensors import POSITION_KINDS, Channel
 from twin.site import Site
 from twin.zeros import Zeros, is_relative
 
-_MOST_ROWS = 200_000  # kept of the whole history, and again of its latest unbroken rows
 _OUTAGE_ROWS, _LEAD_ROWS = 3000, 300
 _STEPS = 1500
 
@@ -32,15 +33,14 @@ _STEPS = 1500
 def train(site: Site, files: Sequence[Path], progress: Progress = quietly) -> lessons.Trained:
     """Stores a new version. Predictors that these records cannot teach are kept from the current one."""
     lessons.need_training_extra()
-    recordings, current = Recordings(site, files), read_current(site)
+    recordings, stored = Recordings(site, files), read_current(site)
+    current = still_valid(site, stored)
     grid, _ = choose_grid(recordings.fastest, site.estimate.rate_hz)
-    zeros, history = (
-        Zeros(site, current.zeros),
-        _History(grid, [each.name for each in site.channels_of(*POSITION_KINDS)]),
-    )
+    zeros = Zeros(site, current.zeros)
+    history = History(grid, [each.name for each in site.channels_of(*POSITION_KINDS)])
     for rows in lessons.aligned(site, grid, recordings.slices()):
-        zeros.apply(rows)
-        history.add(rows)
+        believed = np.isfinite(zeros.apply(rows).values)
+        history.add(Block(rows.channels, rows.time_ns, np.where(believed, rows.values, np.nan)))
         progress(f"Reading, at {moment(int(rows.time_ns[-1]))}", None)
 
     teachers = _teachers(site, history.runs)
@@ -57,43 +57,17 @@ def train(site: Site, files: Sequence[Path], progress: Progress = quietly) -> le
     trained.notes = recordings.notes + trained.notes
 
     kept = {each.name: each for each in (*current.predictors, *trained.predictors)}
+    if dropped := [each.name for each in stored.predictors if each.name not in kept]:
+        trained.notes.append(f"Dropped, as a sensor's settings have changed: {', '.join(dropped)}.")
     anchors = {each.name for each in site.channels_of("gnss", "strain")}
     taken = current.zeros | {name: zero for name, zero in zeros.taken().items() if name in anchors}
-    trained.version = store_predictors(site, replace(current, predictors=tuple(kept.values()), zeros=taken))
+    labels = [each.card.label for each in trained.predictors]
+    used = set(taken).union(*(each.channels for each in labels), *(each.assumed_zeros for each in labels))
+    known = current.calibrations | {name: its for name, its in calibrations(site).items() if name in used}
+    trained.version = store_predictors(
+        site, replace(current, predictors=tuple(kept.values()), zeros=taken, calibrations=known)
+    )
     return trained
-
-
-class _History:
-    """Aligned rows in bounded memory: every run thinned to fit, and the latest rows whole."""
-
-    def __init__(self, grid: Grid, positions: list[str]) -> None:
-        self._step_ns, self._positions = grid.step_ns, positions
-        self._thinned: list[list[Block]] = []
-        self._stride, self._count = 1, 0
-        self.latest: list[Block] = []
-
-    @property
-    def runs(self) -> list[Block]:
-        return [run for pieces in self._thinned if len(run := concatenate(pieces))]
-
-    def add(self, rows: Block) -> None:
-        if not self.latest or rows.time_ns[0] != self.latest[-1].time_ns[-1] + self._step_ns:
-            self._thinned.append([])
-        self.latest.append(rows)
-        while sum(map(len, self.latest)) > _MOST_ROWS:
-            self.latest.pop(0)
-        self._thinned[-1].append(self._thin(rows))
-        self._count += len(self._thinned[-1][-1])
-        if self._count > _MOST_ROWS:
-            self._stride *= 2
-            self._thinned = [[self._thin(concatenate(pieces))] for pieces in self._thinned]
-            self._count = sum(len(pieces[0]) for pieces in self._thinned)
-
-    def _thin(self, rows: Block) -> Block:
-        """Of each `_stride` grid rows, the one with the most positions."""
-        cell = rows.time_ns // (self._stride * self._step_ns)
-        order = np.lexsort((np.isnan(rows.columns(self._positions)).sum(axis=1), cell))
-        return rows.rows(order[np.unique(cell[order], return_index=True)[1]])
 
 
 def _teachers(site: Site, runs: list[Block]) -> dict[Series, Channel]:
@@ -108,24 +82,20 @@ def _teachers(site: Site, runs: list[Block]) -> dict[Series, Channel]:
     return teachers
 
 
+@dataclass(frozen=True)
 class _Course:
-    def __init__(
-        self, site: Site, grid: Grid, zeros: Zeros, teachers: dict[Series, Channel], history: _History
-    ) -> None:
-        self._site, self._grid, self._zeros, self._teachers, self._history = (
-            site,
-            grid,
-            zeros,
-            teachers,
-            history,
-        )
+    site: Site
+    grid: Grid
+    zeros: Zeros
+    teachers: dict[Series, Channel]
+    history: History
 
     def teach(self, progress: Progress) -> lessons.Trained:
         from models.training.bnn import train_bnn
         from models.training.mfnn import train_mfnn
         from models.training.mha_bilstm import train_mha_bilstm
 
-        site, trained = self._site, lessons.Trained()
+        site, trained = self.site, lessons.Trained()
         if channels := lessons.weather_channels(site):
             progress("Training the BNN", None)
             records = self._records(channels)
@@ -134,13 +104,13 @@ class _Course:
             effort = lessons.effort(progress, "MFNN", _STEPS)
             trained.attempt("MFNN", partial(train_mfnn, self._records(gauges), self._label(gauges), effort))
         shaken = {
-            each: its[0].name for each in self._teachers if (its := site.channels_at(each, "accelerometer"))
+            each: its[0].name for each in self.teachers if (its := site.channels_at(each, "accelerometer"))
         }
         if shaken and not site.structure:  # a model's own was trained on far more than any record holds
             progress("Rehearsing outages of the position sensors", None)
             label = Label(origin="measured", channels=tuple(shaken.values()), series=tuple(shaken))
-            hop = min(lessons.HOP, 1 + int(0.4 / self._grid.step_s) * (self._grid.step_s <= 0.1))
-            settings = (self._grid.step_s, hop, lessons.effort(progress, "MHA-BiLSTM", _STEPS))
+            hop = lessons.HOP if self.grid.step_s <= 0.1 else 1  # slower rows leave no delay to spend
+            settings = (self.grid.step_s, hop, lessons.effort(progress, "MHA-BiLSTM", _STEPS))
             trained.attempt(
                 "MHA-BiLSTM", partial(train_mha_bilstm, self._outages(label), label, "alone", *settings)
             )
@@ -149,27 +119,30 @@ class _Course:
         return trained
 
     def _label(self, channels: tuple[str, ...]) -> Label:
-        taken = self._zeros.taken()
-        assumed = {each.name: taken[each.name].value for each in self._teachers.values() if each.zero is None}
-        assumed |= {each.name: 0.0 for each in self._site.channels_of("strain") if each.zero is None}
-        return Label(
-            origin="measured", channels=channels, series=tuple(self._teachers), assumed_zeros=assumed
-        )
+        taken = self.zeros.taken()
+        assumed = {
+            each.name: taken[each.name].value if each.zero is None else each.zero
+            for each in self.teachers.values()
+        }
+        assumed |= {
+            each.name: each.zero or 0.0 for each in self.site.channels_of("strain") if each.name in channels
+        }
+        return Label(origin="measured", channels=channels, series=tuple(self.teachers), assumed_zeros=assumed)
 
     def _records(self, channels: tuple[str, ...]) -> list[Record]:
-        names = [channel.name for channel in self._teachers.values()]
+        names = [channel.name for channel in self.teachers.values()]
         return [
-            Record(run.time_ns, run.columns(channels), self._zeros.apply(run).columns(names), number)
-            for number, run in enumerate(self._history.runs)
+            Record(run.time_ns, run.columns(channels), self.zeros.in_hindsight(run).columns(names), number)
+            for number, run in enumerate(self.history.runs)
         ]
 
     def _outages(self, label: Label) -> list[Record]:
         """The filter's errors with the position sensors withheld, against its own estimate with them."""
-        site, step_ns = self._site, self._grid.step_ns
-        physics, series = KinematicPhysics(site, self._grid.step_s), site.series(with_model=False)
+        site, step_ns = self.site, self.grid.step_ns
+        physics, series = KinematicPhysics(site, self.grid.step_s), site.series(with_model=False)
         columns = np.array([series.index(Series._make(each)) for each in label.series])
         positions = [channel.name for channel in site.channels_of(*POSITION_KINDS)]
-        rows = self._zeros.apply(concatenate(self._history.latest))
+        rows = self.zeros.in_hindsight(concatenate(self.history.latest))
         breaks = np.flatnonzero(np.diff(rows.time_ns) != step_ns) + 1
         records: list[Record] = []
         for run in np.split(np.arange(len(rows)), breaks):
@@ -182,7 +155,7 @@ class _Course:
                 outage = lessons.without(rows.rows(part), positions, start=_LEAD_ROWS)
                 records.append(
                     lessons.filter_errors(
-                        site, physics, outage, truth_m, label, self._grid.step_s, len(records)
+                        site, physics, outage, truth_m, label, self.grid.step_s, len(records)
                     )
                 )
         return records

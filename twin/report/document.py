@@ -13,7 +13,7 @@ from twin.report.envelope import Envelope
 from twin.report.plot import HEIGHT, WIDTH, Plot, plot
 from twin.report.tally import AlarmTally, EstimateTally
 from twin.results import Results, Series
-from twin.tables import staged
+from twin.staging import staged
 
 ALL_WIDE_UP_TO = 4  # series; with more, only the one with the largest displacement gets a wide plot
 

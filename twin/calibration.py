@@ -1,0 +1,39 @@
+"""How the site file turned readings into channels, which predictors learned from records depend on."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import BaseModel
+
+from twin.site import Site
+
+
+class Calibration(BaseModel, frozen=True):
+    factors: tuple[float, ...]  # everything in the conversion but the zero
+    zero: float | None
+    point: str | None
+
+    def carries_on_as(self, now: "Calibration") -> bool:
+        """A first zero is compensated for. A changed one is not: the sensor may or may not be a new one."""
+        same_factors = len(self.factors) == len(now.factors) and np.allclose(
+            self.factors, now.factors, atol=0
+        )
+        return same_factors and self.point == now.point and self.zero in (None, now.zero)
+
+
+def calibrations(site: Site) -> dict[str, Calibration]:
+    found = {}
+    for sensor in site.sensors:
+        for channel in sensor.channels:
+            factors = [sensor.scale(channel.component)]
+            if sensor.is_polar and channel.component != "z":
+                factors = [of(key) for key in ("speed", "direction") for of in (sensor.scale, sensor.offset)]
+                factors.append(site.bearing_deg or 0.0)
+            found[channel.name] = Calibration(factors=tuple(factors), zero=channel.zero, point=channel.point)
+    return found
+
+
+def recalibrated(site: Site, then: Mapping[str, Calibration]) -> list[str]:
+    """The channels whose values no longer mean what they did."""
+    now = calibrations(site)
+    return [name for name, its in then.items() if name in now and not its.carries_on_as(now[name])]
