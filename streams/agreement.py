@@ -19,7 +19,11 @@ def apparent_gain(acceleration_m_s2: Floats, position_m: Floats, step_s: float) 
     """
     known = np.flatnonzero(np.isfinite(acceleration_m_s2) & np.isfinite(position_m))
     length = round(_SEGMENT_S / step_s)
-    if length < 8 or len(known) < _FEWEST_SEGMENTS * length:
+    if len(known) < 2 or np.ptp(acceleration_m_s2[known]) == 0 or np.ptp(position_m[known]) == 0:
+        return None
+    spacing = np.median(np.diff(known))  # in rows, of the slower sensor
+    segments = len(known) * spacing / max(length, 1)
+    if length < 8 * spacing or segments < _FEWEST_SEGMENTS:
         return None
     rows = np.arange(known[0], known[-1] + 1)
     a, d = (np.interp(rows, known, signal[known]) for signal in (acceleration_m_s2, position_m))
@@ -27,8 +31,9 @@ def apparent_gain(acceleration_m_s2: Floats, position_m: Floats, step_s: float) 
     aa, dd = (csd(each, each, 1 / step_s, nperseg=length)[1].real for each in (a, d))
 
     coherence = np.abs(cross) ** 2 / (aa * dd + 1e-300)
-    least = max(0.3, 1 - _CHANCE ** (1 / (len(rows) / length - 1)))
-    shared = (coherence > least) & (_BAND_HZ[0] < frequency_hz) & (frequency_hz < _BAND_HZ[1])
+    least = max(0.3, 1 - _CHANCE ** (1 / (segments - 1)))
+    highest_hz = min(_BAND_HZ[1], 0.5 / (spacing * step_s))  # above it, interpolation leaves only images
+    shared = (coherence > least) & (_BAND_HZ[0] < frequency_hz) & (frequency_hz < highest_hz)
     if not shared.any():
         return None
     # Dividing by the cross-spectrum keeps the position sensor's far larger noise out of the ratio.

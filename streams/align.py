@@ -71,7 +71,8 @@ class Aligner:
         return self.tick(max(int(block.time_ns.max()) for block in blocks))
 
     def tick(self, now_ns: int) -> Iterator[Block]:
-        clock_ns = self.state.clock_ns = max(now_ns, self.state.clock_ns or now_ns)
+        before_ns = self.state.clock_ns
+        clock_ns = self.state.clock_ns = now_ns if before_ns is None else max(now_ns, before_ns)
         complete_ns = clock_ns - self._lateness_ns - self._reach_ns - spikes.LOOKAHEAD_NS - 1
         return self._release((self.grid.index(complete_ns) + 1) // self._hop * self._hop)
 

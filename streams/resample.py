@@ -14,7 +14,7 @@ _LONGEST_REACH_NS = 775_000_000  # keeps the delay within a second on slow grids
 _FAST_SAMPLES = 12  # more than this under the kernel could alias
 _LONGEST_HOLD_NS = 1200 * SECOND_NS
 
-# A Kaiser-windowed sinc: flat to a quarter of the grid's rate, 55 dB down from 0.7 of it. Being symmetric
+# A Kaiser-windowed sinc: flat to a quarter of the grid's rate, 50 dB down from 0.7 of it. Being symmetric
 # about the grid time, it shifts no phase; its price is the wait for the samples after that time.
 _OFFSETS = np.linspace(-_HALF_WIDTH_STEPS, _HALF_WIDTH_STEPS, 2001)
 _WINDOW = np.kaiser(len(_OFFSETS), 5.0)

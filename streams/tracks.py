@@ -53,9 +53,10 @@ def _ranges(block: Block) -> tuple[Times, Floats, Floats]:
     """Each distinct stamp, and the lowest and highest value that it has in each channel."""
     block = block.rows(np.argsort(block.time_ns, kind="stable"))
     time_ns, starts = np.unique(block.time_ns, return_index=True)
+    values = np.where(np.isfinite(block.values), block.values, np.nan)
     if len(time_ns) == len(block):
-        return time_ns, block.values, block.values
-    return time_ns, np.fmin.reduceat(block.values, starts), np.fmax.reduceat(block.values, starts)
+        return time_ns, values, values
+    return time_ns, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
 
 
 def contradiction(blocks: Iterable[Block]) -> tuple[str, int] | None:

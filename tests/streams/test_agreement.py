@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from streams.agreement import apparent_gain
+
+ROW = np.arange(6000)
+OMEGA = 2 * np.pi * 0.32
+POSITION_M = 0.05 * np.sin(OMEGA * 0.1 * ROW)
+ACCELERATION = -(OMEGA**2) * POSITION_M
+NOISE = np.random.default_rng(0).normal(size=(2, len(ROW)))
+
+
+@pytest.mark.parametrize("every", [1, 2, 10])
+@pytest.mark.parametrize("gain", [1, -1, 9.81])
+def test_the_gain_is_found_at_any_rate_of_the_position_sensor(gain, every):
+    position_m = np.where(ROW % every, np.nan, POSITION_M + 0.01 * NOISE[0])
+    found = apparent_gain(gain * (ACCELERATION + 0.001 * NOISE[1]), position_m, 0.1)
+    assert found == pytest.approx(gain, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("acceleration", "position_m"),
+    [
+        pytest.param(*NOISE, id="noise"),
+        pytest.param(0 * ROW + 9.81, 0 * ROW + 61.37, id="stuck"),
+        pytest.param(ACCELERATION[:500], POSITION_M[:500], id="short"),
+        pytest.param(ACCELERATION, POSITION_M * np.nan, id="absent"),
+    ],
+)
+def test_without_evidence_there_is_no_verdict(acceleration, position_m):
+    assert apparent_gain(acceleration, position_m, 0.1) is None
