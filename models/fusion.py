@@ -53,8 +53,7 @@ def with_shape(base: Estimate, shape: Prediction, shares_readings: bool) -> tupl
     from_base, from_shape = (1 - weight) * np.sqrt(own), weight * np.sqrt(other)
     variance = from_base**2 + from_shape**2 + 2 * shares_readings * from_base * from_shape
     gap = np.nan_to_num(shape.value_m - base.value_m)
-    if not shares_readings:
-        variance += _conflict(gap, own + other)
+    variance += _conflict(gap, own + other) * (weight > 0)
     value = np.where(has_base, base.value_m + weight * gap, shape.value_m)
     # A gauge drifts, so most of what the MFNN gets wrong is slow.
     slow = np.minimum((1 - weight) ** 2 * np.nan_to_num(base.slow_variance_m2) + from_shape**2 / 2, variance)

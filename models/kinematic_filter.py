@@ -35,6 +35,8 @@ _EVIDENCE_SAMPLES = 300.0
 _GATE_SIGMAS = 8.0
 _SPIKE_S = 1.0  # a reading in doubt for longer is believed, or widens the error bars
 _LONGEST_DOUBT_S = 60.0  # if an accelerometer speaks against it
+_YOUNG_SAMPLES = 20  # a filter that has seen fewer may itself have started on a false fix
+_STRAY_SIGMAS = 4.0  # of the swing: integration that goes further from the centre may have run away
 _UNANCHORED_S = 10.0
 _CENTRE_S = 120.0
 _SWING_S = 2.0  # about how long the bridge stays on one side of its centre
@@ -114,14 +116,22 @@ class KinematicFilter:
         position = state.mean[..., 0]
         value = np.sum(state.weights * position, axis=1)
         spread = state.covariance[..., 0, 0] * self._scale_m2 + (position - value[:, None]) ** 2
-        self._follow_centre(value, ~unanchored)
+        self._follow_centre(value, ~unanchored & (state.doubted_s == 0))
         wander_m2 = (state.swing_m2 + self._noise_m2) * np.where(adrift, state.age_s, 0) / _CENTRE_S
+        # With no accelerometer, movement too quick for the position sensor passes for its noise.
+        mistaken_m2 = np.maximum(np.sum(state.weights * self._scale_m2, axis=1) - self._noise_m2, 0)
         variance = np.sum(state.weights * spread, axis=1) + dispute_m2
+        variance += np.isnan(acceleration) * mistaken_m2 + adrift * self._stray_m2(value)
         return np.where(started, value, np.nan), variance, wander_m2, unanchored
 
     @property
     def _scale_m2(self) -> Floats:
         return np.maximum(self.state.squares / self.state.samples, 1e-14)
+
+    def _stray_m2(self, value: Floats) -> Floats:
+        """How far `value` is beyond the bridge's usual swing."""
+        usual_m2 = _STRAY_SIGMAS**2 * (self.state.swing_m2 + self._noise_m2)
+        return np.maximum((value - self.state.centre_m) ** 2 - usual_m2, 0)
 
     def _predict(self, acceleration: Floats) -> None:
         state = self.state
@@ -152,12 +162,20 @@ class KinematicFilter:
         seen = np.isfinite(position)
         if (first := seen & np.isinf(state.age_s)).any():
             self._start(first, position)
+            state.centre_m[first] = position[first]
             seen &= ~first
         innovation = np.where(seen[:, None], position[:, None] - state.mean[..., 0], 0)
         spread = state.covariance[..., 0, 0] + 1
-        missed_m2 = np.sum(state.weights * innovation, axis=1) ** 2
+        predicted = np.sum(state.weights * state.mean[..., 0], axis=1)
+        missed_m2 = np.where(seen, position - predicted, 0) ** 2
         expected_m2 = np.sum(state.weights * spread * self._scale_m2, axis=1)
         wild = missed_m2 > _GATE_SIGMAS**2 * np.maximum(expected_m2, self._noise_m2)
+
+        # Of two that disagree, the one further from the centre is the suspect: accelerometers fail too.
+        suspect = np.abs(predicted - state.centre_m) > np.abs(position - state.centre_m)
+        if (lost := wild & suspect & (self._stray_m2(predicted) > 0)).any():
+            self._start(lost, position)
+            seen, wild = seen & ~lost, wild & ~lost
 
         waited_s = np.maximum(state.interval_s, self._step_s)
         np.copyto(state.doubted_s, wild * (state.doubted_s + waited_s), where=seen)
@@ -168,15 +186,18 @@ class KinematicFilter:
         self._correct(innovation, 1.0, believed)
         np.copyto(state.interval_s, np.minimum(state.age_s, 2 * waited_s), where=believed)
         state.age_s[believed] = 0
-        return np.asarray(missed_m2 * (refused & (~has_accelerometer | (state.doubted_s > _SPIKE_S))))
+        plain_spike = has_accelerometer & ~suspect & (state.doubted_s <= _SPIKE_S)
+        plain_spike &= state.samples[:, 0] > _YOUNG_SAMPLES
+        return np.asarray(missed_m2 * (refused & ~plain_spike))
 
     def _start(self, which: Mask, position: Floats) -> None:
         state = self.state
         unknown = np.array([0, 1.0 * self._step_s, 1.0 * self._step_s**2]) ** 2  # 1 m/s and 1 m/s²
         variances = np.minimum(unknown / self._noise_m2[which, None], 1e8) + np.array([1, 0, 0])
         state.covariance[which] = (variances[:, :, None] * np.eye(3))[:, None]
-        state.mean[which] = (position[which, None] * np.array([1, 0, 0]))[:, None]
-        state.centre_m[which], state.age_s[which], state.shaking[which] = position[which], 0, 0
+        bias = np.nan_to_num(state.acceleration)  # it may hold gravity
+        state.mean[which] = np.column_stack([position, 0 * bias, bias])[which, None]
+        state.age_s[which] = state.doubted_s[which] = state.shaking[which] = 0
 
     def _weigh(self, square: Floats, spread: Floats, which: Mask) -> None:
         """The likelihood of each tuning, with the scale of the noise at its most likely value."""

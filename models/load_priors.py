@@ -46,7 +46,7 @@ def gust_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Flo
     distance = np.linalg.norm(model.stations_m[:, None] - model.stations_m[None], axis=-1)
     coherence = np.exp(-distance / _GUST_WIDTH_M)
     areas = np.array([2 * _TURBULENCE[0] * model.wind_area, _TURBULENCE[1] * model.wind_area_slope])
-    responses = (regime.pressure_pa * areas[..., None] * influence).reshape(-1, *influence.shape[1:])
+    responses = np.concatenate(regime.pressure_pa * areas[..., None] * influence)
     return np.asarray(np.sum(responses.mT @ coherence @ responses, axis=0))
 
 
@@ -79,7 +79,8 @@ def steady_patterns(model: ModalModel) -> Floats:
 def steady_variances(regime: Regime) -> Floats:
     lorries_per_km = regime.lorries_per_hour / 3.6 / _LORRY_SPEED_M_S
     errors = np.repeat([1.0] + [_WAVE_SHARE] * (_WAVES - 1), 3)
-    return np.array([*regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km]) ** 2
+    sigmas: Floats = np.array([*regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km])
+    return sigmas**2
 
 
 def warming_covariance() -> Floats:

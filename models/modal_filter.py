@@ -20,6 +20,7 @@ _SPIKE_S = 1.0  # a reading in doubt for longer than this widens the error bars
 _LONGEST_DOUBT_S = 10.0  # and after this it is believed: the bridge may really have moved
 _MISFIT_MEMORY_S = 10.0
 _USUAL_MISFIT = 2.0
+_USUAL_ERROR_SIGMAS = 4.0
 _UNANCHORED_S = 10.0
 
 
@@ -66,21 +67,27 @@ class ModalFilter:
         steps = [self._step(row, its_present) for row, its_present in zip(scaled, present, strict=True)]
         mean, variances, misfit, expected, age = (np.array(part) for part in zip(*steps, strict=True))
 
-        # Where position sensors keep disagreeing with the model, nothing on their axis is as sure as it says.
-        decay = float(np.exp(-self._step_s / _MISFIT_MEMORY_S))
-        lasting = recurrence(decay, (1 - decay) * misfit, self.state.misfit)
-        self.state.misfit = lasting[-1].copy()
         witnesses = self._system.witnesses
-        used = witnesses.any(axis=0)
-        excess_m2 = (np.maximum(lasting - _USUAL_MISFIT, 0) * expected * self._system.channel_scale**2)[
-            :, used
-        ]
-        widening = np.max(excess_m2[:, None, :] * witnesses[:, used], axis=2, initial=0)
         anchored = (age * self._step_s <= _UNANCHORED_S).astype(float) @ witnesses.T > 0
-        variance = variances[:, 0] + widening
+        variance = variances[:, 0] + self._widening(mean, misfit, expected)
         slow = np.minimum(variances[:, 1], variances[:, 0])
         completed = np.where(present, readings, mean @ self._space.observation.T * self._system.channel_scale)
         return Estimate(mean @ self._space.output.T, variance, slow, ~anchored), completed
+
+    def _widening(self, mean: Floats, misfit: Floats, expected: Floats) -> Floats:
+        """Where position sensors keep disputing the model, nothing on their axis is as sure as it says.
+
+        A dispute shows first in the innovations, and then in the error that the filter blames on the sensor.
+        """
+        system = self._system
+        decay = float(np.exp(-self._step_s / _MISFIT_MEMORY_S))
+        lasting = recurrence(decay, (1 - decay) * misfit, self.state.misfit)
+        self.state.misfit = lasting[-1].copy()
+        blamed = mean[:, mean.shape[1] - misfit.shape[1] :]
+        excess_m2 = np.maximum(lasting - _USUAL_MISFIT, 0) * expected * system.channel_scale**2
+        excess_m2 += np.maximum(blamed**2 - _USUAL_ERROR_SIGMAS**2, 0) * system.error_sigma**2
+        used = system.witnesses.any(axis=0)
+        return np.asarray(np.max(excess_m2[:, None, used] * system.witnesses[:, used], axis=2, initial=0))
 
     def _step(self, reading: Floats, present: Mask) -> tuple[Floats, ...]:
         state, schedule = self.state, self._schedule

@@ -55,7 +55,7 @@ class States:
     @classmethod
     def driven(cls, drift: Floats, intensity: Floats, step_s: float, seen: Floats) -> "States":
         """ẋ = drift x + white noise. Doubling a tiny step keeps each covariance positive, at any scale."""
-        halvings = int(np.ceil(np.log2(step_s / _TINY_S)))
+        halvings = max(0, int(np.ceil(np.log2(step_s / _TINY_S))))
         tiny_s = step_s / 2**halvings
         transition = expm(drift * tiny_s)
         noise = tiny_s * (intensity + transition @ intensity @ transition.T) / 2

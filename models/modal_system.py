@@ -22,6 +22,7 @@ class ModalSystem:
     channel_scale: Floats
     typical: Floats  # (tunings, states): the variance of the states that tell regimes apart, else infinite
     witnesses: Mask  # (series, channels): the position sensors on each series' axis
+    error_sigma: Floats  # (channels,), SI: the unit of each one's own slow error, which are the last states
 
 
 def modal_system(
@@ -64,8 +65,9 @@ def modal_system(
     position_axes = [
         each.probe.quantity if each.kind in ("gnss", "displacement") else "" for each in observations
     ]
-    witnesses = np.equal.outer([probe.quantity for probe in outputs], position_axes)
+    witnesses = np.array([[axis == probe.quantity for axis in position_axes] for probe in outputs], bool)
+    error_sigma = np.diagonal(observed[:, len(state) - len(observations) :])
     telling = np.r_[: min(_TELLING_MODES, states.modes), len(vibration.prior)]  # and the mean wind
     typical = np.full((len(priors), len(state)), np.inf)
     typical[:, telling] = (np.diagonal(priors, axis1=1, axis2=2) / state**2)[:, telling] + 1e-30
-    return ModalSystem(space, step_s, channel, typical, witnesses)
+    return ModalSystem(space, step_s, channel, typical, witnesses, error_sigma)

@@ -39,19 +39,23 @@ class Score:
 
     @property
     def r2(self) -> float:
-        return 1 - self.squared_error_m2 / self.squared_deviation_m2
+        return 1 - _ratio(self.squared_error_m2, self.squared_deviation_m2)
 
     @property
     def rmse_m(self) -> float:
-        return float(np.sqrt(self.squared_error_m2 / self.samples))
+        return float(np.sqrt(_ratio(self.squared_error_m2, self.samples)))
 
     @property
     def coverage(self) -> float:
-        return self.covered / self.samples
+        return _ratio(self.covered, self.samples)
 
     @property
     def mean_std_m(self) -> float:
-        return self.std_sum_m / self.samples
+        return _ratio(self.std_sum_m, self.samples)
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else np.nan
 
 
 def by_axis(axes: Sequence[str], value_m: Floats, truth_m: Floats, std_m: Floats) -> dict[str, Score]:

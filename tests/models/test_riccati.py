@@ -1,0 +1,28 @@
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.linalg import solve_discrete_are
+
+from models.riccati import Leap
+
+_RNG = np.random.default_rng(0)
+A, H = 0.6 * _RNG.normal(size=(5, 5)), _RNG.normal(size=(2, 5))
+Q, R = np.cov(_RNG.normal(size=(5, 9))), np.cov(_RNG.normal(size=(2, 9)))
+ONE_STEP = Leap(A, H.T @ np.linalg.inv(R) @ H, Q)
+
+
+def test_a_leap_equals_as_many_plain_steps():
+    leap, plain = ONE_STEP, np.eye(5)
+    for step in range(1, 33):
+        gain = plain @ H.T @ np.linalg.inv(H @ plain @ H.T + R)
+        plain = A @ (plain - gain @ H @ plain) @ A.T + Q
+        if step == leap.steps:
+            assert_allclose(leap.advance(np.eye(5)), plain, rtol=1e-9)
+            leap = leap.doubled()
+    assert leap.steps == 64
+
+
+def test_a_long_leap_solves_the_algebraic_equation():
+    leap = ONE_STEP
+    for _ in range(14):
+        leap = leap.doubled()
+    assert_allclose(leap.advance(1e3 * np.eye(5)), solve_discrete_are(A.T, H.T, Q, R), rtol=1e-9)
