@@ -31,6 +31,7 @@ class EstimatorState:
     weather: list[Trailing]
     slow: Trailing
     aided_ns: int
+    zero_shape_m2: Floats
 
 
 class Estimator:
@@ -61,7 +62,9 @@ class Estimator:
         aids = site.channels_of(*POSITION_KINDS) + (site.channels_of("strain") if self._has_model else [])
         self._aids = [channel.name for channel in aids]
         self._moving = [channel.name for channel in site.channels_of(*MOTION_KINDS, "strain")]
-        self._slow, self._aided_ns = Trailing.empty(len(self.series)), 0
+        self._positions = [channel.name for channel in site.channels_of(*POSITION_KINDS)]
+        self._zero_shape_m2 = np.full(len(self.series), np.nan if is_relative(site) else 0.0)
+        self._slow, self._aided_ns = Trailing.empty(2 * len(self.series)), 0
 
     def restart(self) -> None:
         """Forgets the bridge's motion, after a gap in all data. Zeros and weather stay."""
@@ -95,11 +98,13 @@ class Estimator:
         blind = np.isnan(estimate.value_m) | (estimate.unanchored & unsensed)
         if self._bnns:
             expected = fusion.last_word([network.run(rows) for network in self._bnns])
-            slow_m, _ = self._slow.update(rows.time_ns, estimate.value_m, SLOW_S)
-            estimate, weight = fusion.with_expectation(estimate, slow_m, expected)
+            powers = np.hstack([estimate.value_m, estimate.value_m**2])
+            slow_m, square_m2 = np.hsplit(self._slow.update(rows.time_ns, powers, SLOW_S)[0], 2)
+            estimate, weight = fusion.with_expectation(estimate, slow_m, expected, square_m2 - slow_m**2)
             parts["bnn"] = expected.value_m
             extrapolated |= expected.extrapolated & (weight > _COUNTS)
 
+        variance_m2 = estimate.variance_m2 + self._doubt_of_zero_m2(zeroed, filtered.variance_m2)
         caveats = (
             extrapolated * Caveat.EXTRAPOLATED.value
             + estimate.unanchored * Caveat.LACKS_SLOW_PART.value
@@ -109,7 +114,7 @@ class Estimator:
             time_ns=rows.time_ns,
             series=self.series,
             value_m=estimate.value_m,
-            std_m=np.where(np.isnan(estimate.value_m), np.nan, np.sqrt(estimate.variance_m2)),
+            std_m=np.where(np.isnan(estimate.value_m), np.nan, np.sqrt(variance_m2)),
             parts_m=parts,
             caveats=caveats.astype(np.uint8),
             relative_to_ns=self._zero_dates(),
@@ -123,6 +128,15 @@ class Estimator:
         latest_ns = np.maximum.accumulate(np.where(heard, rows.time_ns, self._aided_ns))
         self._aided_ns = int(latest_ns[-1])
         return rows.time_ns - latest_ns <= _AIDED_NS
+
+    def _doubt_of_zero_m2(self, rows: Block, filter_m2: Floats) -> Floats:
+        """An estimate relative to a moment stays as unsure as the model was of the shape then."""
+        if not np.isnan(self._zero_shape_m2).any():
+            return self._zero_shape_m2
+        begun = np.logical_or.accumulate(np.isfinite(rows.columns(self._positions)).any(axis=1))
+        if begun.any():
+            self._zero_shape_m2 = filter_m2[begun.argmax()].copy()
+        return np.where(begun[:, None], self._zero_shape_m2, 0)
 
     def _zero_dates(self) -> tuple[int | None, ...]:
         taken = self.zeros.taken()
@@ -140,12 +154,13 @@ class Estimator:
             [network.weather.state for network in self._bnns],
             self._slow,
             self._aided_ns,
+            self._zero_shape_m2,
         )
 
     @state.setter
     def state(self, state: EstimatorState) -> None:
         self.zeros.state, self._slow, self._aided_ns = state.zeros, state.slow, state.aided_ns
-        self.physics.filter.state = state.filter
+        self.physics.filter.state, self._zero_shape_m2 = state.filter, state.zero_shape_m2
         for network, history in zip(self._mha_bilstms, state.windows, strict=True):
             network.history = history
         for bnn, weather in zip(self._bnns, state.weather, strict=True):

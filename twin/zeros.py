@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,23 @@ from twin.sensors import POSITION_KINDS
 from twin.site import Site
 
 FURTHEST_M = 30.0  # a GNSS reading further than this from its zero is not of the bridge
-_PROBATION_READINGS = 6000
-# A bridge moves no further between two readings than the least jump plus the speed allows.
-_LEAST_JUMP_M, _FASTEST_M_S, _SURE_JUMP_M = 0.3, 2.0, 3.0
+
+
+class _Terms(NamedTuple):
+    """A change between readings is a jump if it exceeds `least` + `per_s` × the interval, or `most` (SI)."""
+
+    readings: int  # that must agree before a zero is settled
+    least: float
+    per_s: float
+    most: float
+
+
+# The others are tried only for a glitch at power-on, because a bridge can really jolt them this much.
+_TERMS = {
+    "gnss": _Terms(6000, least=0.3, per_s=2.0, most=3.0),
+    "accelerometer": _Terms(50, least=1.0, per_s=0.0, most=1.0),
+    "strain": _Terms(50, least=200e-6, per_s=1e-3, most=1e-3),
+}
 
 
 def is_relative(site: Site) -> bool:
@@ -24,10 +39,10 @@ def is_relative(site: Site) -> bool:
 
 @dataclass
 class _Probation:
-    """The vote on whether a GNSS channel's zero was a false fix."""
+    """The vote on whether a channel's zero was a false reading."""
 
     column: int
-    believed_m: float = 0.0  # the latest reading that followed from the zero without a jump
+    believed: float = 0.0  # the latest reading that followed from the zero without a jump
     heard_ns: int = 0
     agreeing: int = 0
     disputing: int = 0
@@ -43,7 +58,7 @@ class ZerosState:
 class Zeros:
     """Takes each such channel's first reading as its zero, unless `inherited` has one.
 
-    A receiver's first fix may be a false one. So at first, readings beyond a jump are withheld, and once
+    That reading may be a false fix or a glitch. So at first, readings beyond a jump are withheld, and once
     they outnumber those before it, the zero is taken again.
     """
 
@@ -52,23 +67,24 @@ class Zeros:
         # Strain relative to the unloaded bridge would contradict GNSS relative to some moment.
         again = ("strain",) if is_relative(site) else ()
         self._provisional = np.array([each.zero is None or each.kind in again for each in site.channels])
+        self._kinds = [channel.kind for channel in site.channels]
         self._is_gnss = np.array([channel.kind == "gnss" for channel in site.channels])
         value, time_ns = np.where(self._provisional, np.nan, 0), np.zeros(len(self._names), np.int64)
         for column in np.flatnonzero(self._provisional):
             if zero := inherited.get(self._names[column]):
                 value[column], time_ns[column] = zero.value, zero.time_ns
-        self._on_probation = self._is_gnss & np.isnan(value)
+        self._on_probation = np.isnan(value)
         probations = [_Probation(int(column)) for column in np.flatnonzero(self._on_probation)]
         self.state = ZerosState(value, time_ns, probations)
 
     def apply(self, rows: Block) -> Block:
-        """The next rows less their zeros, without the GNSS readings that cannot be of the bridge."""
+        """The next rows less their zeros, without the readings that cannot be of the bridge."""
         state, present = self.state, np.isfinite(rows.values)
         for column in np.flatnonzero(np.isnan(state.value) & present.any(axis=0)):
             first = present[:, column].argmax()
             state.value[column], state.time_ns[column] = rows.values[first, column], rows.time_ns[first]
         values = rows.values - state.value
-        for probation in state.probations:
+        for probation in list(state.probations):
             self._try(probation, rows, values[:, probation.column])
         values[self._is_gnss & (np.abs(values) > FURTHEST_M)] = np.nan
         return Block(rows.channels, rows.time_ns, values)
@@ -80,22 +96,23 @@ class Zeros:
 
     def _try(self, probation: _Probation, rows: Block, zeroed: Floats) -> None:
         """Holds the vote, and corrects the column `zeroed` in place."""
-        state, column = self.state, probation.column
+        state, column, terms = self.state, probation.column, _TERMS[self._kinds[probation.column]]
         for row in np.flatnonzero(np.isfinite(zeroed)):
-            if probation.agreeing >= _PROBATION_READINGS:
-                return
-            reading_m, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
-            reach_m = _LEAST_JUMP_M + _FASTEST_M_S * (time_ns - probation.heard_ns) / SECOND_NS
+            reading, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
+            reach = terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS
             probation.heard_ns = time_ns
-            if probation.agreeing and abs(reading_m - probation.believed_m) > min(reach_m, _SURE_JUMP_M):
+            if probation.agreeing and abs(reading - probation.believed) > min(reach, terms.most):
                 probation.disputing += 1
                 if probation.disputing <= probation.agreeing:
                     zeroed[row] = np.nan
                     continue
-                state.value[column], state.time_ns[column], probation.agreeing = reading_m, time_ns, 0
-                zeroed[row:] = rows.values[row:, column] - reading_m
-            probation.believed_m, probation.disputing = reading_m, 0
+                state.value[column], state.time_ns[column], probation.agreeing = reading, time_ns, 0
+                zeroed[row:] = rows.values[row:, column] - reading
+            probation.believed, probation.disputing = reading, 0
             probation.agreeing += 1
+            if probation.agreeing == terms.readings:
+                state.probations.remove(probation)
+                return
 
     def taken(self) -> dict[str, ProvisionalZero]:
         state = self.state

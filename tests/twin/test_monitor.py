@@ -1,0 +1,126 @@
+"""Right numbers from a site with no model, whose true motion is known."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from streams.block import Block
+from tests.twin import made_up_site as made
+from tests.twin.made_up_site import (
+    ACCELEROMETER,
+    GNSS,
+    SURVEYED_GNSS,
+    during,
+    record,
+    replayed,
+    rms,
+    write_site,
+)
+from twin.errors import SiteError
+from twin.intake import to_channels, to_columns
+from twin.monitor import Monitor
+from twin.predictors import PredictorSet
+
+
+def test_fusion_beats_gnss_and_its_interval_holds_the_truth(tmp_path):
+    write_site(tmp_path, ACCELEROMETER, SURVEYED_GNSS)
+    found = replayed(tmp_path, record(120), after_s=30)
+    assert rms(found["error_m"]) < 0.003  # GNSS alone has 0.01
+    assert (found["error_m"].abs() < 1.96 * found["std_m"]).mean() > 0.95
+    assert found["relative_to"].is_null().all()
+
+
+def test_a_provisional_zero_is_marked_with_its_date(tmp_path):
+    write_site(tmp_path, ACCELEROMETER, GNSS)
+    found = replayed(tmp_path, record(60, sag_m=-0.2), after_s=30)
+    assert set(found["relative_to"].cast(pl.Int64)) == {made.START_NS}
+    assert rms(found["error_m"]) < 0.003
+
+
+@pytest.mark.parametrize("sensors", [GNSS, ACCELEROMETER + GNSS], ids=["alone", "fused"])
+@pytest.mark.parametrize(
+    ("wrong_m", "lasting_s"), [(0.0, 0.1), (0.0, 40), (made.HEIGHT_M + 2, 0.1), (made.HEIGHT_M - 1, 20)]
+)
+def test_a_false_first_fix_does_not_become_the_zero(tmp_path, sensors, wrong_m, lasting_s):
+    write_site(tmp_path, sensors)
+    found = replayed(tmp_path, during(record(120, size_m=0.005), 0, lasting_s, Height=wrong_m), size_m=0.005)
+    trusted = found.filter(~pl.col("lacks_slow_part"), pl.col("std_m") < 0.05)
+    assert trusted["error_m"].abs().max() < 0.08  # the zero is one noisy reading
+    assert trusted["seconds"].max() > 119
+    assert found["relative_to"].cast(pl.Int64)[-1] >= made.START_NS + lasting_s * 1e9
+
+
+@pytest.mark.parametrize("sensor", [GNSS, SURVEYED_GNSS], ids=["provisional", "surveyed"])
+@pytest.mark.parametrize("wrong_m", [0.0, 5000.0])
+def test_a_lost_fix_is_a_silent_sensor_and_no_displacement(tmp_path, sensor, wrong_m):
+    write_site(tmp_path, sensor)
+    found = replayed(tmp_path, during(record(200), 100, 200, Height=wrong_m).extend(record(201).tail(5)))
+    assert (found["error_m"].abs() < 4 * found["std_m"]).all()
+    assert found.filter(pl.col("seconds").is_between(111, 199))["lacks_slow_part"].all()
+    assert "silent-sensor,warning,raised,gnss" in (tmp_path / "out" / "alarms.csv").read_text()
+
+
+def test_zero_is_a_position_for_a_receiver_that_reports_displacement(tmp_path):
+    site = write_site(tmp_path, GNSS, "zero = 0\n")
+    assert to_channels(site, Block(("Height",), np.array([0]), np.zeros((1, 1)))).values == 0
+
+
+def test_an_accelerometer_alone_gives_the_dynamic_part_and_says_so(tmp_path):
+    write_site(tmp_path, ACCELEROMETER)
+    found = replayed(tmp_path, record(120))
+    assert len(found) > 700
+    assert rms(found["error_m"]) < 0.05 * rms(found["value_m"])
+    assert (found["error_m"].abs() < 1.96 * found["std_m"]).mean() > 0.9
+    assert found["lacks_slow_part"].all()
+    assert found["delay_s"].max() <= 1.5 / 0.07
+
+
+@pytest.mark.parametrize("rate_hz", [0.5, 4, 25, 50])
+def test_estimates_come_at_the_rate_asked(tmp_path, rate_hz):
+    write_site(tmp_path, f"[estimate]\nrate_hz = {rate_hz}\n", ACCELEROMETER, SURVEYED_GNSS)
+    found = replayed(tmp_path, record(90), after_s=30)
+    assert np.diff(found["seconds"]) == pytest.approx(1 / rate_hz)
+    assert rms(found["error_m"]) < 0.003
+
+
+def test_a_polar_anemometer_is_turned_into_the_bridges_axes(tmp_path):
+    vane = '[[sensor]]\nname = "vane"\nkind = "anemometer"\nunit = "km/h"\n'
+    site = write_site(
+        tmp_path, "bearing_deg = 90\n", GNSS, vane, 'columns = { speed = "V", direction = "D" }'
+    )
+    # x points east, so y points north. The wind comes from the west, the south and the north.
+    logged = Block(("V", "D"), np.arange(4), np.array([[36, 270], [72, 180], [36, 0], [0, np.nan]]))
+    wind = to_channels(site, logged)
+    assert wind.columns(["vane.x", "vane.y"]) == pytest.approx(np.array([[10, 0], [0, 20], [0, -10], [0, 0]]))
+    assert to_columns(site, wind, site.sensors).values[:3] == pytest.approx(logged.values[:3])
+
+
+def test_a_channel_that_the_site_lacks_is_refused_and_harms_nothing(tmp_path):
+    site = write_site(tmp_path, GNSS)
+    monitor, columns = Monitor(site, PredictorSet()), made.as_block(record(10))
+    with pytest.raises(SiteError, match=r"no channel 'Acc'.*'gnss\.z'"):
+        monitor.feed(columns)
+    assert monitor.feed(to_channels(site, columns)).estimates
+
+
+def test_only_a_whole_state_of_the_same_site_is_restored(tmp_path):
+    monitor = Monitor(write_site(tmp_path, GNSS), PredictorSet())
+    with pytest.raises(SiteError, match="another site file"):
+        Monitor(write_site(tmp_path, SURVEYED_GNSS), PredictorSet()).restore(monitor.save())
+    for broken in (b"", b"text", monitor.save()[:500]):
+        with pytest.raises(SiteError, match="damaged"):
+            monitor.restore(broken)
+
+
+def test_the_documented_python_example_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
+    write_site(tmp_path / "river", ACCELEROMETER, SURVEYED_GNSS)
+    record(60).write_csv(tmp_path / "monday.csv")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    time_ns, point, axis, value_m, _ = capsys.readouterr().out.splitlines()[-1].split()
+    assert (point, axis) == ("midspan", "z")
+    assert float(value_m) == pytest.approx(made.motion(np.array([int(time_ns)]))[0], abs=0.006)

@@ -1,0 +1,171 @@
+"""The monitor's promises: results depend on the samples alone, and never on the future."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from streams.block import SECOND_NS, Block, concatenate
+from tests.twin import made_up_site as made
+from twin.intake import to_channels
+from twin.jobs.demo import demo_site
+from twin.monitor import Monitor
+from twin.predictors import PredictorSet, load_predictors
+from twin.rehearsal import rehearse, true_bridge
+from twin.results import PARTS
+from twin.site import Site
+
+SECONDS = 75
+SAME_M = 1e-5
+SEEDS = st.integers(0, 2**32 - 1)
+
+
+@dataclass
+class Case:
+    site: Site
+    predictors: PredictorSet
+    blocks: list[Block]
+    examples: int
+
+    def run(self, arrivals, restore_before=()):
+        monitor, results = Monitor(self.site, self.predictors), []
+        for number, blocks in enumerate(arrivals):
+            if number in restore_before:
+                saved, monitor = monitor.save(), Monitor(self.site, self.predictors)
+                monitor.restore(saved)
+            results.append(monitor.feed(*blocks))
+        results.append(monitor.finish())
+        table = pl.concat(as_table(each) for result in results for each in result.estimates)
+        return table.sort("time_ns", "series"), [alarm for result in results for alarm in result.alarms]
+
+    @cached_property
+    def whole(self):
+        return self.run([self.blocks])
+
+    @property
+    def start_ns(self):
+        return min(int(block.time_ns.min()) for block in self.blocks)
+
+    def check(self, test):
+        return settings(max_examples=self.examples, phases=[Phase.generate])(test)()
+
+
+def as_table(estimates):
+    row, column = np.nonzero(estimates.present)
+    absent = np.full(estimates.value_m.shape, np.nan)
+    arrays = {name: getattr(estimates, name) for name in ("value_m", "std_m", "caveats")}
+    arrays |= {part: estimates.parts_m.get(part, absent) for part in PARTS}
+    return pl.DataFrame(
+        {
+            "time_ns": estimates.time_ns[row],
+            "series": np.array([" ".join(each) for each in estimates.series])[column],
+            "known_ns": estimates.time_ns[row] + round(estimates.delay_s * SECOND_NS),
+        }
+        | {name: array[row, column] for name, array in arrays.items()}
+    )
+
+
+def assert_same(one, other):
+    exact = ["time_ns", "series", "known_ns", "caveats"]
+    assert one.select(exact).equals(other.select(exact))
+    np.testing.assert_allclose(one.drop(exact).to_numpy(), other.drop(exact).to_numpy(), rtol=0, atol=SAME_M)
+
+
+def damaged(block, dying, rng):
+    """With jitter, dropped samples, a gap, spikes and repeats; and the sensor `dying` stops after 20 s."""
+    block = block.rows(np.isfinite(block.values).any(axis=1))
+    step_ns = int(block.time_ns[1] - block.time_ns[0])
+    seconds = (block.time_ns - block.time_ns[0]) / SECOND_NS
+    values = block.values.copy()
+    spikes = rng.integers(len(block), size=3)
+    values[spikes, rng.integers(len(block.channels), size=3)] += 50 * values.std(axis=0).min()
+    values[np.ix_(seconds > 20, [name.startswith(f"{dying}.") for name in block.channels])] = np.nan
+    jittered = Block(block.channels, block.time_ns + rng.integers(step_ns // 10, size=len(block)), values)
+    gap_s = rng.uniform(5, 15)
+    kept = jittered.rows((rng.random(len(block)) > 0.002) & (np.abs(seconds - gap_s) > 1))
+    return concatenate([kept, kept.rows(rng.random(len(kept)) < 0.02)])
+
+
+def no_model(folder):
+    """GNSS starts on a false fix and dies, one accelerometer stands alone, and at last all fall silent."""
+    lone = made.ACCELEROMETER.replace('"acc"', '"lone"').replace("midspan", "quarter").replace("Acc", "Lone")
+    site = made.write_site(folder, "[estimate]\nlowest_hz = 0.15\n", made.ACCELEROMETER, made.GNSS, lone)
+    table = made.during(made.record(SECONDS + 30), 0, 2, Height=pl.col("Height") + 2)
+    columns, rng = made.as_block(table.with_columns(Lone=pl.col("Acc") / 2)), np.random.default_rng(1)
+    blocks = [damaged(to_channels(site, columns, [each]), "gnss", rng) for each in site.sensors]
+    blocks = [each.rows(np.abs(each.time_ns - made.START_NS - 75e9) > 7e9) for each in blocks]
+    return Case(site, PredictorSet(), blocks, examples=8)
+
+
+def sutong():
+    site, rng = demo_site(), np.random.default_rng(2)
+    (passage,) = rehearse(site, true_bridge(site, 0), "storm", SECONDS, seed=77)
+    blocks = [damaged(block, site.sensors[3].name, rng) for block in passage.blocks]
+    return Case(site, load_predictors(site), blocks, examples=3)
+
+
+@pytest.fixture(scope="module", params=["no model", "sutong"])
+def case(request, tmp_path_factory):
+    return sutong() if request.param == "sutong" else no_model(tmp_path_factory.mktemp("site"))
+
+
+def test_the_records_exercise_every_estimator_and_an_alarm(case):
+    table, alarms = case.whole
+    assert alarms
+    if case.site.structure:
+        assert all(table[part].is_not_nan().any() for part in PARTS)
+    else:
+        assert set(table["series"]) == {"midspan z", "quarter z"}
+
+
+def shuffled(case, rng, cuts_ns, late_ns):
+    """Cuts by channel and by time of arrival, which is up to `late_ns` after each sample's stamp."""
+    arrivals = [[] for _ in range(len(cuts_ns) + 1)]
+    for block in case.blocks:
+        group = rng.integers(2, size=len(block.channels))
+        for number in set(group):
+            names = tuple(np.array(block.channels)[group == number].tolist())
+            part = Block(names, block.time_ns, block.columns(names)).rows(rng.permutation(len(block)))
+            turn = np.searchsorted(cuts_ns, part.time_ns + rng.integers(late_ns + 1, size=len(part)))
+            for index, blocks in enumerate(arrivals):
+                blocks.append(part.rows(turn == index))
+    return arrivals
+
+
+def test_cutting_reordering_and_restoring_change_nothing(case):
+    @given(seed=SEEDS, late=st.sampled_from([1.0, 0.4, 0.0]))
+    def holds(seed, late):
+        rng = np.random.default_rng(seed)
+        span_s = (max(block.time_ns.max() for block in case.blocks) - case.start_ns) / SECOND_NS
+        # Some cuts anywhere, and a flurry of blocks shorter than a row.
+        cuts_s = np.r_[rng.uniform(0, span_s, 20), rng.uniform(0, span_s) + rng.uniform(0, 1, 12)]
+        cuts_ns = case.start_ns + np.sort(cuts_s * SECOND_NS).astype(np.int64)
+        arrivals = shuffled(case, rng, cuts_ns, round(late * case.site.estimate.lateness_s * SECOND_NS))
+        restores = rng.integers(len(arrivals), size=1 if case.site.structure else 12)
+        table, alarms = case.run(arrivals, restore_before=restores)
+        assert_same(table, case.whole[0])
+        assert alarms == case.whole[1]
+
+    case.check(holds)
+
+
+def test_future_samples_leave_past_estimates_alone(case):
+    @given(seed=SEEDS)
+    def holds(seed):
+        rng = np.random.default_rng(seed)
+        now_ns = case.start_ns + int(rng.uniform(3, SECONDS - 10) * SECOND_NS)
+        blocks = []
+        for block in case.blocks:
+            future = block.time_ns > now_ns
+            noise = 30 * np.nanstd(block.values, axis=0) * rng.normal(size=block.values.shape)
+            changed = replace(block, values=block.values + future[:, None] * noise)
+            blocks.append(changed.rows(~future | (rng.random(len(block)) < rng.choice([0, 0.7, 1]))))
+        table, before = case.run([blocks])[0], pl.col("known_ns") <= now_ns
+        assert not table.equals(case.whole[0])
+        assert_same(table.filter(before), case.whole[0].filter(before))
+
+    case.check(holds)
