@@ -1,6 +1,7 @@
 """`make example`: commissions the Sutong example afresh, and solves the bridge that its demo plays."""
 
 import shutil
+import tempfile
 
 from twin import console
 from twin.jobs.commission import commission
@@ -11,9 +12,11 @@ from twin.site_file import load_site
 THOROUGHNESS = 2.0
 
 if __name__ == "__main__":
-    site = load_site(EXAMPLES / "sutong")
-    for made in ("predictors", "bridges"):
-        shutil.rmtree(site.folder / made, ignore_errors=True)
-    with console.progress() as progress:
+    example = EXAMPLES / "sutong"
+    with tempfile.TemporaryDirectory() as scratch, console.progress() as progress:
+        site = load_site(shutil.copy(example / "site.toml", scratch))
         console.notes(commission(site, THOROUGHNESS, progress).notes)
-    true_bridge(site, bridge_seed=0)
+        true_bridge(site, bridge_seed=0)
+        shutil.rmtree(example)
+        shutil.copytree(site.folder, example)
+        example.chmod(0o755)  # a temporary folder is private

@@ -1,4 +1,4 @@
-"""`make validate`: every accuracy figure of docs/validation.md, at full size. It fails if a target is missed."""
+"""`make validate`: the figures of docs/validation.md, at full size. It fails if a target is missed."""
 
 import os
 import sys

@@ -7,7 +7,8 @@ import numpy as np
 from models.arrays import Floats, Integers
 
 SLOW_S = 60.0  # the slow displacement is the trailing average with this time constant
-_BRIDGED_GAP_S = 1800.0  # weather changes too little in this time for a gap to matter
+SWING_LEFT_IN_SLOW = 0.1  # the share of the variance of gusts, lorries and shaking that it still holds
+_BRIDGED_GAP_S = 3700.0  # so that hourly weather is unbroken
 _NEVER = np.iinfo(np.int64).min // 4
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from models.arrays import Estimate, Floats
+from models.averages import SWING_LEFT_IN_SLOW
 from models.static import Prediction
 
 _CONFLICT_SIGMAS = 3.0
@@ -60,18 +61,22 @@ def with_shape(base: Estimate, shape: Prediction, shares_readings: bool) -> tupl
     return Estimate(value, variance, slow, base.unanchored & (weight < 0.5)), weight
 
 
-def with_expectation(base: Estimate, base_slow_m: Floats, expected: Prediction) -> tuple[Estimate, Floats]:
+def with_expectation(
+    base: Estimate, base_slow_m: Floats, expected: Prediction, base_swing_m2: Floats | float = 0.0
+) -> tuple[Estimate, Floats]:
     """Moves the slow part of `base` toward the BNN's expectation, and gives the BNN's weight.
 
     Alone, the expectation stands for the whole displacement, unsure by the swing about it.
     """
     has_base, has_expected = np.isfinite(base.value_m), np.isfinite(expected.value_m)
     gap = np.nan_to_num(expected.value_m - base_slow_m)
-    conflict = _conflict(gap, base.variance_m2 + expected.variance_m2)
+    # Shaking that the weather does not explain leaks into the slow part, and says nothing against it.
+    gap_m2 = expected.variance_m2 + SWING_LEFT_IN_SLOW * np.maximum(base_swing_m2 - expected.swing_m2, 0)
+    conflict = _conflict(gap, base.variance_m2 + gap_m2)
     # A bridge that is measured to be far from where it should be has changed, and the estimate must show it.
     # Where nothing measures it, either side may be the wrong one.
     discount, widening = conflict * ~base.unanchored, conflict * base.unanchored
-    weight = base.slow_variance_m2 / (base.slow_variance_m2 + expected.variance_m2 + discount)
+    weight = base.slow_variance_m2 / (base.slow_variance_m2 + gap_m2 + discount)
     weight = np.where(has_base & has_expected, weight, has_expected)
     removed = weight * base.slow_variance_m2
     estimate = Estimate(

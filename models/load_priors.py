@@ -9,7 +9,7 @@ from models.arrays import Floats
 
 _TURBULENCE = (0.11, 0.06)  # along the wind, and vertical
 _GUST_WIDTH_M = 30.0
-_COEFFICIENT_DOUBT = 0.15
+_COEFFICIENT_DOUBT, _TOWER_DOUBT = 0.15, 0.2
 _INCIDENCE = 0.004  # rad, of the mean wind
 _WAVES, _WAVE_SHARE = 4, 0.4
 _LORRY_N = 30e3 * GRAVITY_M_S2
@@ -64,8 +64,8 @@ def steady_patterns(model: ModalModel) -> Floats:
     """(patterns, 3, stations): loads for a pascal of mean wind, and last for a lorry a kilometre.
 
     Drag and moment come together and change sign with the wind, so the sway shows a twist that no sensor
-    sees. Lift keeps its sign. The rest are errors of each, even along the bridge and in waves, which also
-    stand for stiffness that varies along it.
+    sees. Lift keeps its sign. The rest are errors: of the towers' drag, and of each load along the bridge,
+    even and in waves, which also stand for stiffness that varies along it.
     """
     alone = np.eye(3)[:, :, None]
     mean = [(alone[SIDEWAYS] + alone[TWISTING]) * model.wind_area, alone[UPWARD] * model.wind_area]
@@ -73,13 +73,14 @@ def steady_patterns(model: ModalModel) -> Floats:
     x_m = model.stations_m[:, 0]
     waves = np.cos(np.pi * np.arange(_WAVES)[:, None] * (x_m - x_m.min()) / np.ptp(x_m))
     errors = [direction * doubt * wave for wave in waves for direction in alone]
-    return np.array([*mean, *errors, alone[UPWARD] * _LORRY_N * model.deck_length_m / 1000])
+    towers = alone[SIDEWAYS] * _TOWER_DOUBT * model.wind_area * (model.deck_length_m == 0)
+    return np.array([*mean, towers, *errors, alone[UPWARD] * _LORRY_N * model.deck_length_m / 1000])
 
 
 def steady_variances(regime: Regime) -> Floats:
     lorries_per_km = regime.lorries_per_hour / 3.6 / _LORRY_SPEED_M_S
     errors = np.repeat([1.0] + [_WAVE_SHARE] * (_WAVES - 1), 3)
-    sigmas: Floats = np.array([*regime.pressure_pa * np.r_[1, 1, errors], lorries_per_km])
+    sigmas: Floats = np.array([*regime.pressure_pa * np.r_[1, 1, 1, errors], lorries_per_km])
     return sigmas**2
 
 

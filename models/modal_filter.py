@@ -70,7 +70,8 @@ class ModalFilter:
         witnesses = self._system.witnesses
         anchored = (age * self._step_s <= _UNANCHORED_S).astype(float) @ witnesses.T > 0
         variance = variances[:, 0] + self._widening(mean, misfit, expected)
-        slow = np.minimum(variances[:, 1], variances[:, 0])
+        # Slow states less sure than the whole are confounded with fast ones, and knowing them gains the less.
+        slow = np.minimum(variances[:, 1], variances[:, 0] ** 2 / (variances[:, 1] + 1e-30))
         completed = np.where(present, readings, mean @ self._space.observation.T * self._system.channel_scale)
         return Estimate(mean @ self._space.output.T, variance, slow, ~anchored), completed
 

@@ -13,6 +13,7 @@ from models.gains import StateSpace
 from models.modal_states import ModalStates, Observation
 
 _TELLING_MODES = 6
+_SHAPE_FLOOR = 0.003  # of the largest steady response: a point that the twin holds still never quite is
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def modal_system(
         process_noises.append(block_diag(*(group.process_noise for group in groups)))
         at_sensors, at_outputs = states.unexplained(regime, vibration.seen_variance)
         observation_noises.append(at_sensors)
-        output_noises.append(at_outputs)
+        output_noises.append(at_outputs + _SHAPE_FLOOR**2 * steady.seen_variance[len(observations) :].max())
 
     # States and readings span twelve orders of magnitude; the covariance algebra needs them near one.
     state = np.sqrt(np.diagonal(priors, axis1=1, axis2=2).max(axis=0)) + 1e-30

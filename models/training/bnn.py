@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from models.arrays import Floats
-from models.averages import SLOW_S, Trailing
+from models.averages import SLOW_S, SWING_LEFT_IN_SLOW, Trailing
 from models.cards import BnnCard, Label, LastWeather
 from models.static import error_basis
 from models.training import regression
@@ -27,7 +27,6 @@ _LEAST_GAIN = 0.1  # of the held-out squared error, for an input to be taken
 _SELECTION_PENALTY = 1e-3
 _FEWEST_CYCLES = 3  # with fewer, the clock cannot be told from the temperature
 _FEWEST_ROWS = 48
-_SWING_LEFT_IN_SLOW = 0.25  # a minute's average of gusts and lorries still scatters more than a longer one
 
 
 class Bnn(nn.Module):
@@ -94,7 +93,7 @@ def train_bnn(slow: Sequence[Record], fast: Sequence[Record], label: Label) -> t
     card = BnnCard(
         label=label,
         inputs=space,
-        error_terms=terms + _SWING_LEFT_IN_SLOW * swing_terms * (not measured),
+        error_terms=terms + SWING_LEFT_IN_SLOW * swing_terms * (not measured),
         held_out_rmse_m=regression.rms(error),
         swing_terms=swing_terms,
         last_weather=last,
