@@ -37,7 +37,7 @@ _SPIKE_S = 1.0  # a reading in doubt for longer is believed, or widens the error
 _LONGEST_DOUBT_S = 60.0  # if an accelerometer speaks against it
 _YOUNG_SAMPLES = 20  # a filter that has seen fewer may itself have started on a false fix
 _STRAY_SIGMAS = 4.0  # of the swing: integration that goes further from the centre may have run away
-_UNANCHORED_S = 10.0
+_UNANCHORED_S, _COASTING_S = 10.0, 1.0  # how long a position lasts with an accelerometer, and without
 _CENTRE_S = 120.0
 _SWING_S = 2.0  # about how long the bridge stays on one side of its centre
 
@@ -107,7 +107,8 @@ class KinematicFilter:
         )
 
         started = np.isfinite(state.age_s)
-        unanchored = state.age_s > np.maximum(_UNANCHORED_S, 3 * state.interval_s)
+        patience_s = np.where(np.isnan(acceleration), _COASTING_S, _UNANCHORED_S)
+        unanchored = state.age_s > np.maximum(patience_s, 3 * state.interval_s)
         if (adrift := started & unanchored).any():
             # Integration alone runs away, but a bridge keeps swinging about where it was.
             noise = state.swing_m2[:, None] * max(1, _SWING_S / self._step_s) / self._scale_m2 + 1

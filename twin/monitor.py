@@ -9,8 +9,8 @@ from streams.block import SECOND_NS, Block
 from streams.grid import Grid, choose_grid
 from twin import checkpoint
 from twin.errors import SiteError
-from twin.estimator import Estimator, EstimatorState
-from twin.lone_accelerometers import LoneAccelerometers, LoneState
+from twin.estimation.estimator import Estimator, EstimatorState
+from twin.estimation.lone_accelerometers import LoneAccelerometers, LoneState
 from twin.predictors import PredictorSet
 from twin.results import AlarmEvent, Estimates, Results
 from twin.silence import SilenceState, SilenceWatch

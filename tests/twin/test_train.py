@@ -11,10 +11,10 @@ from streams.block import Block
 from streams.grid import Grid
 from tests.twin import made_up_site as made
 from tests.twin.made_up_site import GAUGE, GNSS, during, record, replayed, rms, saved, write_site
-from twin import history
 from twin.errors import SiteError
 from twin.jobs import train as training
 from twin.jobs.zero import zero
+from twin.learning import history
 from twin.predictors import load_predictors
 from twin.site_file import load_site
 

@@ -9,12 +9,12 @@ import numpy as np
 from streams.block import SECOND_NS, Block, concatenate
 from streams.grid import choose_grid
 from twin.errors import NotCommissioned
-from twin.lessons import aligned
+from twin.estimation.zeros import FURTHEST_M
+from twin.learning.lessons import aligned
 from twin.predictors import load_predictors
 from twin.recordings import Recordings, listed
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
-from twin.zeros import FURTHEST_M
 
 _COMPARED_ROWS = 36_000
 _GAIN_TOLERANCE = 1.3

@@ -12,15 +12,15 @@ from models.cards import Label, Situation
 from models.training.records import FOLDS, Record
 from streams.block import Block, Floats, concatenate
 from streams.grid import Grid, choose_grid
-from twin import lessons
+from twin.estimation.physics import ModalPhysics
+from twin.estimation.zeros import Zeros
 from twin.layout import Layout
-from twin.physics import ModalPhysics
+from twin.learning import lessons
 from twin.predictors import read_current, store_predictors
 from twin.progress import Progress, quietly
 from twin.rehearsal import rehearse, rehearse_means
 from twin.sensors import POSITION_KINDS, Kind
 from twin.site import Site
-from twin.zeros import Zeros
 
 # Training seeds are pairs that begin with this, and so can equal no seed given on the command line.
 _TRAINING = 2**32 - 1

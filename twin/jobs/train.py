@@ -12,11 +12,12 @@ from models.cards import Label
 from models.training.records import Record
 from streams.block import Block, concatenate
 from streams.grid import Grid, choose_grid
-from twin import lessons
 from twin.calibration import calibrations
 from twin.errors import SiteError
-from twin.history import History
-from twin.physics import KinematicPhysics
+from twin.estimation.physics import KinematicPhysics
+from twin.estimation.zeros import Zeros, is_relative
+from twin.learning import lessons
+from twin.learning.history import History
 from twin.predictors import read_current, still_valid, store_predictors
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
@@ -24,7 +25,6 @@ from twin.report.wording import moment
 from twin.results import Series
 from twin.sensors import POSITION_KINDS, Channel
 from twin.site import Site
-from twin.zeros import Zeros, is_relative
 
 _OUTAGE_ROWS, _LEAD_ROWS = 3000, 300
 _STEPS = 1500

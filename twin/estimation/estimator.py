@@ -11,13 +11,13 @@ from models.kinematic_filter import KinematicState
 from models.modal_filter import ModalFilterState
 from streams.block import SECOND_NS, Block, Floats, Mask
 from streams.grid import Grid
-from twin.networks import Bnn, Mfnn, MhaBiLstm
-from twin.physics import KinematicPhysics, ModalPhysics
+from twin.estimation.networks import Bnn, Mfnn, MhaBiLstm
+from twin.estimation.physics import KinematicPhysics, ModalPhysics
+from twin.estimation.zeros import Zeros, ZerosState, is_relative
 from twin.predictors import PredictorSet
 from twin.results import Caveat, Estimates
 from twin.sensors import MOTION_KINDS, POSITION_KINDS
 from twin.site import Site
-from twin.zeros import Zeros, ZerosState, is_relative
 
 _COUNTS = 0.1  # a predictor with less weight than this does not mark the estimate as extrapolated
 _AIDED_NS = 10 * SECOND_NS

@@ -12,10 +12,10 @@ from models.modal_filter import ModalFilter
 from models.modal_states import Observation
 from models.modal_system import modal_system
 from streams.block import Block
+from twin.estimation.zeros import is_relative
 from twin.layout import probe_of
 from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
-from twin.zeros import is_relative
 
 _UNKNOWN_ZERO = {"gnss": 0.5, "strain": 200e-6}  # how far a first reading may be from the true zero
 

@@ -15,8 +15,8 @@ from models.training.records import Record, TooLittleData
 from streams.block import Block, Floats
 from streams.grid import Grid
 from twin.errors import SiteError
+from twin.estimation.physics import KinematicPhysics, ModalPhysics
 from twin.monitor import aligner_for
-from twin.physics import KinematicPhysics, ModalPhysics
 from twin.predictors import Predictor
 from twin.progress import Progress
 from twin.results import Series

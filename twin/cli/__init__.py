@@ -1,0 +1,43 @@
+"""The `twin` command. Each module is one command, which parses, calls one job and prints.
+
+Jobs are imported inside the commands, so that `twin --help` waits for no numerical library.
+"""
+
+import sys
+
+import typer
+
+from twin import console
+from twin.cli import check, commission, demo, init, replay, simulate, train, zero
+from twin.errors import USER_ERRORS
+
+app = typer.Typer(
+    help="A streaming digital twin for bridges: displacement with honest error bars.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    init.init,
+    check.check,
+    simulate.simulate,
+    commission.commission,
+    train.train,
+    zero.zero,
+    replay.replay,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    console.escape_what_cannot_be_encoded()
+    try:
+        app()
+    except USER_ERRORS as error:
+        console.err.print(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        console.err.print(f"Error: {error}. Check the path, its permissions and the room on its disk.")
+        sys.exit(2)

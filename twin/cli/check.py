@@ -1,0 +1,37 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from twin import console
+from twin.cli.options import Json, SiteFolder, open_site
+
+if TYPE_CHECKING:
+    pass
+
+
+def check(
+    site: SiteFolder,
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE...]")] = None,
+    json: Json = False,
+) -> None:
+    """Validate the site, and any files against it."""
+    from twin.jobs.check import check
+
+    loaded = open_site(site)
+    checked = check(loaded, files or ())
+    if json:
+        return console.as_json(asdict(checked))
+    console.out.print(
+        f"{loaded.path} is valid: {len(loaded.sensors)} sensors, {checked.series} series to estimate."
+    )
+    if checked.predictors:
+        console.out.print(f"Predictors, version {checked.version}: {', '.join(checked.predictors)}.")
+    if checked.channels:
+        rows = [
+            (each.name, f"{each.samples:,}", f"{each.rate_hz or 0:.3g}", each.start, each.end)
+            for each in checked.channels
+        ]
+        console.table(("Channel", "Samples", "Hz", "From", "To"), rows)
+    return console.notes(checked.notes)

@@ -1,0 +1,23 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from twin import console
+from twin.cli.options import Json, SiteFolder, open_site
+from twin.cli.train import show_trained
+
+if TYPE_CHECKING:
+    pass
+
+
+def commission(
+    site: SiteFolder,
+    thoroughness: Annotated[float, Option(min=0.01, max=20, help="Scales simulation and training.")] = 1,
+    json: Json = False,
+) -> None:
+    """Solve the FE model, simulate it and train the predictors."""
+    from twin.jobs.commission import commission
+
+    with console.progress() as progress:
+        trained = commission(open_site(site), thoroughness, progress)
+    show_trained(trained, json)

@@ -1,0 +1,53 @@
+import contextlib
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from twin import console
+from twin.cli.options import Out, Seed
+
+if TYPE_CHECKING:
+    from twin.results import Estimates
+
+
+def demo(
+    minutes: Annotated[float, Option(min=1.5, max=60, help="How long the storm lasts.")] = 5,
+    speed: Annotated[float, Option(min=0.5, max=1000, help="Times real time.")] = 10,
+    seed: Seed = 0,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    out: Out = Path("twin-demo"),
+) -> None:
+    """Play a simulated storm on the Sutong example, with the live page."""
+    from twin.jobs.demo import Storm, demo_site, play
+    from twin.report.wording import interval, millimetres, moment
+    from twin.results import Series
+    from twin.web import LiveFeed, serve
+
+    site = demo_site()
+    feed = LiveFeed(site.name, {point.name: point.at for point in site.points}, simulated=True)
+    shown_ns = 0
+
+    def show(estimates: "Estimates") -> None:
+        nonlocal shown_ns
+        if (time_ns := int(estimates.time_ns[-1])) >= shown_ns + 30e9:
+            shown_ns, column = time_ns, estimates.series.index(Series("deck-4-left", "z"))
+            value_m, std_m = estimates.value_m[-1, column], estimates.std_m[-1, column]
+            figure = f"{millimetres(value_m, std_m)} mm (95 %: {interval(value_m, std_m)})"
+            console.out.print(f"{moment(time_ns)}  midspan displacement in z: {figure}")
+
+    with serve(feed, port) as url:
+        console.out.print(f"A simulated storm on the Sutong example. Watch it at {url}", style="bold")
+        figures = play(site, Storm(minutes, seed, speed), feed, out, show)
+        console.out.print("\nError against the simulated truth, after the first minute:", style="bold")
+        console.table(("", ""), figures)
+        console.out.print(f"\nThe report is {out / 'report.html'}")
+        if sys.stdout.isatty():
+            with contextlib.suppress(KeyboardInterrupt):
+                console.out.print(f"The page stays up at {url} until Ctrl-C.")
+                threading.Event().wait()
+        else:
+            time.sleep(1)  # an open page learns that the record has ended

@@ -1,0 +1,22 @@
+"""The arguments and options that several commands share."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from twin.site import Site
+
+SiteFolder = Annotated[Path, Argument(metavar="SITE", help="The folder with site.toml.")]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recordings, or folders of them.")]
+Out = Annotated[Path, Option(help="The folder to write to.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int, Option(min=0, max=2**31)]
+Moment = Annotated[datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")]
+
+
+def open_site(folder: Path) -> "Site":
+
+    return loadopen_site(folder)

@@ -1,0 +1,29 @@
+from typing import TYPE_CHECKING
+
+from twin import console
+from twin.cli.options import Files, Json, SiteFolder, open_site
+
+if TYPE_CHECKING:
+    from twin.learning.lessons import Trained
+
+
+def train(site: SiteFolder, files: Files, json: Json = False) -> None:
+    """Learn predictors from records that include GNSS or displacement sensors."""
+    from twin.jobs.train import train
+
+    with console.progress() as progress:
+        trained = train(open_site(site), files, progress)
+    show_trained(trained, json)
+
+
+def show_trained(trained: "Trained", json: bool) -> None:
+    errors_m = {each.name: each.held_out_rmse_m for each in trained.predictors}
+    if json:
+        return console.as_json(
+            {"version": trained.version, "held_out_rmse_m": errors_m, "notes": trained.notes}
+        )
+    console.out.print(f"Stored predictors, version {trained.version}.")
+    console.table(
+        ("Predictor", "Held-out RMSE"), [(name, f"{1000 * error:.2f} mm") for name, error in errors_m.items()]
+    )
+    return console.notes(trained.notes)

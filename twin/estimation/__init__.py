@@ -1,0 +1,1 @@
+"""From aligned rows to displacement: the site wired to the estimators in `models`."""

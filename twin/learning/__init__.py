@@ -1,0 +1,1 @@
+"""What commissioning and training share."""
