@@ -23,7 +23,7 @@ def system_program():
     """Finds a program on PATH. Where it is missing the test skips, except in CI, where it fails."""
 
     def find(name):
-        path = shutil.which(name)
+        path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
         if path is None:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
         return path

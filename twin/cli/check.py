@@ -1,14 +1,11 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
 from twin import console
 from twin.cli.options import Json, SiteFolder, open_site
-
-if TYPE_CHECKING:
-    pass
 
 
 def check(

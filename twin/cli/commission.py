@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from twin import console
 from twin.cli.options import Json, SiteFolder, open_site
 from twin.cli.train import show_trained
-
-if TYPE_CHECKING:
-    pass
 
 
 def commission(

@@ -1,12 +1,9 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from twin import console
 from twin.cli.options import SiteFolder
-
-if TYPE_CHECKING:
-    pass
 
 
 def init(site: SiteFolder, example: Annotated[str | None, Option(help="sutong")] = None) -> None:

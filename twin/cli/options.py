@@ -19,4 +19,4 @@ Moment = Annotated[datetime | None, Option(parser=datetime.fromisoformat, metava
 
 def open_site(folder: Path) -> "Site":
 
-    return loadopen_site(folder)
+    return load_site(folder)

@@ -1,11 +1,7 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from twin import console
 from twin.cli.options import Files, Json, Out, SiteFolder, open_site
-
-if TYPE_CHECKING:
-    pass
 
 
 def replay(site: SiteFolder, files: Files, out: Out, json: Json = False) -> None:

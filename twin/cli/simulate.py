@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from fem.scenarios import ScenarioName
 from twin import console
 from twin.cli.options import Out, Seed, SiteFolder, open_site
-
-if TYPE_CHECKING:
-    pass
 
 
 def simulate(

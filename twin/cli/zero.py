@@ -1,13 +1,10 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from twin import console
 from twin.cli.options import Files, Json, Moment, SiteFolder, open_site
-
-if TYPE_CHECKING:
-    pass
 
 
 def zero(
