@@ -25,10 +25,10 @@ def demo(
     from twin.jobs.demo import Storm, demo_site, play
     from twin.report.wording import interval, millimetres, moment
     from twin.results import Series
-    from twin.web import LiveFeed, serve
+    from twin.web import LiveFeed, RunningSite, serve
 
     site = demo_site()
-    feed = LiveFeed(site.name, {point.name: point.at for point in site.points}, simulated=True)
+    feed = LiveFeed(site, simulated=True)
     shown_ns = 0
 
     def show(estimates: "Estimates") -> None:
@@ -39,7 +39,7 @@ def demo(
             figure = f"{millimetres(value_m, std_m)} mm (95 %: {interval(value_m, std_m)})"
             console.out.print(f"{moment(time_ns)}  midspan displacement in z: {figure}")
 
-    with serve(feed, port) as url:
+    with serve([RunningSite(feed)], port) as url:
         console.out.print(f"A simulated storm on the Sutong example. Watch it at {url}", style="bold")
         figures = play(site, Storm(minutes, seed, speed), feed, out, show)
         console.out.print("\nError against the simulated truth, after the first minute:", style="bold")

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from streams.block import Floats, Times
 from twin.report.wording import AXIS_WORDS
 from twin.results import Results, Series
+from twin.site import Site
 from twin.web import messages
 from twin.web.messages import Json
 from twin.web.track import Score, Track
@@ -19,12 +20,12 @@ from twin.web.track import Score, Track
 class LiveFeed:
     """A site's recent results. Any thread may call any method."""
 
-    def __init__(
-        self, site_name: str, positions_m: Mapping[str, tuple[float, float, float]], simulated: bool
-    ) -> None:
+    def __init__(self, site: Site, simulated: bool = False) -> None:
+        self.name = site.name
+        positions_m = {point.name: point.at for point in site.points}
         self._site: Json = {
             "feed": uuid.uuid4().hex,  # tells a page that was left open that the server has been restarted
-            "name": site_name,
+            "name": site.name,
             "simulated": simulated,
             "axes": AXIS_WORDS,
             "positions": [{"point": point, "at": list(map(float, at))} for point, at in positions_m.items()],
@@ -35,8 +36,10 @@ class LiveFeed:
         self._heard_at_s: float | None = None
         self._summary: str | None = None
 
-    def publish(self, results: Results) -> None:
+    def publish(self, results: Results, active_alarms: Iterable[object] = ()) -> None:
+        """`active_alarms` are the monitor's, after these results."""
         with self._lock:
+            self._alarms = tuple(active_alarms)
             self._revision += 1
             for estimates in results.estimates:
                 if not len(estimates.time_ns):

@@ -1,22 +1,25 @@
-"""Serves the live page to this machine alone."""
+"""Serves the page and the API of any number of sites."""
 
 import os
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from twin.errors import SiteError
-from twin.web.feed import LiveFeed
+from twin.web import access, api
+from twin.web.running import RunningSite
 
-HOST = "127.0.0.1"
+OPEN_PATHS = ("/health/live", "/health/ready")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -25,39 +28,72 @@ HEADERS = {
 }
 
 
-def application(feed: LiveFeed) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-    # Otherwise any web site could read the feed, by pointing a name of its own at this address.
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+class Gate:
+    """Stands before every route, so that one added later cannot be left open."""
 
-    @app.middleware("http")
-    async def add_headers(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = await respond(request)
-        response.headers.update(HEADERS)
-        return response
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
 
-    @app.get("/api/site")
-    def site() -> JSONResponse:
-        return JSONResponse(feed.site())
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
 
-    @app.get("/api/update")
-    def update(since: int = 0, point: str | None = None) -> JSONResponse:
-        return JSONResponse(feed.update(since, point))
+        await (self._refusal(scope) or self._app)(scope, receive, send_with_headers)
 
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
+        headers = Headers(scope=scope)
+        if scope.get("method") not in ("GET", "HEAD") and access.comes_from_another_site(headers):
+            return JSONResponse({"detail": "Another web site may not act on this one."}, 403)
+        if scope["path"] in OPEN_PATHS:
+            return None
+        if self._token is None and not access.names_this_machine(headers):
+            fix = f"Open it as {access.LOOPBACK}, or set {access.TOKEN_VARIABLE}."
+            return JSONResponse(
+                {"detail": f"Without a token this server answers only on loopback. {fix}"}, 400
+            )
+        if self._token is not None and not access.holds_token(headers, self._token):
+            fix = "Send the token as 'Authorization: Bearer TOKEN', or give it as the password."
+            challenge = {"WWW-Authenticate": 'Basic realm="bridgetwin", charset="UTF-8"'}
+            return JSONResponse({"detail": fix}, 401, challenge)
+        return None
+
+
+def application(
+    sites: Sequence[RunningSite], token: str | None, routers: Sequence[APIRouter] = ()
+) -> FastAPI:
+    # The stock documentation pages load their scripts from the internet.
+    app = FastAPI(title="bridgetwin", version=version("bridgetwin"), docs_url=None, redoc_url=None)
+    app.add_middleware(Gate, token=token)
+    app.state.sites = {site.feed.name: site for site in sites}
+    if len(app.state.sites) < len(sites):
+        raise SiteError("Two of these sites have the same name. Give each its own, in its site.toml.")
+    for router in (api.router, *routers):
+        app.include_router(router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
 
 
 @contextmanager
-def serve(feed: LiveFeed, port: int = 0) -> Iterator[str]:
-    """Serves the page from a thread while the block runs, and yields its URL. Port 0 means any free one."""
+def serve(
+    sites: Sequence[RunningSite],
+    port: int = 0,
+    host: str = access.LOOPBACK,
+    routers: Sequence[APIRouter] = (),
+) -> Iterator[str]:
+    """Serves from a thread while the block runs, and yields the page's URL. Port 0 means any free one.
+
+    With a token in the environment, every route but health needs it, `routers` included.
+    """
+    app = application(sites, access.token_for(host), routers)
     config = uvicorn.Config(
-        application(feed), log_config=None, log_level="error", lifespan="off", timeout_graceful_shutdown=2
+        app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
     )
     server = uvicorn.Server(config)
-    with _listen(port) as listener:  # it queues connections already, so nobody need wait for the thread
-        url = f"http://{HOST}:{listener.getsockname()[1]}/"
+    with _listen(host, port) as listener:  # it queues connections already, so nobody need wait for the thread
         thread = threading.Thread(target=server.run, args=([listener],), name="live page", daemon=True)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         thread.start()
         try:
             yield url
@@ -66,12 +102,12 @@ def serve(feed: LiveFeed, port: int = 0) -> Iterator[str]:
             thread.join()
 
 
-def _listen(port: int) -> socket.socket:
-    fix = "Choose another port, or 0 for any free one."
+def _listen(host: str, port: int) -> socket.socket:
+    fix = "Choose another port, or 0 for any free one, and a host that is an address of this machine."
     if not 0 <= port <= 65_535:
         raise SiteError(f"The live page cannot use port {port}: ports go up to 65535. {fix}")
     try:
-        return socket.create_server((HOST, port))
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise SiteError(f"The live page cannot use port {port}: {reason}. {fix}") from error
+        reason = os.strerror(error.errno).lower() if (error.errno or 0) > 0 else "the host is unknown"
+        raise SiteError(f"The live page cannot use {host}, port {port}: {reason}. {fix}") from error

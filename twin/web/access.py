@@ -1,0 +1,68 @@
+"""Who may reach a listener: this machine alone, or whoever holds the token."""
+
+import base64
+import hmac
+import ipaddress
+import os
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from twin.errors import SiteError
+
+LOOPBACK = "127.0.0.1"
+TOKEN_VARIABLE = "TWIN_TOKEN"
+SHORTEST_TOKEN = 16
+_MAKE_ONE = 'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
+
+
+def token_for(host: str) -> str | None:
+    """The environment's token, for a listener on `host`. Only loopback may go without one."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not token and not is_loopback(host):
+        raise SiteError(
+            f"Other machines could reach '{host}', so set a token in {TOKEN_VARIABLE}, "
+            f"or listen on {LOOPBACK}. {_MAKE_ONE}"
+        )
+    if token and (len(token) < SHORTEST_TOKEN or not token.isascii()):
+        raise SiteError(f"{TOKEN_VARIABLE} must be at least {SHORTEST_TOKEN} ASCII characters. {_MAKE_ONE}")
+    return token or None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def credentials(headers: Headers) -> tuple[str, str]:
+    """The user and the token. Programs send a bearer token; a browser asks for it as a password."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return "", given.strip()
+    try:
+        user, _, password = base64.b64decode(given).decode().partition(":")
+    except ValueError:
+        return "", ""
+    return (user, password) if scheme.lower() == "basic" else ("", "")
+
+
+def holds_token(headers: Headers, token: str) -> bool:
+    return hmac.compare_digest(credentials(headers)[1].encode(), token.encode())
+
+
+def names_this_machine(headers: Headers) -> bool:
+    """Without a token, any web site could otherwise get in by pointing a name of its own at loopback."""
+    try:
+        return is_loopback(urlsplit(f"//{headers.get('host', '')}").hostname or "")
+    except ValueError:
+        return False
+
+
+def comes_from_another_site(headers: Headers) -> bool:
+    """A browser says where a request comes from, and pages cannot forge that. Programs say nothing."""
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] not in ("same-origin", "none")
+    # Over plain HTTP off loopback, browsers send only this.
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
