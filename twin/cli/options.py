@@ -18,5 +18,6 @@ Moment = Annotated[datetime | None, Option(parser=datetime.fromisoformat, metava
 
 
 def open_site(folder: Path) -> "Site":
+    from twin.site_file import load_site
 
     return load_site(folder)
