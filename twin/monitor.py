@@ -12,7 +12,7 @@ from twin.errors import SiteError
 from twin.estimation.estimator import Estimator, EstimatorState
 from twin.estimation.lone_accelerometers import LoneAccelerometers, LoneState
 from twin.predictors import PredictorSet
-from twin.results import AlarmEvent, Estimates, Results
+from twin.results import ActiveAlarm, AlarmEvent, Estimates, OperatorAction, Results, SensorHealth
 from twin.silence import SilenceState, SilenceWatch
 from twin.site import Site
 
@@ -54,7 +54,7 @@ class Monitor:
         identity = f"{site.model_dump_json()} {predictors.version} {self._grid}"
         self._fingerprint = hashlib.sha256(identity.encode()).hexdigest()
 
-    def feed(self, *blocks: Block) -> Results:
+    def feed(self, *blocks: Block, lateness_s: float | None = None) -> Results:
         """Takes blocks of the site's channels (see `twin.intake`) that arrived together."""
         if unknown := {name for block in blocks for name in block.channels} - set(self._aligner.channels):
             raise SiteError(
@@ -70,6 +70,25 @@ class Monitor:
     def finish(self) -> Results:
         """Ends the record, with the estimates that were waiting for later samples."""
         return self._process(self._aligner.finish(), end_ns=self._aligner.end_ns)
+
+    def act(self, action: OperatorAction) -> Results:
+        """Gives the event that records the action, or none if there is no such alarm to act on."""
+        return Results()
+
+    @property
+    def active_alarms(self) -> tuple[ActiveAlarm, ...]:
+        """The gravest first."""
+        return ()
+
+    @property
+    def unarmed(self) -> dict[str, str]:
+        """For each rule that cannot watch all that it should, the reason."""
+        return {}
+
+    @property
+    def sensor_health(self) -> tuple[SensorHealth, ...]:
+        """Of every sensor, now."""
+        return ()
 
     def _process(self, runs: Iterable[Block], end_ns: int | None = None) -> Results:
         estimates: list[Estimates] = []

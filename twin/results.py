@@ -1,8 +1,8 @@
-"""What a `Monitor` returns."""
+"""What a `Monitor` returns, and what an operator may tell it."""
 
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,22 @@ from numpy.typing import NDArray
 from streams.block import Floats, Mask, Times
 
 PARTS = ("filter", "mha_bilstm", "bnn", "mfnn")
+LONGEST_SHELF_S = 7 * 86_400
+
+Level = Literal["notice", "warning", "critical"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+Transition = Literal[
+    "raised",
+    "escalated",
+    "renewed",  # a new cause has joined an alarm that already stands
+    "eased",
+    "cleared",
+    "acknowledged",
+    "shelved",
+    "unshelved",
+    "not-armed",
+]
+ANNOUNCEMENTS: tuple[Transition, ...] = ("raised", "escalated", "renewed")  # each wants acknowledging
 
 
 class Series(NamedTuple):
@@ -38,6 +54,7 @@ class Estimates:
     relative_to_ns: tuple[int | None, ...]  # for each series, the date of its provisional zero, if it has one
     delay_s: float  # no value uses a sample later than its own time plus this
     version: str  # of the predictors; empty where there are none
+    expected_std_m: Floats | None = None  # of the BNN's part
 
     @property
     def present(self) -> Mask:
@@ -45,17 +62,117 @@ class Estimates:
 
     def rows(self, which: Mask) -> "Estimates":
         arrays = {name: getattr(self, name)[which] for name in ("time_ns", "value_m", "std_m", "caveats")}
+        if self.expected_std_m is not None:
+            arrays["expected_std_m"] = self.expected_std_m[which]
         return replace(self, parts_m={name: part[which] for name, part in self.parts_m.items()}, **arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class Wind:
+    """The horizontal wind at consecutive times. Arrays are (times, sensors), and NaN where it is unknown."""
+
+    time_ns: Times
+    sensors: tuple[str, ...]
+    x_m_s: Floats  # average these two, never the direction
+    y_m_s: Floats
+    speed_m_s: Floats
+    gust_m_s: Floats  # the mean speed over the last 3 seconds
+    mean_m_s: Floats  # and over the last 10 minutes
+    bearing_deg: float | None  # of the x axis
+
+    @property
+    def direction_deg(self) -> Floats:
+        """Whence it blows, clockwise from north, or from the x axis if the site has no bearing."""
+        return (np.degrees(np.arctan2(self.y_m_s, -self.x_m_s)) + (self.bearing_deg or 0.0)) % 360
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Of one ten-minute period of the clock, in SI units. Arrays are (names,), and NaN where `count` is 0.
+
+    A name is a sensor and its component, a point and its axis, or an anemometer and "speed" or "gust".
+    """
+
+    start_ns: int
+    end_ns: int
+    of: Literal["channels", "series", "wind"]
+    names: tuple[tuple[str, str], ...]
+    count: NDArray[np.int64]  # of the grid's rows that had a value
+    mean: Floats
+    std: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class SensorHealth:
+    """A sensor's state from this time on."""
+
+    time_ns: int
+    sensor: str
+    state: Literal["waiting", "ok", "silent", "faulty"]  # it is waiting until its first sample
+    reason: str = ""
 
 
 @dataclass(frozen=True)
 class AlarmEvent:
+    """One line of the alarm history. The same inputs always give the same `id`."""
+
     time_ns: int
     rule: str
-    level: Literal["notice", "warning", "critical"]
-    event: Literal["raised", "cleared"]
+    level: Level
+    event: Transition
     subject: str
     message: str
+    id: str = ""
+    alarm_id: str = ""  # the `id` of the event that raised this alarm
+    operator: str = ""
+    shelved: bool = False  # if so, nobody is notified
+
+
+@dataclass(frozen=True)
+class ActiveAlarm:
+    """An alarm that stands. A rule has at most one."""
+
+    rule: str
+    level: Level
+    subject: str
+    message: str
+    raised_ns: int
+    alarm_id: str
+    event_id: str  # of its latest announcement
+    acknowledged: bool
+    acknowledged_by: str
+    shelved_until_ns: int | None
+    stale: bool  # the data behind it is missing, so it cannot clear
+
+
+@dataclass(frozen=True)
+class OperatorAction:
+    """With the `event_id` that the operator saw, it is ignored if the alarm has got worse since."""
+
+    action: Literal["acknowledge", "shelve", "unshelve"]
+    rule: str
+    operator: str = ""
+    note: str = ""
+    duration_s: float = 3600.0  # of a shelf
+    event_id: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.action not in ("acknowledge", "shelve", "unshelve"):
+            raise ValueError(f"there is no action '{self.action}'. Use acknowledge, shelve or unshelve")
+        if not 0 < self.duration_s <= LONGEST_SHELF_S:
+            raise ValueError(f"a shelf must last more than 0 s and at most {LONGEST_SHELF_S} s (7 days)")
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A period whose raw data is worth keeping. It comes twice: when it opens, and with its end."""
+
+    id: str  # safe as a file name
+    start_ns: int
+    end_ns: int | None
+    reason: str  # the names of the rules behind it, or "storm"
 
 
 @dataclass(frozen=True)
@@ -64,3 +181,7 @@ class Results:
 
     estimates: tuple[Estimates, ...] = ()
     alarms: tuple[AlarmEvent, ...] = ()
+    wind: tuple[Wind, ...] = ()
+    health: tuple[SensorHealth, ...] = ()  # only the changes
+    statistics: tuple[Statistics, ...] = ()
+    captures: tuple[Capture, ...] = ()
