@@ -12,7 +12,7 @@ from twin.errors import SiteError
 from twin.estimation.estimator import Estimator, EstimatorState
 from twin.estimation.lone_accelerometers import LoneAccelerometers, LoneState
 from twin.predictors import PredictorSet
-from twin.results import ActiveAlarm, AlarmEvent, Estimates, OperatorAction, Results, SensorHealth
+from twin.results import ActiveAlarm, AlarmEvent, Condition, Estimates, OperatorAction, Results, SensorHealth
 from twin.silence import SilenceState, SilenceWatch
 from twin.site import Site
 
@@ -74,6 +74,16 @@ class Monitor:
     def act(self, action: OperatorAction) -> Results:
         """Gives the event that records the action, or none if there is no such alarm to act on."""
         return Results()
+
+    def report(self, condition: Condition) -> Results:
+        return Results()
+
+    def inherit(self, saved: bytes) -> Results:
+        return Results()
+
+    @property
+    def clock_ns(self) -> int | None:
+        return self._aligner.state.clock_ns
 
     @property
     def active_alarms(self) -> tuple[ActiveAlarm, ...]:

@@ -25,6 +25,7 @@ Transition = Literal[
     "unshelved",
     "not-armed",
 ]
+ConditionName = Literal["disk-space", "source", "monitor-fault", "notification"]
 ANNOUNCEMENTS: tuple[Transition, ...] = ("raised", "escalated", "renewed")  # each wants acknowledging
 
 
@@ -163,6 +164,17 @@ class OperatorAction:
             raise ValueError(f"there is no action '{self.action}'. Use acknowledge, shelve or unshelve")
         if not 0 < self.duration_s <= LONGEST_SHELF_S:
             raise ValueError(f"a shelf must last more than 0 s and at most {LONGEST_SHELF_S} s (7 days)")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Trouble that only the monitor's driver can know of; with no level, its end."""
+
+    time_ns: int
+    rule: ConditionName
+    subject: str
+    level: Level | None
+    message: str
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,18 @@ DISPLACEMENT_SCHEMA = pa.schema(
         ("version", _TEXT),
     ]
 )
-ALARM_COLUMNS = ("time", "rule", "level", "event", "subject", "message")
+ALARM_COLUMNS = (
+    "time",
+    "rule",
+    "level",
+    "event",
+    "subject",
+    "message",
+    "operator",
+    "shelved",
+    "id",
+    "alarm_id",
+)
 
 # Bit i of an index into this list says whether PARTS[i] is present.
 _METHODS = [
@@ -80,8 +91,8 @@ class ResultWriter(_Writer):
 
     def write(self, results: Results) -> None:
         for estimates in results.estimates:
-            self._displacement.append(_displacement_columns(estimates))
-        self._alarms.writerows(map(_alarm_row, results.alarms))
+            self._displacement.append(displacement_columns(estimates))
+        self._alarms.writerows(map(alarm_row, results.alarms))
 
 
 class TruthWriter(_Writer):
@@ -157,7 +168,7 @@ class _Cells:
         return pa.array(by_series, pa.string()).dictionary_encode().take(self.series_index)
 
 
-def _displacement_columns(estimates: Estimates) -> list[pa.Array]:
+def displacement_columns(estimates: Estimates) -> list[pa.Array]:
     cells = _Cells(estimates.time_ns, estimates.series, estimates.value_m)
     rows = len(cells.series_index)
     parts = [
@@ -186,7 +197,8 @@ def _nullable(values: Floats) -> pa.Array:
     return pa.array(values, pa.float64(), from_pandas=True)  # which means only that NaN is null
 
 
-def _alarm_row(alarm: AlarmEvent) -> list[str]:
+def alarm_row(alarm: AlarmEvent) -> list[str]:
     time = np.datetime_as_string(np.datetime64(alarm.time_ns, "ns"), unit="ms", timezone="UTC")
-    texts = (alarm.rule, alarm.level, alarm.event, alarm.subject, alarm.message)
-    return [str(time), *(f"'{text}" if _FORMULA.match(text) else text for text in texts)]
+    texts = (alarm.rule, alarm.level, alarm.event, alarm.subject, alarm.message, alarm.operator)
+    inert = (f"'{text}" if _FORMULA.match(text) else text for text in texts)
+    return [str(time), *inert, str(alarm.shelved).lower(), alarm.id, alarm.alarm_id]

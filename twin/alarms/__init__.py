@@ -1,0 +1,1 @@
+"""Alarms: `rules` from the site file, `watches` that measure, `latches` that time, and the `board`."""

@@ -1,0 +1,1 @@
+"""Tells people of alarm events, by webhook and e-mail. Start reading at `sender.py`."""
