@@ -1,0 +1,7 @@
+"""The embedded store: Parquet files for samples and estimates, SQLite for the rest. See docs/store.md."""
+
+from twin.store.extremes import History
+from twin.store.space import gigabytes_a_day
+from twin.store.store import Store, data_folder
+
+__all__ = ["History", "Store", "data_folder", "gigabytes_a_day"]

@@ -1,0 +1,26 @@
+"""Writes files so that they outlast a power cut."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from twin.staging import staged
+
+
+@contextmanager
+def durably(path: Path) -> Iterator[Path]:
+    """As `staged`, and the file and its name are on the disk when the block ends."""
+    with staged(path) as scratch:
+        yield scratch
+        sync(scratch)
+    sync(path.parent)
+    sync(path.parent.parent)  # the folder may be new
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

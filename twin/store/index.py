@@ -1,0 +1,73 @@
+"""The store's SQLite file: its format version, the small tables, and the list of Parquet parts."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from twin.errors import SiteError
+
+FORMAT_VERSION = 1
+
+# `stored_day` counts days since 1970 by the machine's clock. Retention goes by it, never by the stamps.
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS parts (
+    path TEXT PRIMARY KEY, kind TEXT, batch INTEGER, first_ns INTEGER, last_ns INTEGER,
+    rows INTEGER, bytes INTEGER, stored_day REAL);
+CREATE INDEX IF NOT EXISTS parts_by_time ON parts (kind, last_ns);
+CREATE TABLE IF NOT EXISTS events (id TEXT UNIQUE, time_ns INTEGER, event TEXT, stored_day REAL);
+CREATE INDEX IF NOT EXISTS events_by_time ON events (time_ns);
+CREATE TABLE IF NOT EXISTS health (
+    time_ns INTEGER, sensor TEXT, state TEXT, reason TEXT, stored_day REAL,
+    UNIQUE (time_ns, sensor, state, reason));
+CREATE TABLE IF NOT EXISTS statistics (
+    start_ns INTEGER, end_ns INTEGER, "of" TEXT, name TEXT, component TEXT,
+    count INTEGER, mean REAL, std REAL, low REAL, high REAL, stored_day REAL,
+    PRIMARY KEY (start_ns, "of", name, component)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS extremes (
+    width_s INTEGER, name TEXT, component TEXT, start_ns INTEGER, low REAL, high REAL, std REAL,
+    stored_day REAL, PRIMARY KEY (width_s, name, component, start_ns)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS captures (
+    id TEXT PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, reason TEXT, stored_day REAL, written INTEGER);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Index:
+    """Any thread may use it. It keeps SQLite's rollback journal, with which a full disk can still be read."""
+
+    def __init__(self, path: Path, create: bool) -> None:
+        self.path = path
+        if not path.exists() and not create:
+            raise SiteError(f"{path.parent} holds no stored data. It is written by: twin run SITE")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(self._connect()) as database:
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                if version == 0:
+                    database.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise SiteError(
+                f"{path} cannot be used: {error}. Make room on its disk, or restore it from a backup."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with closing(self._connect()) as database:
+            return database.execute(query, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """It fails with an `OSError`, as any other write to the disk does."""
+        try:
+            with closing(self._connect()) as database, database:
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise OSError(f"{self.path}: {error}") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.path, timeout=20)
