@@ -10,6 +10,8 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from fem.cable_stayed import CableStayed
 from streams.readers import ReadOptions
+from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
+from twin.notify.settings import MOST_RECIPIENTS, Recipient
 from twin.results import Series
 from twin.sensors import AXES, MOTION_KINDS, Channel, Kind, Name, Position, Sensor, Settings
 
@@ -38,6 +40,9 @@ class Site(Settings):
     structure: CableStayed | None = None
     points: tuple[Point, ...] = Field(default=(), alias="point", max_length=_MOST_SENSORS)
     sensors: tuple[Sensor, ...] = Field(alias="sensor", min_length=1, max_length=_MOST_SENSORS)
+    alarms: tuple[AlarmRule, ...] = Field(default=(), alias="alarm", max_length=MOST_RULES)
+    recipients: tuple[Recipient, ...] = Field(default=(), alias="notify", max_length=MOST_RECIPIENTS)
+    capture: CaptureSettings = CaptureSettings()
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="before")
@@ -73,6 +78,7 @@ class Site(Settings):
             raise ValueError(
                 "there is nothing to estimate. Add an accelerometer, gnss or displacement sensor"
             )
+        check_alarms(self)
         return self
 
     def _check_places(self) -> None:

@@ -84,7 +84,7 @@ def _describe(details: ErrorDetails, table: dict[str, Any]) -> str:
         return _within(parents, table, f"'{key}' is missing. {wanted}")
     if details["type"] == "value_error":
         return _within(details["loc"], table, str(details["ctx"]["error"]).rstrip("."))
-    if key in ("sensor", "point") and isinstance(details["input"], dict):
+    if details["type"] == "tuple_type" and not parents and isinstance(details["input"], dict):
         return f"write [[{key}]] with double brackets, once for each {key}"
     return _within(
         details["loc"], table, f"{details['msg'].replace('Input', 'it')}, not {details['input']!r:.60}"
