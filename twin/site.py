@@ -14,9 +14,10 @@ from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alar
 from twin.notify.settings import MOST_RECIPIENTS, Recipient
 from twin.results import Series
 from twin.sensors import AXES, MOTION_KINDS, Channel, Kind, Name, Position, Sensor, Settings
+from twin.service.settings import Retention, Source, check_sources
 
 REFERENCE_TEMPERATURE_C = 15.0
-_MOST_SENSORS = 2000
+_MOST_SENSORS, _MOST_SOURCES = 2000, 200
 
 
 class EstimateSettings(Settings):
@@ -43,6 +44,9 @@ class Site(Settings):
     alarms: tuple[AlarmRule, ...] = Field(default=(), alias="alarm", max_length=MOST_RULES)
     recipients: tuple[Recipient, ...] = Field(default=(), alias="notify", max_length=MOST_RECIPIENTS)
     capture: CaptureSettings = CaptureSettings()
+    # Left out of dumps, and so of the monitor's fingerprint: a new broker need not restart the filters.
+    sources: tuple[Source, ...] = Field(default=(), alias="source", max_length=_MOST_SOURCES, exclude=True)
+    store: Retention = Field(default=Retention(), exclude=True)
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="before")
@@ -79,6 +83,7 @@ class Site(Settings):
                 "there is nothing to estimate. Add an accelerometer, gnss or displacement sensor"
             )
         check_alarms(self)
+        check_sources(self.sources, self.sensors)
         return self
 
     def _check_places(self) -> None:
