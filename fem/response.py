@@ -31,6 +31,10 @@ class Motion:
     steps: Floats  # (steps, 4 modes): Re z, Im z and f at each step's start, and f's rise during it
     end: ModalState
 
+    def displacement(self) -> Floats:
+        """(steps + 1, modes): q at each step's start, and at the end."""
+        return np.vstack([np.hsplit(self.steps, 4)[1] / self.poles.imag, self.end.displacement])
+
     def sample(self, period_ns: int, of_displacement: Floats, of_acceleration: Floats) -> Floats:
         """(rows, channels): of_displacement · q + of_acceleration · q̈, both (channels, modes).
 
@@ -42,7 +46,7 @@ class Motion:
         values = np.empty((-(-len(self.steps) * self.step_ns // period_ns), len(of_z)))
         for phase in range(phases):
             first, into_step_ns = divmod(phase * period_ns, self.step_ns)
-            free, held, ramped = _propagators(self.poles, into_step_ns, self.step_ns)
+            free, held, ramped = propagators(self.poles, into_step_ns, self.step_ns)
             weights = [
                 (of_z * free).imag,
                 (of_z * free).real,
@@ -53,12 +57,16 @@ class Motion:
         return values
 
 
+def poles_of(angular_frequency: Floats, damping_ratio: Floats) -> Complexes:
+    return np.asarray(angular_frequency * (-damping_ratio + 1j * np.sqrt(1 - damping_ratio**2)))
+
+
 def integrate(
     angular_frequency: Floats, damping_ratio: Floats, force: Floats, step_ns: int, start: ModalState
 ) -> Motion:
     """`force` is (steps + 1, modes), from the instant of `start` to that of the result's `end`."""
-    poles = angular_frequency * (-damping_ratio + 1j * np.sqrt(1 - damping_ratio**2))
-    free, held, ramped = _propagators(poles, step_ns, step_ns)
+    poles = poles_of(angular_frequency, damping_ratio)
+    free, held, ramped = propagators(poles, step_ns, step_ns)
     first = start.velocity - poles.conj() * start.displacement
     z = np.empty(force.shape[::-1], dtype=np.complex128)
     for mode, series in enumerate(force.T):
@@ -97,7 +105,7 @@ def resample(values: Floats, step_ns: int, offsets_ns: NDArray[np.int64]) -> Flo
     return np.asarray(values[before] + share * np.diff(values, axis=0)[before])
 
 
-def _propagators(poles: Complexes, elapsed_ns: int, step_ns: int) -> tuple[Complexes, Complexes, Complexes]:
+def propagators(poles: Complexes, elapsed_ns: int, step_ns: int) -> tuple[Complexes, Complexes, Complexes]:
     """What z becomes `elapsed_ns` into a step from z = 1, from f = 1, and from f rising by 1 a step."""
     elapsed_s = elapsed_ns / 1e9
     held = np.expm1(poles * elapsed_s) / poles

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from fem.errors import StructureError
 from fem.loads.weather import QUANTITIES
-from fem.loads.wind import Wind
+from fem.loads.wind import Wind, nearest_station
 from fem.modal import TILT, Floats, ModalModel, Probe, Quantity
 
 Kind = Literal["accelerometer", "gnss", "displacement", "strain", "anemometer", "weather"]
@@ -111,11 +111,8 @@ class Readout:
 def wind_at(bridge: ModalModel, anemometers: Sequence[Instrument], wind: Wind) -> Floats:
     """(rows, channels)"""
     velocity = dict(zip(AXES, (wind.along, wind.across, wind.upward), strict=True))
-    nearest = (
-        np.linalg.norm(bridge.stations_m - np.array(each.at_m), axis=1).argmin() for each in anemometers
-    )
     return np.column_stack(
-        [velocity[each.component][:, station] for each, station in zip(anemometers, nearest, strict=True)]
+        [velocity[each.component][:, nearest_station(bridge, each.at_m)] for each in anemometers]
     )
 
 

@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.history import CHUNK_NS, CHUNK_S, SECOND_NS, Episode, history, offsets
+from fem.history import Episode, history
+from fem.loading import CHUNK_NS, CHUNK_S, SECOND_NS, check_loads, offsets
 from fem.loads.chance import DAY_S, Seed, generator
+from fem.loads.measured_wind import WindRecord
 from fem.loads.traffic import lane_forces, mean_lane_loads
 from fem.loads.turbulence import ALONG_WIND
 from fem.loads.weather import Weather, deck_lag_of
 from fem.loads.wind import changing_wind, wind_forces
 from fem.modal import Floats, ModalModel, Probe
 from fem.response import resample, static_flexibility
-from fem.scenarios import HEAVY_FLOW, SCENARIOS, Flow, ScenarioName
+from fem.scenarios import HEAVY_FLOW, Flow, Scenario, ScenarioName, Traffic, named
 from fem.sensors import DATASHEETS, Instrument, Kind, Readout, SensorErrors, air_at, by_kind, wind_at
+from fem.solvers import MODAL, Solver
 
 __all__ = ["MEAN_INTERVAL_S", "Chunk", "Instrument", "Samples", "simulate", "simulate_means"]
 
@@ -41,28 +44,28 @@ class Chunk:
 
 def simulate(
     bridge: ModalModel,
-    scenario: ScenarioName,
+    scenario: ScenarioName | Scenario,
     duration_s: float,
     seed: Seed,
     instruments: Sequence[Instrument],
     outputs: Sequence[Probe],
     truth_hz: float = 10,
     *,
-    flow: Flow | None = None,
+    solver: Solver = MODAL,
+    flow: Flow | Traffic | None = None,
     deck_lag_h: float | None = None,
 ) -> Iterator[Chunk]:
     """One record, in consecutive chunks of two minutes. The truth does not depend on the instruments.
 
     `flow` replaces the scenario's traffic, and `deck_lag_h` the bridge's own thermal lag.
     """
-    if scenario not in SCENARIOS:
-        raise ValueError(f"there is no scenario '{scenario}'; use one of {', '.join(SCENARIOS)}")
     if not 0 < duration_s < np.inf:
         raise ValueError(f"a record must last a positive time, not {duration_s} s")
     if not 0 < truth_hz <= 1000 or CHUNK_NS % (truth_period_ns := round(SECOND_NS / truth_hz)):
         raise ValueError(f"the truth cannot come at {truth_hz} Hz; use a rate such as 5, 10, 50 or 200")
 
-    conditions = replace(SCENARIOS[scenario], flow=flow or SCENARIOS[scenario].flow)
+    conditions = replace(named(scenario), flow=flow) if flow else named(scenario)
+    check_loads(bridge, conditions, duration_s)
     truth = Readout.direct(bridge, outputs)
     groups = by_kind(instruments)
     readouts = {
@@ -71,7 +74,8 @@ def simulate(
         if kind not in ("anemometer", "weather")
     }
     errors = {kind: SensorErrors(generator(seed, f"{kind} errors"), group) for kind, group in groups.items()}
-    start_ns = _start_s(seed, multiple_of_s=CHUNK_S) * SECOND_NS
+    wind = conditions.wind
+    start_ns = SECOND_NS * (wind.start_s if isinstance(wind, WindRecord) else _start_s(seed, CHUNK_S))
     end_ns = start_ns + max(round(duration_s * SECOND_NS), 1)
 
     def stamped(episode: Episode, period_ns: int, values: Floats) -> Samples:
@@ -82,7 +86,7 @@ def simulate(
     def reading(episode: Episode, kind: Kind) -> Samples:
         period_ns = DATASHEETS[kind].period_ns
         if kind == "anemometer":
-            true = wind_at(bridge, groups[kind], episode.wind)[:-1]
+            true = wind_at(bridge, groups[kind], episode.loading.wind)[:-1]
         elif kind == "weather":
             true = air_at(groups[kind], episode.air)[:-1]
         else:
@@ -96,7 +100,7 @@ def simulate(
             stamped(episode, truth_period_ns, episode.read(truth, truth_period_ns)),
         )
         for episode in history(
-            bridge, conditions, _weather(bridge, seed, deck_lag_h), start_ns, duration_s, seed
+            bridge, conditions, solver, _weather(bridge, seed, deck_lag_h), start_ns, duration_s, seed
         )
     )
 
@@ -108,7 +112,7 @@ def simulate_means(
     instruments: Sequence[Instrument],
     outputs: Sequence[Probe],
     *,
-    flow: Flow | None = None,
+    flow: Flow | Traffic | None = None,
     deck_lag_h: float | None = None,
 ) -> Chunk:
     """Ten-minute means of the static response, each stamped with its interval's start.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem.modal import ModalModel, Probe
-from fem.scenarios import ScenarioName
+from fem.scenarios import Scenario, ScenarioName
 from fem.simulation import Chunk, Instrument, simulate, simulate_means
 from models.scoring import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats, Times
@@ -15,6 +15,7 @@ from twin.errors import DAMAGE, SiteError
 from twin.layout import Layout
 from twin.predictors import read_current
 from twin.results import Estimates, Series
+from twin.sensors import Position
 from twin.site import Site
 from twin.staging import staged
 
@@ -48,19 +49,21 @@ def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
 
 
 def rehearse(
-    site: Site, bridge: ModalModel, scenario: ScenarioName, duration_s: float, seed: Seed
+    site: Site, bridge: ModalModel, scenario: ScenarioName | Scenario, duration_s: float, seed: Seed
 ) -> Iterator[Passage]:
     grid, _ = choose_grid(None, site.estimate.rate_hz)
     is_round = SECOND_NS % grid.step_ns == 0
     truth_hz = SECOND_NS / (grid.step_ns if is_round else _FINEST_NS)
-    chunks = simulate(bridge, scenario, duration_s, seed, _instruments(site), _outputs(site), truth_hz)
+    chunks = simulate(
+        bridge, scenario, duration_s, seed, _instruments(site, bridge), _outputs(site), truth_hz
+    )
     passages = (_passage(site, chunk) for chunk in chunks)
     return passages if is_round else (_with_truth_on(grid, passage) for passage in passages)
 
 
 def rehearse_means(site: Site, bridge: ModalModel, days: float, seed: Seed) -> Passage:
     """Ten-minute means of wind, weather and displacement."""
-    return _passage(site, simulate_means(bridge, days, seed, _instruments(site), _outputs(site)))
+    return _passage(site, simulate_means(bridge, days, seed, _instruments(site, bridge), _outputs(site)))
 
 
 def against_truth(
@@ -91,11 +94,15 @@ def _with_truth_on(grid: Grid, passage: Passage) -> Passage:
     return Passage(passage.blocks, time_ns, np.column_stack(truth_m))
 
 
-def _instruments(site: Site) -> list[Instrument]:
-    spans_m = site.structure.spans_m if site.structure else ()
-    middle = (sum(spans_m) / 2, 0.0, 0.0)  # for an anemometer that the site file does not place
+def position_m(site: Site, bridge: ModalModel, place: str) -> Position:
+    """An anemometer that the site file does not place stands at the middle of the deck."""
+    x_m, y_m, z_m = np.average(bridge.stations_m, axis=0, weights=bridge.deck_length_m).tolist()
+    return site.positions_m.get(place, (x_m, y_m, z_m))
+
+
+def _instruments(site: Site, bridge: ModalModel) -> list[Instrument]:
     return [
-        Instrument(each.kind, each.place, each.component, site.positions_m.get(each.place, middle))
+        Instrument(each.kind, each.place, each.component, position_m(site, bridge, each.place))
         for each in site.channels
     ]
 

@@ -1,10 +1,13 @@
-"""Earthquakes: enveloped white noise through a Kanai-Tajimi soil layer and a Clough-Penzien high-pass."""
+"""Earthquakes: recorded, or white noise through a Kanai-Tajimi soil layer and a Clough-Penzien high-pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 from scipy import fft
+from scipy.signal import resample_poly
 
+from fem.errors import StructureError
 from fem.modal import Floats
 
 PEAK_M_S2 = (0.3, 2.0)
@@ -15,6 +18,8 @@ HIGHEST_HZ = 25.0
 RISE_S, STRONG_S, DECAY_S = (2.0, 5.0), (8.0, 25.0), (4.0, 10.0)
 # Peaks of the weaker horizontal component and of the vertical one, over the stronger one's.
 WEAKER_SHARE, VERTICAL_SHARE = 0.85, 0.65
+# Several times the strongest ever recorded, so beyond it the unit is wrong.
+STRONGEST_M_S2 = 100.0
 
 _LENGTH_S = 160
 _ROOM_TO_PEAK_S = 35.0
@@ -56,4 +61,39 @@ class Earthquake:
         known_s = self.onset_s + np.arange(len(self.acceleration)) / self.rate_hz
         return np.column_stack(
             [np.interp(time_s, known_s, axis, left=0, right=0) for axis in self.acceleration.T]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GroundRecord:
+    """A recorded ground motion, to be given to all supports alike."""
+
+    step_s: float
+    acceleration: Floats  # (rows, 3) along x, y and z, in m/s²
+    onset_s: float | None = None  # by default after the first minute, if the record has room
+
+    def __post_init__(self) -> None:
+        if self.acceleration.shape[1:] != (3,) or len(self.acceleration) < 2 or not 1e-4 <= self.step_s <= 1:
+            raise StructureError("a ground motion needs rows of x, y and z, from 1 to 10,000 a second")
+        if not 0 < np.abs(self.acceleration).max() <= STRONGEST_M_S2:
+            raise StructureError(
+                f"a ground motion must be finite, and peak above 0 and at most at {STRONGEST_M_S2:g} m/s²; "
+                "check its unit"
+            )
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.acceleration) * self.step_s
+
+    def scaled_to(self, peak_m_s2: float) -> "GroundRecord":
+        """All components by one factor, so that the strongest has this peak."""
+        return replace(self, acceleration=self.acceleration * peak_m_s2 / np.abs(self.acceleration).max())
+
+    def earthquake(self, rate_hz: int, record_s: float) -> Earthquake:
+        onset_s = self.onset_s
+        if onset_s is None:
+            onset_s = max(int(min(ONSET_S[0], record_s - self.duration_s)), 0)
+        ratio = Fraction(rate_hz * self.step_s).limit_denominator(1000)
+        return Earthquake(
+            onset_s, rate_hz, resample_poly(self.acceleration, ratio.numerator, ratio.denominator)
         )

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fem.errors import StructureError
 from fem.loads.chance import DAY_S, HOUR_S
+from fem.loads.suspension import Suspension
 from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Floats, ModalModel
-from fem.scenarios import Flow
+from fem.scenarios import Flow, Traffic
 
 # Lightest and heaviest, in the order of `Flow`.
 WEIGHT_N = GRAVITY_M_S2 * np.array([[1_500, 1_500], [13_000, 13_000], [10_000, 45_000]])
@@ -21,23 +24,56 @@ BOUNCE_SHARE = np.array([0.05, 0.05, 0.03])
 
 @dataclass(frozen=True)
 class Vehicle:
+    """One point load: a whole vehicle of the reference traffic, or one axle of a sprung vehicle."""
+
     enters_s: float
     speed_m_s: float
     lane_y_m: float
     weight_n: float
     bounce_hz: Floats  # (tones,)
     bounce_n: Floats  # (tones,), amplitudes
+    bounce_phase: Floats | float = 0.0
+    suspension: Suspension | None = None
+
+    def leaves_s(self, bridge: ModalModel) -> float:
+        return self.enters_s + float(np.ptp(deck_x_m(bridge))) / self.speed_m_s
+
+
+@dataclass(frozen=True)
+class Path:
+    """Where a vehicle is at each of the `rows` that find it on the deck."""
+
+    rows: NDArray[np.intp]
+    before: NDArray[np.intp]  # the station on its −x side
+    onward: Floats  # the share of the way from there to the next
+    lane_y_m: float
+
+    @classmethod
+    def of(cls, bridge: ModalModel, vehicle: Vehicle, time_s: Floats) -> "Path":
+        stations_m = deck_x_m(bridge)
+        rows = np.arange(*np.searchsorted(time_s, [vehicle.enters_s, vehicle.leaves_s(bridge)]))
+        driven_m = vehicle.speed_m_s * (time_s[rows] - vehicle.enters_s)
+        x_m = stations_m[0] + driven_m if vehicle.lane_y_m < 0 else stations_m[-1] - driven_m
+        position = np.interp(x_m, stations_m, np.arange(len(stations_m)))
+        before = np.minimum(position.astype(int), len(stations_m) - 2)
+        return cls(rows, before, position - before, vehicle.lane_y_m)
+
+    def press(self, forces: Floats, upward_n: Floats) -> None:
+        """Adds the vehicle's force to `forces` (rows, 3, stations). The two stations around it share it."""
+        for station, share in ((self.before, 1 - self.onward), (self.before + 1, self.onward)):
+            forces[self.rows, UPWARD, station] += share * upward_n
+            forces[self.rows, TWISTING, station] += share * upward_n * self.lane_y_m
 
 
 def traffic_forces(
     rng: np.random.Generator, bridge: ModalModel, flow: Flow, rate_hz: int, chunk_s: int
 ) -> Iterator[Floats]:
     """Chunks of station forces, with the deck already full at the start."""
-    length_m = float(np.ptp(_deck_x_m(bridge)))
+    length_m = float(np.ptp(deck_x_m(bridge)))
     offsets_s = np.arange(chunk_s * rate_hz + 1) / rate_hz
     vehicles = arrivals(rng, bridge.lanes_y_m, flow, -length_m / SPEED_M_S[0], 0)
     for start_s in count(0, chunk_s):
-        vehicles = [each for each in vehicles if each.enters_s + length_m / each.speed_m_s >= start_s]
+        vehicles = [each for each in vehicles if each.leaves_s(bridge) >= start_s]
         vehicles += arrivals(rng, bridge.lanes_y_m, flow, start_s, start_s + chunk_s)
         yield vehicle_forces(bridge, vehicles, start_s + offsets_s)
 
@@ -47,7 +83,7 @@ def arrivals(
 ) -> list[Vehicle]:
     """A Poisson stream of each kind of vehicle in each lane."""
     vehicles = []
-    for (kind, lane), number in np.ndenumerate(rng.poisson(_per_lane(flow, lanes_y_m) * (to_s - from_s))):
+    for (kind, lane), number in np.ndenumerate(rng.poisson(per_lane(flow, lanes_y_m) * (to_s - from_s))):
         for _ in range(number):
             weight_n = rng.uniform(*WEIGHT_N[kind])
             vehicles.append(
@@ -64,27 +100,15 @@ def arrivals(
 
 
 def vehicle_forces(bridge: ModalModel, vehicles: list[Vehicle], time_s: Floats) -> Floats:
-    """(rows, 3, stations) at evenly spaced times. The two stations around a vehicle share its load."""
-    deck_x_m = _deck_x_m(bridge)
-    length_m, station_numbers = np.ptp(deck_x_m), np.arange(len(deck_x_m))
+    """(rows, 3, stations) at evenly spaced times."""
     highest_hz = 0.25 / (time_s[1] - time_s[0])
     forces = np.zeros((len(time_s), 3, len(bridge.stations_m)))
     for vehicle in vehicles:
-        leaves_s = vehicle.enters_s + length_m / vehicle.speed_m_s
-        rows = np.arange(*np.searchsorted(time_s, [vehicle.enters_s, leaves_s]))
-        elapsed_s = time_s[rows] - vehicle.enters_s
-        driven_m = vehicle.speed_m_s * elapsed_s
-        x_m = deck_x_m[0] + driven_m if vehicle.lane_y_m < 0 else deck_x_m[-1] - driven_m
-
+        path = Path.of(bridge, vehicle, time_s)
         resolved = vehicle.bounce_hz < highest_hz
-        tones = np.sin(np.outer(2 * np.pi * vehicle.bounce_hz[resolved], elapsed_s))
-        upward_n = -vehicle.weight_n + vehicle.bounce_n[resolved] @ tones
-
-        position = np.interp(x_m, deck_x_m, station_numbers)
-        before = np.minimum(position.astype(int), len(deck_x_m) - 2)
-        for station, share in ((before, before + 1 - position), (before + 1, position - before)):
-            forces[rows, UPWARD, station] += share * upward_n
-            forces[rows, TWISTING, station] += share * upward_n * vehicle.lane_y_m
+        angles = np.outer(time_s[path.rows] - vehicle.enters_s, 2 * np.pi * vehicle.bounce_hz)
+        tones = np.sin((angles + vehicle.bounce_phase)[:, resolved])
+        path.press(forces, tones @ vehicle.bounce_n[resolved] - vehicle.weight_n)
     return forces
 
 
@@ -98,13 +122,14 @@ def busyness(time_s: Floats) -> Floats:
 
 
 def mean_lane_loads(
-    rng: np.random.Generator, lanes_y_m: Floats, peak: Flow, time_s: Floats, interval_s: float
+    rng: np.random.Generator, lanes_y_m: Floats, peak: Flow | Traffic, time_s: Floats, interval_s: float
 ) -> Floats:
     """(rows, lanes): the mean weight in N/m during the interval around each time."""
-    numbers = rng.poisson(np.multiply.outer(busyness(time_s) * interval_s, _per_lane(peak, lanes_y_m)))
+    numbers = rng.poisson(np.multiply.outer(busyness(time_s) * interval_s, per_lane(peak, lanes_y_m)))
     mean_n, variance_n2 = WEIGHT_N.mean(axis=1), np.ptp(WEIGHT_N, axis=1) ** 2 / 12
     weight_n = np.maximum(rng.normal(mean_n @ numbers, np.sqrt(variance_n2 @ numbers)), 0)
-    mean_pace_s_m = np.log(SPEED_M_S[1] / SPEED_M_S[0]) / (SPEED_M_S[1] - SPEED_M_S[0])
+    slowest, fastest = SPEED_M_S if isinstance(peak, Flow) else np.divide(peak.speed_km_h, 3.6)
+    mean_pace_s_m = np.log(fastest / slowest) / (fastest - slowest) if fastest > slowest else 1 / slowest
     return np.asarray(weight_n * mean_pace_s_m / interval_s)
 
 
@@ -116,12 +141,28 @@ def lane_forces(bridge: ModalModel) -> Floats:
     return forces
 
 
-def _deck_x_m(bridge: ModalModel) -> Floats:
+def deck_x_m(bridge: ModalModel) -> Floats:
     return bridge.stations_m[bridge.deck_length_m > 0, 0]
 
 
-def _per_lane(flow: Flow, lanes_y_m: Floats) -> Floats:
-    """(kinds, lanes) in vehicles a second. Buses and lorries favour the outer lanes."""
+def per_lane(flow: Flow | Traffic, lanes_y_m: Floats) -> Floats:
+    """(kinds, lanes) in vehicles a second. By default buses and lorries favour the outer lanes."""
     outer = 1 + np.abs(lanes_y_m)
     preference = np.array([np.ones_like(outer), outer, outer])
-    return np.asarray(np.array(flow)[:, None] / HOUR_S * preference / preference.sum(axis=1, keepdims=True))
+    flows = np.zeros_like(preference)
+    for kind, stated in enumerate(flow if isinstance(flow, Flow) else flow.flows):
+        if not isinstance(stated, tuple):
+            flows[kind] = stated / HOUR_S * preference[kind] / preference[kind].sum()
+        elif len(stated) == len(lanes_y_m):
+            flows[kind] = np.divide(stated, HOUR_S)
+        else:
+            raise StructureError(
+                f"{Flow._fields[kind]} lists {len(stated)} lanes, but the structure has {len(lanes_y_m)}; "
+                "give one number for each of its lanes_y_m, or one for all together"
+            )
+    if isinstance(flow, Traffic) and np.any(flows.sum(axis=0) * flow.least_headway_s >= 1):
+        raise StructureError(
+            f"a lane cannot carry {flows.sum(axis=0).max() * HOUR_S:.0f} vehicles an hour with "
+            f"least_headway_s = {flow.least_headway_s:g}; lower one of them"
+        )
+    return flows

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 
 import numpy as np
 from scipy.special import ndtr
@@ -32,6 +32,14 @@ def height_profile(bridge: ModalModel) -> Floats:
     height_m = bridge.stations_m[:, 2]
     above_deck_m = height_m - np.average(height_m, weights=bridge.deck_length_m)
     return np.asarray(np.maximum(1 + above_deck_m / DECK_HEIGHT_M, 0.05) ** PROFILE_EXPONENT)
+
+
+def nearest_station(bridge: ModalModel, at_m: tuple[float, float, float] | None) -> int:
+    return int(np.linalg.norm(bridge.stations_m - np.array(at_m), axis=1).argmin())
+
+
+def still_air(bridge: ModalModel, chunk_s: int) -> Iterator[Wind]:
+    return repeat(Wind(*np.zeros((3, chunk_s * RATE_HZ + 1, len(bridge.stations_m)))))
 
 
 def turbulent_wind(

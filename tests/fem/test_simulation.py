@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fem.errors import StructureError
-from fem.history import load_rate_hz
+from fem.loading import load_rate_hz
 from fem.loads.chance import generator
 from fem.loads.ground import Earthquake
 from fem.modal import Probe

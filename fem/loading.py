@@ -1,0 +1,128 @@
+"""A scenario's loads on a bridge, chunk by chunk. Both solvers are given the same ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fem.errors import StructureError
+from fem.loads import turbulence
+from fem.loads.ambient import ambient_forces
+from fem.loads.chance import Seed, generator
+from fem.loads.ground import Earthquake, GroundRecord
+from fem.loads.interaction import SprungTraffic
+from fem.loads.measured_wind import WindRecord, measured_wind
+from fem.loads.traffic import per_lane, traffic_forces
+from fem.loads.vortex import check_shedding, vortex_lift
+from fem.loads.wind import Wind, damping_in_wind, still_air, turbulent_wind, wind_forces
+from fem.modal import UPWARD, Floats, ModalModel
+from fem.response import resample
+from fem.scenarios import Flow, Scenario, Traffic
+
+SECOND_NS = 10**9
+CHUNK_S = 120
+CHUNK_NS = CHUNK_S * SECOND_NS
+LOAD_RATES_HZ = (20, 50, 100, 200)
+SAMPLES_PER_CYCLE = 6
+RECORDED_GROUND_HZ = 100
+STRONGEST_WIND_M_S = 100.0
+
+
+@dataclass(frozen=True)
+class Loading:
+    """One chunk. Every array includes both of the chunk's ends."""
+
+    step_ns: int
+    wind: Wind  # at the turbulence's rate
+    of_wind: Floats  # (rows, 3, stations) at that rate too
+    on_deck: Floats  # (steps + 1, 3, stations): every other force
+    ground_acceleration: Floats  # (steps + 1, 3)
+    damping_ratio: Floats  # (modes,), with the wind's
+
+    def through(self, influence: Floats) -> Floats:
+        """(steps + 1, effects): what the forces do, given what a unit force does (3, stations, effects)."""
+        of_wind = np.tensordot(self.of_wind, influence)
+        of_wind = resample(of_wind, SECOND_NS // turbulence.RATE_HZ, steps(self.step_ns))
+        return of_wind + np.tensordot(self.on_deck, influence)
+
+    def modal_force(self, bridge: ModalModel) -> Floats:
+        return self.through(bridge.load_shapes) - self.ground_acceleration @ bridge.participation
+
+
+def offsets(period_ns: int) -> NDArray[np.int64]:
+    """The instants of one chunk, in ns from its start."""
+    return np.arange(0, CHUNK_NS, period_ns, dtype=np.int64)
+
+
+def steps(step_ns: int) -> NDArray[np.int64]:
+    """The same, and the chunk's end."""
+    return np.append(offsets(step_ns), CHUNK_NS)
+
+
+def load_rate_hz(bridge: ModalModel) -> int:
+    """Fast enough for the loads to reach the highest mode. The integration is exact at any rate."""
+    wanted_hz = SAMPLES_PER_CYCLE * bridge.frequency_hz.max()
+    return next((rate for rate in LOAD_RATES_HZ if rate >= wanted_hz), LOAD_RATES_HZ[-1])
+
+
+def check_loads(bridge: ModalModel, scenario: Scenario, duration_s: float) -> None:
+    if isinstance(scenario.wind, WindRecord):
+        if duration_s > scenario.wind.duration_s + 1e-3:
+            raise StructureError(
+                f"the wind record lasts {scenario.wind.duration_s / 60:.4g} minutes; simulate no longer"
+            )
+    elif not 0 <= scenario.wind[0] <= scenario.wind[1] <= STRONGEST_WIND_M_S:
+        raise StructureError(f"the mean wind must be from 0 to {STRONGEST_WIND_M_S:g} m/s, the lowest first")
+    per_lane(scenario.flow, bridge.lanes_y_m)
+    for spell in scenario.vortices:
+        check_shedding(bridge, spell)
+        if not spell.start_s < duration_s:
+            raise StructureError(f"the vortices start at {spell.start_s:g} s, after the record has ended")
+
+
+def loadings(bridge: ModalModel, scenario: Scenario, duration_s: float, seed: Seed) -> Iterator[Loading]:
+    """One chunk before the record starts, and then whole chunks until they cover the duration."""
+    rate_hz = load_rate_hz(bridge)
+    quake = None
+    if isinstance(scenario.earthquake, GroundRecord):
+        rate_hz = max(rate_hz, RECORDED_GROUND_HZ)
+        quake = scenario.earthquake.earthquake(rate_hz, duration_s)
+    elif scenario.earthquake:
+        quake = Earthquake.random(generator(seed, "ground"), rate_hz, duration_s)
+    step_ns = SECOND_NS // rate_hz
+
+    on_deck, sprung = [], None
+    if isinstance(scenario.flow, Traffic):
+        sprung = SprungTraffic(generator(seed, "traffic"), bridge, scenario.flow, -CHUNK_S)
+    elif isinstance(scenario.flow, Flow):
+        on_deck.append(traffic_forces(generator(seed, "traffic"), bridge, scenario.flow, rate_hz, CHUNK_S))
+    if scenario.ambient_forces:
+        on_deck.append(ambient_forces(generator(seed, "ambient"), bridge, rate_hz, CHUNK_S))
+
+    winds = _winds(generator(seed, "wind"), bridge, scenario.wind)
+    for start_s in count(-CHUNK_S, CHUNK_S):
+        if start_s >= duration_s:
+            return
+        wind, time_s = next(winds), start_s + steps(step_ns) / SECOND_NS
+        damping_ratio = damping_in_wind(bridge, wind)
+        forces = np.zeros((len(time_s), 3, len(bridge.stations_m)))
+        for load in on_deck:
+            forces += next(load)
+        for spell in scenario.vortices:
+            forces[:, UPWARD] += vortex_lift(bridge, spell, wind, damping_ratio, time_s)
+        ground = quake.at(time_s) if quake and start_s >= 0 else np.zeros((len(time_s), 3))
+        loading = Loading(step_ns, wind, wind_forces(bridge, wind), forces, ground, damping_ratio)
+        if sprung:
+            of_traffic = sprung.forces(loading.modal_force(bridge), damping_ratio, time_s)
+            loading = replace(loading, on_deck=forces + of_traffic)
+        yield loading
+
+
+def _winds(
+    rng: np.random.Generator, bridge: ModalModel, wind: tuple[float, float] | WindRecord
+) -> Iterator[Wind]:
+    if isinstance(wind, WindRecord):
+        return measured_wind(rng, bridge, wind, -CHUNK_S, CHUNK_S)
+    return turbulent_wind(rng, bridge, wind, CHUNK_S) if wind[1] else still_air(bridge, CHUNK_S)

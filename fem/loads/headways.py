@@ -1,0 +1,71 @@
+"""A bridge's own traffic: in each lane, sprung vehicles that follow at Pearson type III headways."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem.loads.suspension import Suspension, rough_road
+from fem.loads.traffic import WEIGHT_N, Vehicle, per_lane
+from fem.modal import GRAVITY_M_S2, Floats
+from fem.scenarios import Traffic
+
+
+@dataclass(frozen=True)
+class Chassis:
+    axles_m: tuple[float, ...]  # behind the first; a group of close axles counts as one
+    weight_shares: tuple[float, ...]
+    suspension: Suspension
+
+
+# In the order of `Flow`.
+CHASSIS = (
+    Chassis((0.0, 2.7), (0.55, 0.45), Suspension(1.3, 0.3, 11.0, 0.11)),
+    Chassis((0.0, 6.0), (0.35, 0.65), Suspension(1.6, 0.25, 9.0, 0.12)),
+    Chassis((0.0, 3.8, 10.0), (0.18, 0.32, 0.5), Suspension(2.8, 0.2, 10.0, 0.1)),
+)
+
+
+def headways_s(rng: np.random.Generator, traffic: Traffic, mean_s: float) -> Iterator[float]:
+    """The least headway plus a gamma variable. The first is the wait from a moment chosen at random."""
+    least_s, shape = traffic.least_headway_s, traffic.headway_shape
+    scale_s = (mean_s - least_s) / shape
+    # Such a moment falls in a headway in proportion to its length, which raises the gamma's shape by one.
+    longer = rng.random() > least_s / mean_s
+    yield rng.random() * (least_s + rng.gamma(shape + longer, scale_s))
+    while True:
+        yield least_s + rng.gamma(shape, scale_s)
+
+
+def lane_streams(
+    rng: np.random.Generator, lanes_y_m: Floats, traffic: Traffic, from_s: float
+) -> list[Iterator[list[Vehicle]]]:
+    """For each lane in use, its endless vehicles in order of arrival, each as a list of axles."""
+    lanes = zip(rng.spawn(len(lanes_y_m)), lanes_y_m.tolist(), per_lane(traffic, lanes_y_m).T, strict=True)
+    return [_stream(own, y_m, traffic, flows, from_s) for own, y_m, flows in lanes if flows.any()]
+
+
+def _stream(
+    rng: np.random.Generator, y_m: float, traffic: Traffic, flows: Floats, time_s: float
+) -> Iterator[list[Vehicle]]:
+    speed_m_s, road = rng.uniform(*traffic.speed_km_h) / 3.6, rough_road(rng, traffic.road_class)
+    omega = road.angular_frequency * speed_m_s
+    # The deck feels the tyre's force reversed.
+    per_kg = [-road.amplitude * each.suspension.force_per_m(omega) for each in CHASSIS]
+    for headway_s in headways_s(rng, traffic, 1 / flows.sum()):
+        time_s += headway_s
+        kind = rng.choice(len(CHASSIS), p=flows / flows.sum())
+        chassis, weight_n = CHASSIS[kind], rng.uniform(*WEIGHT_N[kind])
+        yield [
+            Vehicle(
+                enters_s=time_s + behind_m / speed_m_s,
+                speed_m_s=speed_m_s,
+                lane_y_m=y_m,
+                weight_n=share * weight_n,
+                bounce_hz=omega / (2 * np.pi),
+                bounce_n=share * weight_n / GRAVITY_M_S2 * np.abs(per_kg[kind]),
+                bounce_phase=np.angle(1j * per_kg[kind]),
+                suspension=chassis.suspension,
+            )
+            for behind_m, share in zip(chassis.axles_m, chassis.weight_shares, strict=True)
+        ]

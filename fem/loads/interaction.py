@@ -1,0 +1,129 @@
+"""Sprung traffic on a moving deck: the deck shakes the vehicles, and they press back on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fem.loads.headways import CHASSIS, lane_streams
+from fem.loads.suspension import stepper
+from fem.loads.traffic import Path, Vehicle, deck_x_m, vehicle_forces
+from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Floats, ModalModel
+from fem.response import ModalState, integrate, poles_of, propagators
+from fem.scenarios import Traffic
+
+# Faster modes move the deck too little for a vehicle to feel.
+FELT_BELOW_HZ = 30.0
+
+
+@dataclass(eq=False)
+class _Axle:
+    vehicle: Vehicle
+    state: Floats  # (4,): how the deck's movement has shaken its body and wheel
+
+
+class Interaction:
+    """The forces that the deck's movement adds to those of a rigid road, over consecutive chunks."""
+
+    def __init__(self, bridge: ModalModel) -> None:
+        self._bridge = bridge
+        self._modes = max(1, int(np.sum(bridge.frequency_hz < FELT_BELOW_HZ)))
+        self._shapes = bridge.load_shapes[:, :, : self._modes]
+        self._axles: list[_Axle] = []
+        self._state: ModalState | None = None
+
+    def forces(self, arrivals: list[Vehicle], force: Floats, damping_ratio: Floats, time_s: Floats) -> Floats:
+        """(rows, 3, stations). `force` (rows, modes) is that of all loads, with the road taken as rigid."""
+        omega, damping_ratio = (
+            each[: self._modes] for each in (self._bridge.angular_frequency, damping_ratio)
+        )
+        force, step_ns = force[:, : self._modes], round((time_s[1] - time_s[0]) * 1e9)
+        start = self._state or ModalState(force[0] / omega**2, 0 * omega)
+        rigid_road = integrate(omega, damping_ratio, force, step_ns, start)
+
+        axles = self._axles + [_Axle(each, np.zeros(4)) for each in arrivals]
+        paths = {axle: Path.of(self._bridge, axle.vehicle, time_s) for axle in axles}
+        self._axles = [each for each in axles if each.vehicle.leaves_s(self._bridge) > time_s[-1]]
+        upward_n = self._ride(paths, rigid_road.displacement(), poles_of(omega, damping_ratio), step_ns)
+
+        forces = np.zeros((len(time_s), 3, len(self._bridge.stations_m)))
+        for axle, path in paths.items():
+            path.press(forces, upward_n[axle])
+        whole = force + np.tensordot(forces, self._shapes)
+        self._state = integrate(omega, damping_ratio, whole, step_ns, start).end
+        return forces
+
+    def _ride(
+        self, paths: dict[_Axle, Path], known: Floats, poles: np.typing.NDArray[np.complex128], step_ns: int
+    ) -> dict[_Axle, Floats]:
+        """Each axle's force on the deck along its path, stepping the axles and the modes together.
+
+        A force moves the deck from the next step on. What it does within its own step is left out: about
+        tyre stiffness × step² / (6 × modal mass) of itself.
+        """
+        free, held, ramped = propagators(poles, step_ns, step_ns)
+        gain = (free * ramped + held - ramped) / poles.imag
+        added = np.zeros_like(poles)  # z / Im λ of `fem.response`, so its imaginary part is a displacement
+        upward_n = {axle: np.zeros(len(path.rows)) for axle, path in paths.items()}
+        for first, last, axles in _spells(paths, len(known)):
+            if not axles:
+                added *= free ** (last - first)
+                continue
+            parts = [slice(first - paths[each].rows[0], last - paths[each].rows[0]) for each in axles]
+            shapes = np.stack(
+                [self._under(paths[each], part) for each, part in zip(axles, parts, strict=True)], 1
+            )
+            steppers = np.array([stepper(each.vehicle.suspension, step_ns / 1e9) for each in axles])
+            steppers[:, 4] *= [[-each.vehicle.weight_n / GRAVITY_M_S2] for each in axles]
+            states = np.array([[*each.state, 0.0] for each in axles])[..., None]
+            pressed = np.empty((last - first, len(axles)))
+            for row, shape in enumerate(shapes):
+                states[:, 4, 0] = shape @ (known[first + row] + added.imag)
+                kept, states = states, steppers @ states
+                pressed[row] = states[:, 4, 0]
+                added = free * added + gain * (pressed[row] @ shape)
+            # The next chunk starts with this one's last row.
+            for axle, part, state, own in zip(
+                axles, parts, kept if last == len(known) else states, pressed.T, strict=True
+            ):
+                axle.state, upward_n[axle][part] = state[:4, 0], own
+        return upward_n
+
+    def _under(self, path: Path, part: slice) -> Floats:
+        """(rows, modes): the mode shapes under an axle."""
+        lane = self._shapes[UPWARD] + path.lane_y_m * self._shapes[TWISTING]
+        before, onward = path.before[part], path.onward[part, None]
+        return np.asarray((1 - onward) * lane[before] + onward * lane[before + 1])
+
+
+class SprungTraffic:
+    """Consecutive chunks of a bridge's own traffic, with the deck already full at the start."""
+
+    def __init__(self, rng: np.random.Generator, bridge: ModalModel, traffic: Traffic, from_s: float) -> None:
+        length_m = np.ptp(deck_x_m(bridge)) + max(each.axles_m[-1] for each in CHASSIS)
+        crossing_s = float(length_m) / (traffic.speed_km_h[0] / 3.6)
+        self._bridge, self._interaction = bridge, Interaction(bridge)
+        self._streams = lane_streams(rng, bridge.lanes_y_m, traffic, from_s - crossing_s)
+        self._waiting = [next(stream) for stream in self._streams]
+        self._on_deck: list[Vehicle] = []
+
+    def forces(self, other_force: Floats, damping_ratio: Floats, time_s: Floats) -> Floats:
+        """(rows, 3, stations), given the modal force (rows, modes) of the other loads."""
+        arrivals: list[Vehicle] = []
+        for lane, stream in enumerate(self._streams):
+            while self._waiting[lane][0].enters_s <= time_s[-1]:
+                arrivals += self._waiting[lane]
+                self._waiting[lane] = next(stream)
+        self._on_deck = [each for each in self._on_deck if each.leaves_s(self._bridge) > time_s[0]] + arrivals
+        forces = vehicle_forces(self._bridge, self._on_deck, time_s)
+        force = other_force + np.tensordot(forces, self._bridge.load_shapes)
+        return forces + self._interaction.forces(arrivals, force, damping_ratio, time_s)
+
+
+def _spells(paths: dict[_Axle, Path], rows: int) -> Iterator[tuple[int, int, list[_Axle]]]:
+    """Runs of rows, each with the axles that are on the deck all through it."""
+    axles = [axle for axle, path in paths.items() if len(path.rows)]
+    enters, leaves = (np.array([paths[each].rows[end] for each in axles], dtype=int) for end in (0, -1))
+    for first, last in pairwise(np.unique([0, *enters, *(leaves + 1), rows]).tolist()):
+        yield first, last, [axles[each] for each in np.flatnonzero((enters <= first) & (first <= leaves))]

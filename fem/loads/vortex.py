@@ -1,0 +1,69 @@
+"""Vortex shedding: once locked on to a vertical mode, a harmonic lift in step with the deck's velocity."""
+
+import numpy as np
+
+from fem.errors import StructureError
+from fem.loads.wind import Wind
+from fem.modal import AIR_DENSITY_KG_M3, SIDEWAYS, UPWARD, Floats, ModalModel
+from fem.scenarios import VortexShedding
+
+STROUHAL_NUMBER = 0.12
+LIFT_COEFFICIENT = 0.3  # its amplitude, on the deck's depth
+LOCK_IN = (0.9, 1.3)  # the wind's speed over the mode's critical speed
+# A mode is vertical if it moves the deck's axis, in the mean square, this much of what the liveliest does.
+_VERTICAL_SHARE = 0.3
+
+
+def vertical_modes(bridge: ModalModel) -> np.typing.NDArray[np.intp]:
+    movement = bridge.deck_length_m @ bridge.load_shapes[UPWARD] ** 2
+    return np.flatnonzero(movement > _VERTICAL_SHARE * movement.max())
+
+
+def critical_speed_m_s(bridge: ModalModel) -> Floats:
+    """(modes,): the wind that sheds vortices at each mode's frequency."""
+    return bridge.frequency_hz * _depth_m(bridge) / STROUHAL_NUMBER
+
+
+def check_shedding(bridge: ModalModel, spell: VortexShedding) -> None:
+    if not len(vertical_modes(bridge)):
+        raise StructureError("vortex shedding needs a model with a vertical mode of the deck")
+    if not (_depth_m(bridge) or (spell.frequency_hz and spell.amplitude_m)):
+        raise StructureError("the model has no wind areas, so give the vortices' frequency and amplitude")
+
+
+def locked_mode(bridge: ModalModel, spell: VortexShedding, wind: Wind) -> int | None:
+    modes = vertical_modes(bridge)
+    if spell.frequency_hz:
+        return int(modes[np.abs(bridge.frequency_hz[modes] - spell.frequency_hz).argmin()])
+    speed_m_s = np.average(np.abs(wind.across.mean(axis=0)), weights=bridge.deck_length_m)
+    ratio = speed_m_s / critical_speed_m_s(bridge)[modes]
+    locked = modes[(LOCK_IN[0] <= ratio) & (ratio <= LOCK_IN[1])]
+    return int(locked[0]) if len(locked) else None
+
+
+def vortex_lift(
+    bridge: ModalModel, spell: VortexShedding, wind: Wind, damping_ratio: Floats, time_s: Floats
+) -> Floats:
+    """(rows, stations), upward. The mode builds up, and later dies away, with the time constant 1 / ζω."""
+    if (mode := locked_mode(bridge, spell, wind)) is None:
+        return np.zeros((len(time_s), len(bridge.stations_m)))
+    shape, omega = bridge.load_shapes[UPWARD, :, mode], bridge.angular_frequency[mode]
+    if spell.amplitude_m:
+        peak = np.abs(shape[bridge.deck_length_m > 0]).max()
+        modal_force = 2 * damping_ratio[mode] * omega**2 * spell.amplitude_m / peak
+    else:
+        pressure_pa = AIR_DENSITY_KG_M3 / 2 * critical_speed_m_s(bridge)[mode] ** 2
+        modal_force = pressure_pa * LIFT_COEFFICIENT * _depth_m(bridge) * bridge.deck_length_m @ np.abs(shape)
+    # Straight lines between samples would lose this much of a tone.
+    modal_force /= np.sinc(bridge.frequency_hz[mode] * (time_s[1] - time_s[0])) ** 2
+
+    elapsed_s = time_s - spell.start_s
+    tone = np.sin(omega * elapsed_s) * ((elapsed_s >= 0) & (elapsed_s < spell.duration_s))
+    spread = bridge.deck_length_m * shape
+    return np.outer(modal_force * tone, spread / (spread @ shape))
+
+
+def _depth_m(bridge: ModalModel) -> float:
+    """A modal model keeps no outline, so its drag area for each metre of deck stands for the depth."""
+    on_deck = bridge.deck_length_m > 0
+    return float(np.quantile(bridge.wind_area[SIDEWAYS, on_deck] / bridge.deck_length_m[on_deck], 0.1))
