@@ -52,12 +52,13 @@ def gust_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Flo
 
 def lorry_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Floats:
     """The covariance that lorries at random places give to responses with `influence` (3, stations, n)."""
-    lorries = regime.lorries_per_hour / 3600 / _LORRY_SPEED_M_S * model.deck_length_m
-    arm_m = np.sqrt(np.mean(model.lanes_y_m**2))
-    responses = (
-        _LORRY_N * np.sqrt(lorries)[:, None] * np.array([influence[UPWARD], arm_m * influence[TWISTING]])
-    )
-    return np.asarray(np.sum(responses.mT @ responses, axis=0))
+    covariance = np.zeros((influence.shape[-1],) * 2)
+    lorries_per_m = regime.lorries_per_hour / 3600 / _LORRY_SPEED_M_S / max(len(model.lanes_y_m), 1)
+    size_n = _LORRY_N * np.sqrt(lorries_per_m * model.deck_length_m[model.deck_length_m > 0])
+    for stations, lever_m in map(model.lane, model.lanes_y_m):
+        response = size_n[:, None] * (influence[UPWARD, stations] + lever_m * influence[TWISTING, stations])
+        covariance += response.T @ response
+    return covariance
 
 
 def steady_patterns(model: ModalModel) -> Floats:

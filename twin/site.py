@@ -8,13 +8,15 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from fem.cable_stayed import CableStayed
+from fem.scenarios import Traffic
 from streams.readers import ReadOptions
 from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
 from twin.notify.settings import MOST_RECIPIENTS, Recipient
+from twin.places import Place
 from twin.results import Series
 from twin.sensors import AXES, MOTION_KINDS, Channel, Kind, Name, Position, Sensor, Settings
 from twin.service.settings import Retention, Source, check_sources
+from twin.structure import Structure
 
 REFERENCE_TEMPERATURE_C = 15.0
 _MOST_SENSORS, _MOST_SOURCES = 2000, 200
@@ -29,7 +31,7 @@ class EstimateSettings(Settings):
 
 class Point(Settings):
     name: Name
-    at: Position
+    at: Place
 
 
 class Site(Settings):
@@ -38,7 +40,8 @@ class Site(Settings):
     bearing_deg: float | None = None
     estimate: EstimateSettings = EstimateSettings()
     files: ReadOptions = ReadOptions()
-    structure: CableStayed | None = None
+    structure: Structure | None = None
+    traffic: Traffic | None = None
     points: tuple[Point, ...] = Field(default=(), alias="point", max_length=_MOST_SENSORS)
     sensors: tuple[Sensor, ...] = Field(alias="sensor", min_length=1, max_length=_MOST_SENSORS)
     alarms: tuple[AlarmRule, ...] = Field(default=(), alias="alarm", max_length=MOST_RULES)
@@ -78,6 +81,8 @@ class Site(Settings):
             )
         if self.structure:
             self._check_places()
+        elif self.traffic:
+            raise ValueError("[traffic] is what a model is loaded with, so it needs a [structure]")
         if not self.series(with_model=bool(self.structure)):
             raise ValueError(
                 "there is nothing to estimate. Add an accelerometer, gnss or displacement sensor"
@@ -93,7 +98,7 @@ class Site(Settings):
                     f"sensor '{sensor.name}' gives a wind direction, so the model needs bearing_deg "
                     "at the top of the file: the compass bearing of the x axis"
                 )
-            if sensor.kind not in ("anemometer", "weather") and sensor.place not in self.positions_m:
+            if sensor.kind not in ("anemometer", "weather") and sensor.place not in self.places:
                 raise ValueError(
                     f"sensor '{sensor.name}' has no position on the structure. "
                     "Give it at = [x, y, z], or a point that a [[point]] table places"
@@ -115,10 +120,15 @@ class Site(Settings):
         return [channel for channel in self.channels if channel.kind in kinds]
 
     @cached_property
-    def positions_m(self) -> dict[str, Position]:
-        """Of every place that has coordinates."""
+    def places(self) -> dict[str, Place]:
+        """Where each point, and each sensor with a place of its own, is on the structure."""
         own = {sensor.place: sensor.at for sensor in self.sensors if sensor.at}
         return {point.name: point.at for point in self.points} | own
+
+    @cached_property
+    def positions_m(self) -> dict[str, Position]:
+        """Of the places that are given by coordinates."""
+        return {name: place for name, place in self.places.items() if isinstance(place, tuple)}
 
     def channels_at(self, series: Series, *kinds: Kind) -> list[Channel]:
         """The channels that measure a series directly, the most precise first."""
