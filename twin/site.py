@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from fem.scenarios import Traffic
+from fem.strengths import Strengths
 from streams.readers import ReadOptions
 from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
 from twin.notify.settings import MOST_RECIPIENTS, Recipient
@@ -42,6 +43,7 @@ class Site(Settings):
     files: ReadOptions = ReadOptions()
     structure: Structure | None = None
     traffic: Traffic | None = None
+    strengths: Strengths = Strengths()
     points: tuple[Point, ...] = Field(default=(), alias="point", max_length=_MOST_SENSORS)
     sensors: tuple[Sensor, ...] = Field(alias="sensor", min_length=1, max_length=_MOST_SENSORS)
     alarms: tuple[AlarmRule, ...] = Field(default=(), alias="alarm", max_length=MOST_RULES)
