@@ -4,46 +4,84 @@ A row depends only on the samples stamped near it, never on how they were cut in
 once the clock has passed its time, the delay and the lateness, whether or not every sensor has spoken.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from streams import spikes
-from streams.block import SECOND_NS, Block, Times
+from streams import clipping, jitter, spikes
+from streams.block import SECOND_NS, Block, Mask, Times
+from streams.event_clock import EventClock, EventClockState
 from streams.grid import Grid
 from streams.resample import hold, reach_ns, resample
 from streams.tracks import gather, tracks
 
 _IDLE_NS = 10 * SECOND_NS  # rows stop this long after the last sample of any sensor
 _LONGEST_RUN_ROWS = 4096
+_KEPT_SAMPLES = 2 + max(jitter.CONTEXT, clipping.CONTEXT)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Block):
+    """Consecutive rows of the grid, with what only the raw samples showed. Masks are (rows, channels).
+
+    Each marks the first row that the sample reaches.
+    """
+
+    spiked: Mask
+    clipped: Mask
+
+
+class _Track(NamedTuple):
+    samples: Block
+    spiked: Mask | None
+    clipped: Mask | None
 
 
 @dataclass
 class AlignerState:
     samples: list[Block] = field(default_factory=list)
-    clock_ns: int | None = None
+    clock: EventClockState = field(default_factory=EventClockState)
     next_row: int | None = None
+
+    @property
+    def clock_ns(self) -> int | None:
+        return self.clock.now_ns
 
 
 class Aligner:
     """`hold_ns` names the slowly changing channels, whose last sample stands in for at least that long.
 
-    Rows are released `hop` at a time, for consumers that estimate several rows at once.
+    Rows are released `hop` at a time, for consumers that estimate several rows at once. `steady` channels are
+    sampled evenly, so their stamps' jitter is taken out. `verbatim` ones are no signal, and have no spikes.
     """
 
     def __init__(
-        self, channels: Sequence[str], grid: Grid, lateness_ns: int, hold_ns: Mapping[str, int], hop: int = 1
+        self,
+        channels: Sequence[str],
+        grid: Grid,
+        lateness_ns: int,
+        hold_ns: Mapping[str, int],
+        hop: int = 1,
+        steady: Collection[str] = (),
+        verbatim: Collection[str] = (),
     ) -> None:
         self.channels = tuple(channels)
         self.grid = grid
         self.state = AlignerState()
         self._column = {name: column for column, name in enumerate(channels)}
         self._lateness_ns, self._hold_ns, self._hop = lateness_ns, hold_ns, hop
+        self._treatment = {name: (name in steady, name in verbatim) for name in channels}
         self._reach_ns = reach_ns(grid.step_ns)
         self._ahead_ns = min(self._reach_ns, grid.step_ns // 2)  # a sample this much after a row is its own
         self._idle_ns = max(_IDLE_NS, grid.step_ns - self._ahead_ns - 1)
         self._history_ns = spikes.CONTEXT_NS + self._reach_ns + 2 * grid.step_ns
+
+    @property
+    def set_aside(self) -> int:
+        """How many rows of samples had wild stamps."""
+        return self.state.clock.set_aside
 
     @property
     def delay_ns(self) -> int:
@@ -58,31 +96,43 @@ class Aligner:
     @property
     def end_ns(self) -> int | None:
         """The time of the row to which a sample stamped now belongs."""
-        if self.state.clock_ns is None:
+        if (now_ns := self.state.clock_ns) is None:
             return None
-        return self.grid.time_ns(self.grid.index(self.state.clock_ns - self._ahead_ns - 1) + 1)
+        return self.grid.time_ns(self.grid.index(now_ns - self._ahead_ns - 1) + 1)
 
-    def feed(self, blocks: Sequence[Block]) -> Iterator[Block]:
-        """Takes blocks that arrived together; gives the rows now complete, as runs of consecutive rows."""
+    def feed(self, blocks: Sequence[Block], lateness_ns: int | None = None) -> Iterator[Rows]:
+        """Takes blocks that arrived together; gives the rows now complete, as runs of consecutive rows.
+
+        `lateness_ns` is their source's own. A source with a long one holds up no other.
+        """
         blocks = [block for block in blocks if len(block)]
-        if not blocks:
+        lateness_ns = self._lateness_ns if lateness_ns is None else lateness_ns
+        if not (blocks and (reached := self._clock.feed(blocks, lateness_ns))):
             return iter(())
-        self.state.samples += blocks
-        return self.tick(max(int(block.time_ns.max()) for block in blocks))
+        self.state.samples += reached
+        return self._release_before(max(int(block.time_ns.max()) for block in reached) - lateness_ns)
 
-    def tick(self, now_ns: int) -> Iterator[Block]:
-        before_ns = self.state.clock_ns
-        clock_ns = self.state.clock_ns = now_ns if before_ns is None else max(now_ns, before_ns)
-        complete_ns = clock_ns - self._lateness_ns - self._reach_ns - spikes.LOOKAHEAD_NS - 1
-        return self._release((self.grid.index(complete_ns) + 1) // self._hop * self._hop)
+    def tick(self, now_ns: int, lateness_ns: int | None = None) -> Iterator[Rows]:
+        self.state.samples += self._clock.tick(now_ns)
+        return self._release_before(now_ns - (self._lateness_ns if lateness_ns is None else lateness_ns))
 
-    def finish(self) -> Iterator[Block]:
+    def finish(self) -> Iterator[Rows]:
         """The remaining rows, to the end of the hop that holds the latest sample."""
+        self.state.samples += self._clock.finish()
         if self.end_ns is None:
             return iter(())
         return self._release((self.grid.index(self.end_ns) // self._hop + 1) * self._hop)
 
-    def _release(self, stop: int) -> Iterator[Block]:
+    @property
+    def _clock(self) -> EventClock:
+        return EventClock(self.state.clock, self.grid.step_ns)
+
+    def _release_before(self, awaited_ns: int) -> Iterator[Rows]:
+        """`awaited_ns` is the earliest stamp that may still come."""
+        complete_ns = awaited_ns - self._reach_ns - spikes.LOOKAHEAD_NS - 1
+        return self._release((self.grid.index(complete_ns) + 1) // self._hop * self._hop)
+
+    def _release(self, stop: int) -> Iterator[Rows]:
         start = self.state.next_row
         if start is not None and stop <= start:
             return iter(())
@@ -92,18 +142,28 @@ class Aligner:
         self.state.samples = [_recent(*pair, horizon_ns) for pair in zip(blocks, by_block, strict=True)]
         self.state.next_row = stop
 
-        clean = [
-            Block(track.channels, track.time_ns, spikes.repair_spikes(track.time_ns, track.values))
-            for group in by_block
-            for track in group
-        ]
-        return (self._rows(clean, grid_ns) for grid_ns in self._active_runs(clean, start, stop))
+        raw = [track for group in by_block for track in group]
+        clean = [each for track in raw for each in self._cleaned(track)]
+        return (self._rows(clean, grid_ns) for grid_ns in self._active_runs(raw, start, stop))
 
-    def _active_runs(self, clean: list[Block], start: int | None, stop: int) -> Iterator[Times]:
+    def _cleaned(self, track: Block) -> Iterator[_Track]:
+        treatments = dict.fromkeys(self._treatment[name] for name in track.channels)
+        for steady, verbatim in treatments:
+            names = tuple(name for name in track.channels if self._treatment[name] == (steady, verbatim))
+            values = track.values if len(treatments) == 1 else track.columns(names)
+            time_ns = jitter.steadied(track.time_ns, spikes.LOOKAHEAD_NS) if steady else track.time_ns
+            if verbatim:
+                yield _Track(Block(names, time_ns, values), None, None)
+                continue
+            repaired = spikes.repair_spikes(track.time_ns, values, time_ns)
+            spiked = None if repaired is values else repaired != values
+            yield _Track(Block(names, time_ns, repaired), spiked, clipping.clipped(values))
+
+    def _active_runs(self, raw: list[Block], start: int | None, stop: int) -> Iterator[Times]:
         """The grid times in whole hops near any sample, so that a silent year costs nothing."""
-        if not clean:
+        if not raw:
             return
-        stamps = np.sort(np.concatenate([track.time_ns for track in clean]), kind="stable")
+        stamps = np.sort(np.concatenate([track.time_ns for track in raw]), kind="stable")
         breaks = np.flatnonzero(np.diff(stamps) > max(self._idle_ns, self.grid.step_ns))
         for first_ns, last_ns in zip(stamps[np.r_[0, breaks + 1]], stamps[np.r_[breaks, -1]], strict=True):
             first = self.grid.index(int(first_ns) - self._ahead_ns - 1) + 1
@@ -115,22 +175,30 @@ class Aligner:
             for row in range(first, min(start, stop), longest):
                 yield self.grid.times(row, min(row + longest, start))
 
-    def _rows(self, clean: list[Block], grid_ns: Times) -> Block:
+    def _rows(self, clean: list[_Track], grid_ns: Times) -> Rows:
         values = np.full((len(grid_ns), len(self.channels)), np.nan)
-        for track in clean:
+        marks = np.zeros((2, *values.shape), bool)
+        for track, *its_marks in clean:
             found = resample(track.time_ns, track.values, grid_ns, self.grid.step_ns)
             for at_least_ns in {self._hold_ns[name] for name in track.channels if name in self._hold_ns}:
                 held = np.array([self._hold_ns.get(name) == at_least_ns for name in track.channels])
                 latest = hold(track.time_ns, track.values, grid_ns, at_least_ns)
                 found = np.where(held & np.isnan(found), latest, found)
-            values[:, [self._column[name] for name in track.channels]] = found
-        return Block(self.channels, grid_ns, values)
+            columns = np.array([self._column[name] for name in track.channels])
+            values[:, columns] = found
+            for on_grid, on_samples in zip(marks, its_marks, strict=True):
+                if on_samples is not None:
+                    sample, channel = np.nonzero(on_samples)
+                    row = -((grid_ns[0] + self._reach_ns - track.time_ns[sample]) // self.grid.step_ns)
+                    here = (row >= 0) & (row < len(grid_ns))
+                    on_grid[row[here], columns[channel[here]]] = True
+        return Rows(self.channels, grid_ns, values, *marks)
 
 
 def _recent(block: Block, its_tracks: list[Block], horizon_ns: int) -> Block:
-    """The samples that later rows can need: all since the horizon, and each channel's last two before it."""
+    """The samples that later rows can need: all since the horizon, and each channel's last few before it."""
     keep = block.time_ns >= horizon_ns
     for track in its_tracks:
-        for stamp in track.time_ns[: np.searchsorted(track.time_ns, horizon_ns)][-2:]:
-            keep |= block.time_ns == stamp
+        if len(last := track.time_ns[: np.searchsorted(track.time_ns, horizon_ns)][-_KEPT_SAMPLES:]):
+            keep |= last[np.minimum(np.searchsorted(last, block.time_ns), len(last) - 1)] == block.time_ns
     return block.rows(keep)

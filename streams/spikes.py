@@ -11,11 +11,12 @@ _SPAN = 16  # changes in each of the two stretches that say what is usual
 _CONTEXT = 2 * _SPAN + 2
 
 
-def repair_spikes(time_ns: Times, values: Floats) -> Floats:
+def repair_spikes(time_ns: Times, values: Floats, used_ns: Times | None = None) -> Floats:
     """`values` (rows, channels) with each spike replaced by the median of the five samples around it.
 
     A step or the onset of shaking is no spike, because the samples after it do not return. Samples too
-    sparse to be judged within `LOOKAHEAD_NS` are left for the estimator to doubt.
+    sparse to be judged within `LOOKAHEAD_NS` are left for the estimator to doubt. That is counted from
+    `used_ns`, where a sample is to be used at another time than its stamp.
     """
     if len(values) < _CONTEXT + 3:
         return values
@@ -35,7 +36,7 @@ def repair_spikes(time_ns: Times, values: Floats) -> Floats:
     disagreement = np.maximum.reduce([offset[:, 0], offset[:, 4], np.minimum(offset[:, 1], offset[:, 3])])
     spike = (
         (offset[:, 2] > _THRESHOLD * np.maximum(usual[start, channel], disagreement))
-        & (time_ns[row + 2] - time_ns[row] <= LOOKAHEAD_NS)
+        & (time_ns[row + 2] - (time_ns if used_ns is None else used_ns)[row] <= LOOKAHEAD_NS)
         & (time_ns[row] - time_ns[start] <= CONTEXT_NS)
     )
     if spike.any():

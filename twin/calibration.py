@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import BaseModel
 
+from twin.intake import turn_deg
+from twin.sensors import Position
 from twin.site import Site
 
 
@@ -12,24 +14,32 @@ class Calibration(BaseModel, frozen=True):
     factors: tuple[float, ...]  # everything in the conversion but the zero
     zero: float | None
     point: str | None
+    origin: Position | None = None
 
     def carries_on_as(self, now: "Calibration") -> bool:
         """A first zero is compensated for. A changed one is not: the sensor may or may not be a new one."""
         same_factors = len(self.factors) == len(now.factors) and np.allclose(
             self.factors, now.factors, atol=0
         )
-        return same_factors and self.point == now.point and self.zero in (None, now.zero)
+        return (
+            same_factors
+            and (self.point, self.origin) == (now.point, now.origin)
+            and self.zero in (None, now.zero)
+        )
 
 
 def calibrations(site: Site) -> dict[str, Calibration]:
     found = {}
     for sensor in site.sensors:
-        for channel in sensor.channels:
+        for channel in (each for each in sensor.channels if each.kind != "quality"):
             factors = [sensor.scale(channel.component)]
             if sensor.is_polar and channel.component != "z":
                 factors = [of(key) for key in ("speed", "direction") for of in (sensor.scale, sensor.offset)]
-                factors.append(site.bearing_deg or 0.0)
-            found[channel.name] = Calibration(factors=tuple(factors), zero=channel.zero, point=channel.point)
+            if sensor.is_turned and channel.component != "z":
+                factors.append(turn_deg(site, sensor))
+            found[channel.name] = Calibration(
+                factors=tuple(factors), origin=sensor.origin, zero=channel.zero, point=channel.point
+            )
     return found
 
 

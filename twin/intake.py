@@ -1,11 +1,14 @@
 """Where data enters: a logger's columns become the site's channels, in SI units and bridge axes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from streams.block import Block, Floats, Mask
-from twin.sensors import Sensor
+from streams.block import Block, Floats, Mask, Times, concatenate
+from streams.units import to_si
+from twin import fixes, frames
+from twin.sensors import AXES, Clock, Sensor
 from twin.site import Site
 
 # Beyond these a number is a logger's code for a fault, not a measurement.
@@ -25,59 +28,108 @@ _NEAR_ORIGIN_M = 1.0
 
 
 def to_channels(site: Site, block: Block, sensors: Sequence[Sensor] | None = None) -> Block:
-    """The channels of `sensors` (by default all the site's) whose columns are in `block`."""
+    """The channels of `sensors` (by default all the site's) whose columns are in `block`, in the site's time.
+
+    Sensors whose clocks differ get rows of their own.
+    """
     column = {name: index for index, name in enumerate(block.channels)}
-    found: dict[str, Floats] = {}
-    bearing_deg = site.bearing_deg or 0.0
+    found: dict[Clock, dict[str, Floats]] = defaultdict(dict)
     for sensor in site.sensors if sensors is None else sensors:
         readings = {
-            key: _calibrated(sensor, key, block.values[:, column[name]])
-            for key, name in sensor.columns.items()
-            if name in column
+            key: block.values[:, column[name]] for key, name in sensor.columns.items() if name in column
         }
-        if sensor.kind == "gnss" and readings:
-            lost = _has_no_fix(sensor, block)
-            readings = {key: np.where(lost, np.nan, values) for key, values in readings.items()}
-        speed, direction = readings.pop("speed", None), readings.pop("direction", None)
-        if speed is not None and direction is not None:
-            # The wind blows from `direction`, clockwise from north; y points to the left of x.
-            angle = np.radians(np.where(speed == 0, 0, direction) - bearing_deg)
-            readings |= {"x": -speed * np.cos(angle), "y": speed * np.sin(angle)}
-        found |= {f"{sensor.name}.{key}": values for key, values in readings.items()}
-    return _block(found, block)
+        for key, values in (_measured(site, sensor, readings) if readings else {}).items():
+            found[sensor.clock][f"{sensor.name}.{key}"] = values
+    return _joined(found, Clock.true_ns, block.time_ns)
 
 
 def to_columns(site: Site, block: Block, sensors: Sequence[Sensor]) -> Block:
-    """The reverse of `to_channels`: what the site's loggers would have written."""
-    found: dict[str, Floats] = {}
-    bearing_deg = site.bearing_deg or 0.0
+    """The reverse of `to_channels`: what the site's loggers would have written, with every fix a good one."""
+    found: dict[Clock, dict[str, Floats]] = defaultdict(dict)
     for sensor in sensors:
-        names = {channel.component: channel.name for channel in sensor.channels}
-        if not set(names.values()) <= set(block.channels):
-            continue
-        readings = dict(zip(names, block.columns(list(names.values())).T, strict=True))
-        if sensor.is_polar:
-            x, y = readings["x"], readings["y"]
-            direction = (np.degrees(np.arctan2(y, -x)) + bearing_deg) % 360
-            readings |= {"speed": np.hypot(x, y), "direction": direction}
-        found |= {
-            name: readings[key] / sensor.scale(key) + sensor.offset(key)
-            for key, name in sensor.columns.items()
-        }
-    return _block(found, block)
+        names = {key: f"{sensor.name}.{key}" for key in sensor.components}
+        if set(names.values()) <= set(block.channels):
+            values = dict(zip(names, block.columns(list(names.values())).T, strict=True))
+            readings = _logged(site, sensor, values)
+            found[sensor.clock] |= {name: readings[key] for key, name in sensor.columns.items()}
+    return _joined(found, Clock.stamp_ns, block.time_ns)
 
 
-def _block(columns: dict[str, Floats], like: Block) -> Block:
-    values = np.array(list(columns.values())).reshape(len(columns), len(like))
-    return Block(tuple(columns), like.time_ns, values.T)
+def turn_deg(site: Site, sensor: Sensor) -> float:
+    """How far the bridge's x axis is clockwise of the sensor's north."""
+    return (site.bearing_deg or 0.0) - (sensor.bearing_deg or 0.0)
 
 
-def _has_no_fix(sensor: Sensor, block: Block) -> Mask:
+def _measured(site: Site, sensor: Sensor, readings: dict[str, Floats]) -> dict[str, Floats]:
+    said = {key: readings.pop(key) for key in fixes.KEYS if key in readings}
+    if sensor.is_polar:
+        return _in_bridge_axes(
+            site, sensor, {key: _calibrated(sensor, key, its) for key, its in readings.items()}
+        )
+    turned = _in_bridge_axes(site, sensor, readings)
+    values = {key: _calibrated(sensor, key, its) for key, its in turned.items()}
+    if sensor.kind == "gnss" and values:
+        lost = _has_no_fix(sensor, readings)
+        values = {key: np.where(lost, np.nan, its) for key, its in values.items()}
+    return _with_quality(sensor, values, said) if said else values
+
+
+def _in_bridge_axes(site: Site, sensor: Sensor, readings: dict[str, Floats]) -> dict[str, Floats]:
+    frame = sensor.frame
+    if frame is None or frame == frames.BRIDGE:
+        return readings
+    if not (sensor.is_turned and readings.keys() >= set(frame.level)):
+        return {"z": readings[frame.vertical]} if frame.vertical in readings and not sensor.origin else {}
+    level = [np.where(np.isfinite(readings[key]), readings[key], np.nan) for key in frame.level]
+    unmeasured = np.full_like(level[0], np.nan if frame.vertical in sensor.columns else 0.0)
+    columns = np.column_stack([*level, readings.get(frame.vertical, unmeasured)])
+    vectors = frames.to_bridge(frame, columns, turn_deg(site, sensor), sensor.origin)
+    return dict(zip(AXES[: 2 + (frame.vertical in readings)], vectors.T, strict=False))
+
+
+def _with_quality(sensor: Sensor, values: dict[str, Floats], said: dict[str, Floats]) -> dict[str, Floats]:
+    """Without the fixes that are useless, and with the standard deviation of the rest."""
+    metres = to_si(sensor.unit or "", "length") or 1.0
+    said = {key: its if key == "fix" else its * metres for key, its in said.items()}
+    found = {}
+    for channel in (each for each in sensor.channels if each.component in values):
+        key = channel.component
+        std_m = fixes.std_m(said, sensor.fix_codes, key, channel.noise)
+        usable = np.isfinite(values[key]) & (std_m <= fixes.USELESS * channel.noise)
+        found[key], found[fixes.quality_of(key)] = np.where(usable, [values[key], std_m], np.nan)
+    return found
+
+
+def _logged(site: Site, sensor: Sensor, values: dict[str, Floats]) -> dict[str, Floats]:
+    def uncalibrated(found: dict[str, Floats]) -> dict[str, Floats]:
+        return {key: its / sensor.scale(key) + sensor.offset(key) for key, its in found.items()}
+
+    frame, nothing = sensor.frame, 0 * next(iter(values.values()))
+    readings = values if sensor.is_polar else uncalibrated(values)
+    if frame is not None and frame != frames.BRIDGE:
+        vectors = np.column_stack([readings.get(axis, nothing) for axis in AXES])
+        turned = frames.from_bridge(frame, vectors, turn_deg(site, sensor), sensor.origin)
+        readings = dict(zip(frame.keys, turned.T, strict=True))
+    good_fix = dict.fromkeys(fixes.STATED, nothing) | {"fix": nothing + fixes.FIXED[sensor.fix_codes]}
+    return uncalibrated(readings) if sensor.is_polar else readings | good_fix
+
+
+def _joined(
+    by_clock: dict[Clock, dict[str, Floats]], retime: Callable[[Clock, Times], Times], time_ns: Times
+) -> Block:
+    blocks = [
+        Block(tuple(columns), retime(clock, time_ns), np.array(list(columns.values())).T)
+        for clock, columns in by_clock.items()
+    ]
+    if len(blocks) > 1:
+        return concatenate(blocks)
+    return blocks[0] if blocks else Block((), time_ns, np.empty((len(time_ns), 0)))
+
+
+def _has_no_fix(sensor: Sensor, readings: dict[str, Floats]) -> Mask:
     """Receivers without a fix write 0 on every axis. That is a position only if the zero is near it."""
-    if all(each.zero is not None and abs(each.zero) < _NEAR_ORIGIN_M for each in sensor.channels):
-        return np.zeros(len(block), bool)
-    readings = np.nan_to_num(block.columns(list(sensor.columns.values())))
-    return np.asarray(np.all(readings == 0, axis=1))
+    near_origin = all(each.zero is not None and abs(each.zero) < _NEAR_ORIGIN_M for each in sensor.channels)
+    return np.asarray(np.all(np.nan_to_num(list(readings.values())) == 0, axis=0) & (not near_origin))
 
 
 def _calibrated(sensor: Sensor, key: str, readings: Floats) -> Floats:

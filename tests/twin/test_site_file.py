@@ -25,7 +25,7 @@ MISTAKES = {
     "sensor 'gnss', kind: it should be 'accelerometer'": RIVER
     + GNSS.replace('kind = "gnss"', 'kind = "gps"'),
     "sensor 'gnss': point is missing": RIVER + GNSS.replace('point = "midspan"', ""),
-    "columns has no key 'up'": RIVER + GNSS.replace("z =", "up ="),
+    "columns has no key 'down'": RIVER + GNSS.replace("z =", "down ="),
     "sign: it should be -1 or 1, not 2": RIVER + GNSS + "sign = 2",
     "zero: it should be a valid number": RIVER + GNSS + 'zero = "1,5"',
     "zero: it should be a finite number": RIVER + GNSS + "zero = nan",

@@ -96,12 +96,13 @@ class Estimator:
 
         unsensed = np.isnan(zeroed.columns(self._moving)).all(axis=1, keepdims=True)
         blind = np.isnan(estimate.value_m) | (estimate.unanchored & unsensed)
+        expected_std_m = None
         if self._bnns:
             expected = fusion.last_word([network.run(rows) for network in self._bnns])
             powers = np.hstack([estimate.value_m, estimate.value_m**2])
             slow_m, square_m2 = np.hsplit(self._slow.update(rows.time_ns, powers, SLOW_S)[0], 2)
             estimate, weight = fusion.with_expectation(estimate, slow_m, expected, square_m2 - slow_m**2)
-            parts["bnn"] = expected.value_m
+            parts["bnn"], expected_std_m = expected.value_m, np.sqrt(expected.variance_m2)
             extrapolated |= expected.extrapolated & (weight > _COUNTS)
 
         variance_m2 = estimate.variance_m2 + self._doubt_of_zero_m2(zeroed, filtered.variance_m2)
@@ -120,6 +121,7 @@ class Estimator:
             relative_to_ns=self._zero_dates(),
             delay_s=delay_s,
             version=self._version,
+            expected_std_m=expected_std_m,
         )
 
     def _aided(self, rows: Block) -> Mask:

@@ -1,0 +1,29 @@
+"""What can be wrong with a channel."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Fault = Literal["silent", "stuck", "clipped", "spiking", "jumped", "drifting", "at-odds"]
+
+# A channel with several faults is said to have the first. Its code is its place here, counted from 1.
+FAULTS: tuple[Fault, ...] = get_args(Fault)
+
+MESSAGES: dict[Fault | None, str] = {
+    None: "It is well again.",
+    "silent": "It sends no usable data.",
+    "stuck": "It keeps sending the same value.",
+    "clipped": "It is at the end of its range.",
+    "spiking": "It sends many spikes.",
+    "jumped": "It jumped, and the bridge did not.",
+    "drifting": "It is drifting away from what the bridge does.",
+    "at-odds": "It disagrees with its neighbours in sign or gain.",
+}
+
+
+@dataclass(frozen=True)
+class HealthChange:
+    time_ns: int
+    sensor: str
+    channel: str
+    fault: Fault | None  # None when it is well again
+    message: str
