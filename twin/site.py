@@ -81,6 +81,7 @@ class Site(Settings):
                 f"the column '{name.splitlines()[0]}' is used twice. If it stands in several files, "
                 'say which each sensor reads, such as file = "midspan*.csv"'
             )
+        self._check_bearing()
         if self.structure:
             self._check_places()
         elif self.traffic:
@@ -93,13 +94,24 @@ class Site(Settings):
         check_sources(self.sources, self.sensors)
         return self
 
-    def _check_places(self) -> None:
-        for sensor in self.sensors:
-            if sensor.is_polar and self.bearing_deg is None:
+    def _check_bearing(self) -> None:
+        moving = (each for each in self.sensors if each.kind in MOTION_KINDS and not each.is_turned)
+        in_bridge_axes = {each.point for each in moving if {"x", "y"} & set(each.components)}
+        for sensor in (each for each in self.sensors if each.is_turned):
+            compared = self.structure or (sensor.kind in MOTION_KINDS and sensor.point in in_bridge_axes)
+            if self.bearing_deg is None and compared:
                 raise ValueError(
-                    f"sensor '{sensor.name}' gives a wind direction, so the model needs bearing_deg "
+                    f"sensor '{sensor.name}' gives compass directions, so the site needs bearing_deg "
                     "at the top of the file: the compass bearing of the x axis"
                 )
+            if sensor.zero_bearing_deg not in (None, self.bearing_deg or 0.0):
+                raise ValueError(
+                    f"bearing_deg has changed since the zero of sensor '{sensor.name}' was set. "
+                    "Remove its zero and zero_bearing_deg, and run: twin zero"
+                )
+
+    def _check_places(self) -> None:
+        for sensor in self.sensors:
             if sensor.kind not in ("anemometer", "weather") and sensor.place not in self.places:
                 raise ValueError(
                     f"sensor '{sensor.name}' has no position on the structure. "
@@ -142,6 +154,7 @@ class Site(Settings):
         table = self.model_dump(by_alias=True)
         for sensor in table["sensor"]:
             sensor["zero"] = 0.0 if sensor["kind"] in ("gnss", "strain") else None
+            sensor["zero_bearing_deg"] = None
         return Site.model_validate(table, context=self.folder)
 
     def series(self, with_model: bool) -> tuple[Series, ...]:

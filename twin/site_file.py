@@ -49,7 +49,7 @@ def write_zeros(site: Site, shifts: Mapping[str, float], temperature_c: float | 
     written: dict[str, float] = {}
     for sensor, table in zip(site.sensors, document.get("sensor", []), strict=True):
         zeros = tomlkit.inline_table()
-        for channel in sensor.channels:
+        for channel in (each for each in sensor.channels if each.kind != "quality"):
             key = channel.component
             if channel.name in shifts:
                 moved = sensor.offset(key) + shifts[channel.name] / sensor.scale(key)
@@ -58,6 +58,8 @@ def write_zeros(site: Site, shifts: Mapping[str, float], temperature_c: float | 
                 zeros[key] = sensor.offset(key)
         if any(channel.name in shifts for channel in sensor.channels):
             table["zero"] = zeros
+            if sensor.is_turned:  # a zero in the bridge's axes is wrong once they turn
+                table["zero_bearing_deg"] = site.bearing_deg or 0.0
     if temperature_c is not None:
         document.setdefault("estimate", tomlkit.table())["zero_temperature_c"] = round(temperature_c, 1)
     with staged(site.path) as scratch:

@@ -14,9 +14,9 @@ from models.scoring import dynamic_part
 from models.training.records import Record, TooLittleData
 from streams.block import Block, Floats
 from streams.grid import Grid
+from twin.clocks import aligner_for
 from twin.errors import SiteError
 from twin.estimation.physics import KinematicPhysics, ModalPhysics
-from twin.monitor import aligner_for
 from twin.predictors import Predictor
 from twin.progress import Progress
 from twin.results import Series
