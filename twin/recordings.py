@@ -12,38 +12,53 @@ from streams.block import Block
 from streams.errors import RecordingError
 from streams.grid import Grid, sampling
 from streams.merge import merge_in_time
-from streams.readers import Recording, find_recordings, open_recording
+from streams.readers import Recording, Undated, find_recordings, open_all
+from streams.readers.columns import is_raw_unit
 from streams.tracks import contradiction
 from twin.intake import to_channels
 from twin.report.wording import moment
 from twin.sensors import MOTION_KINDS, Sensor
 from twin.site import Site
 
-# In a folder, a file of another type that cannot be read is not a recording gone wrong.
-_RECORDING_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".parquet", ".zip", ".gz", ".xlsx")
 _SAY_WHICH_FILE = 'If they are different sensors, say which file each reads, such as file = "midspan*.csv".'
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     recording: Recording
     sensors: tuple[Sensor, ...]
+    undated: Undated | None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for sensor in self.sensors for name in sensor.columns.values()]
+
+    def raw_blocks(self) -> Iterator[Block]:
+        """In the logger's own columns and units."""
+        return self.recording.blocks(self.columns)
 
 
 class Recordings:
-    """Opening checks the files against the site. `notes` say what a person should know about them."""
+    """Opening checks the files against the site. `notes` say what a person should know about them.
 
-    def __init__(self, site: Site, paths: Sequence[Path]) -> None:
-        self._site, self._sources = site, []
+    Without `need_date`, a lone file that counts from an unknown start is taken to begin on 1970-01-01.
+    """
+
+    def __init__(self, site: Site, paths: Sequence[Path], need_date: bool = True) -> None:
+        self._site = site
+        self.sources: list[Source] = []
         self.notes: list[str] = []
         self.sampling: dict[str, Grid] = {}
         named, skipped = {path.resolve() for path in paths}, []
         for path in find_recordings(paths):
-            if source := self._open(path, must_serve=path.resolve() in named):
-                self._sources.append(source)
+            if sources := self._open(path, must_serve=path.resolve() in named):
+                self.sources += sources
             else:
                 skipped.append(path.name)
-        if not self._sources:
+        for undated in (source.undated for source in self.sources):
+            if undated and (need_date or undated.lacks == "time" or len(self.sources) > 1):
+                raise undated
+        if not self.sources:
             raise RecordingError(
                 f"{paths[0]}: no file there has any of the site's columns ({self._wanted()})."
             )
@@ -63,8 +78,8 @@ class Recordings:
 
     def slices(self) -> Iterator[list[Block]]:
         """Successive stretches of time, each with the samples of every file."""
-        readers = [partial(self._blocks, source) for source in self._sources]
-        for blocks in merge_in_time(readers, names=[str(source.recording.path) for source in self._sources]):
+        readers = [partial(self._blocks, source) for source in self.sources]
+        for blocks in merge_in_time(readers, names=[str(source.recording.path) for source in self.sources]):
             if clash := contradiction(blocks):
                 raise RecordingError(
                     f"{self._files_with(clash[0])}: around {moment(clash[1])}, {clash[0]} has several values "
@@ -72,41 +87,53 @@ class Recordings:
                     + _SAY_WHICH_FILE
                 )
             yield blocks
+        for recording in (source.recording for source in self.sources if source.recording.set_aside):
+            note = f"{recording.path}: {recording.set_aside:,} damaged lines or records were set aside."
+            self.notes += [] if note in self.notes else [note]
 
-    def _open(self, path: Path, must_serve: bool) -> _Source | None:
-        try:
-            recording = open_recording(path, self._site.files)
-        except RecordingError:
-            if must_serve or path.suffix.lower() in _RECORDING_SUFFIXES:
-                raise
-            return None
-        readers = [sensor for sensor in self._site.sensors if sensor.reads(path)]
-        sensors = tuple(each for each in readers if any(map(recording.has, each.columns.values())))
-        if must_serve and not sensors:
+    def _open(self, path: Path, must_serve: bool) -> list[Source]:
+        """The file's recordings that have any of the site's columns. An archive may hold many."""
+        recordings = open_all(path, self._site.files, strict=must_serve)
+        sources = []
+        for recording, undated in recordings:
+            readers = (each for each in self._site.sensors if each.reads(recording.path) or each.reads(path))
+            sensors = tuple(each for each in readers if _is_in(each, recording))
+            for sensor in sensors:
+                _check_units(recording, sensor, self._site)
+            if sensors:
+                sources.append(Source(recording, sensors, undated))
+        if must_serve and not sources:
+            own = [column.name for recording, _ in recordings for column in recording.columns]
             raise RecordingError(
                 f"{path}: it has none of the site's columns ({self._wanted()}). Its own are "
-                f"{listed([column.name for column in recording.columns]) or 'none'}. "
-                f"Correct columns or file in {self._site.path}."
+                f"{listed(own) or 'none'}. Correct columns or file in {self._site.path}."
             )
-        for sensor in sensors:
-            _check_units(recording, sensor, self._site)
-        return _Source(recording, sensors) if sensors else None
+        return sources
 
-    def _blocks(self, source: _Source) -> Iterator[Block]:
-        columns = [name for sensor in source.sensors for name in sensor.columns.values()]
-        return (to_channels(self._site, block, source.sensors) for block in source.recording.blocks(columns))
+    def _blocks(self, source: Source) -> Iterator[Block]:
+        return (to_channels(self._site, block, source.sensors) for block in source.raw_blocks())
+
+    def _heads(self, source: Source) -> list[Block]:
+        """The first block of each channel. Some formats keep each in blocks of its own."""
+        heads, unseen = [], set(source.recording.positions(source.columns))
+        for block in source.raw_blocks():
+            if unseen & set(block.channels):
+                heads.append(to_channels(self._site, block, source.sensors))
+            if not (unseen := unseen - set(block.channels)):
+                break
+        return [head for head in heads if len(head)]
 
     def _survey(self) -> None:
         """Reads the start of each file, for its rates and to catch two sensors posing as one."""
         spans: dict[str, list[tuple[int, int, int]]] = {}
-        for number, source in enumerate(self._sources):
-            if not (head := next(self._blocks(source), None)):
-                continue
-            for name, grid in sampling([head]).items():
-                self.sampling[name] = min(grid, self.sampling.get(name, grid), key=lambda each: each.step_ns)
-            start_ns, end_ns = np.quantile(head.time_ns, [0.1, 0.9], method="lower")  # past any wild stamp
-            for name in head.channels:
-                spans.setdefault(name, []).append((start_ns, end_ns, number))
+        for number, source in enumerate(self.sources):
+            for head in self._heads(source):
+                for name, grid in sampling([head]).items():
+                    known = self.sampling.get(name, grid)
+                    self.sampling[name] = min(grid, known, key=lambda each: each.step_ns)
+                start_ns, end_ns = np.quantile(head.time_ns, [0.1, 0.9], method="lower")  # past wild stamps
+                for name in head.channels:
+                    spans.setdefault(name, []).append((start_ns, end_ns, number))
         overlaps = {
             (first[2], second[2]): name
             for name, its in spans.items()
@@ -114,9 +141,12 @@ class Recordings:
             if second[0] < first[1]
         }
         for numbers, name in overlaps.items():
-            first, second = (next(self._blocks(self._sources[number])) for number in numbers)
+            first, second = (
+                next(head for head in self._heads(self.sources[number]) if name in head.channels)
+                for number in numbers
+            )
             if not np.intersect1d(first.time_ns, second.time_ns).size:
-                paths = " and ".join(str(self._sources[number].recording.path) for number in numbers)
+                paths = " and ".join(str(self.sources[number].recording.path) for number in numbers)
                 raise RecordingError(f"{paths} both give {name} for the same period. {_SAY_WHICH_FILE}")
         self.channels = list(spans)
         self._note_absent(set(spans))
@@ -132,7 +162,7 @@ class Recordings:
     def _files_with(self, channel: str) -> str:
         holds = (
             each
-            for each in self._sources
+            for each in self.sources
             if any(channel == its.name for sensor in each.sensors for its in sensor.channels)
         )
         return listed([str(source.recording.path) for source in holds])
@@ -145,10 +175,24 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def _is_in(sensor: Sensor, recording: Recording) -> bool:
+    """Many files have a `fix` column, so that alone is not the sensor."""
+    return any(
+        recording.has(name) for key, name in sensor.columns.items() if not key.startswith(("fix", "std_"))
+    )
+
+
 def _check_units(recording: Recording, sensor: Sensor, site: Site) -> None:
     """A file that states another unit than the site would give numbers wrong by their ratio."""
     for key, name in sensor.columns.items():
-        if (stated := recording.unit(name)) and sensor.contradicts(key, stated):
+        if not (stated := recording.unit(name)):
+            continue
+        if is_raw_unit(stated) and "gain" not in sensor.model_fields_set and key != "fix":
+            raise RecordingError(
+                f"{recording.path}: {name} is in {stated}, but {site.path} gives sensor '{sensor.name}' "
+                f"no gain. Add gain: how many {sensor.unit or 'of its units'} make one of those."
+            )
+        if sensor.contradicts(key, stated):
             raise RecordingError(
                 f"{recording.path}: {name} is in {stated}, but {site.path} gives sensor '{sensor.name}' "
                 f"the unit {sensor.unit}. Correct the one that is wrong."

@@ -1,39 +1,78 @@
 """Readers of recordings. A file's format is recognised by its content."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from streams.errors import RecordingError
 from streams.readers.columns import Column
+from streams.readers.files import HIDDEN_NAMES, File, files_in
+from streams.readers.formats import reader_for
 from streams.readers.options import ReadOptions
-from streams.readers.recording import Recording
+from streams.readers.recording import NoRows, Recording
+from streams.readers.undated import Undated
 
-__all__ = ["Column", "ReadOptions", "Recording", "find_recordings", "open_recording"]
+__all__ = [
+    "Column",
+    "File",
+    "ReadOptions",
+    "Recording",
+    "Undated",
+    "files_in",
+    "find_recordings",
+    "open_all",
+    "open_recording",
+    "open_undated",
+]
 
-_HIDDEN_NAMES = (".", "~$", "Thumbs.db", "desktop.ini", "__MACOSX")
-_PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"7z\xbc\xaf", b"\xfd7zXZ")
+
+def open_recording(source: Path | File, options: ReadOptions) -> Recording:
+    """Looks a file over and keeps none of its samples. An archive must hold just one: see `files_in`."""
+    file = _only_file(source)
+    return reader_for(file)(file, options)
 
 
-def open_recording(path: Path, options: ReadOptions) -> Recording:
-    """Reads the head of a file. No file stays open, and each format imports only its own libraries."""
+def open_undated(source: Path | File, options: ReadOptions) -> tuple[Recording, Undated | None]:
+    """Also opens a file that does not say when it was recorded, and gives the error that it would have been.
+
+    Such a file starts on 1970-01-01, and one without any time has a row a second.
+    """
+    file = _only_file(source)
     try:
-        with path.open("rb") as file:
-            magic = file.read(32)
-    except OSError as error:
-        raise RecordingError(f"{path}: {error.strerror}. Check the path and its permissions.") from error
-    if magic.startswith(_PACKED):
-        raise RecordingError(f"{path}: this is an archive or a workbook. Unpack it, or save it as CSV.")
-    if magic.startswith(b"PAR1"):
-        from streams.readers.parquet import ParquetRecording
+        return open_recording(file, options), None
+    except Undated as undated:
+        stand_in = replace(options, start=options.start or datetime(1970, 1, 1, tzinfo=UTC))
+        if undated.lacks == "time":
+            stand_in = replace(stand_in, rate_hz=1)
+        return open_recording(file, stand_in), undated.with_traceback(None)
 
-        return ParquetRecording(path, options)
-    if b"HBM_CATMAN_DATAFILE" in magic:
-        from streams.readers.catman import CatmanRecording
 
-        return CatmanRecording(path, options)
-    from streams.readers.delimited import DelimitedRecording
+def open_all(path: Path, options: ReadOptions, strict: bool = True) -> list[tuple[Recording, Undated | None]]:
+    """`open_undated` for a file, or for each recording in an archive or a workbook.
 
-    return DelimitedRecording(path, options)
+    Notes, pictures and the like are passed over in an archive, and on their own too unless `strict`.
+    """
+    files = files_in(path)
+    opened, errors = [], []
+    for file in files:
+        try:
+            opened.append(open_undated(file, options))
+        except RecordingError as error:
+            is_a_note = isinstance(error, NoRows) and len(files) > 1
+            if (file.looks_like_data or file.is_sheet) and not is_a_note:
+                raise
+            errors.append(error)
+    if strict and not opened:
+        raise errors[0]
+    return opened
+
+
+def _only_file(source: Path | File) -> File:
+    first, *others = [source] if isinstance(source, File) else files_in(source)
+    if others:
+        raise RecordingError(f"{source}: it holds {len(others) + 1} files. Name one, such as {first.path}.")
+    return first
 
 
 def find_recordings(paths: Sequence[Path]) -> list[Path]:
@@ -41,7 +80,8 @@ def find_recordings(paths: Sequence[Path]) -> list[Path]:
     found: dict[Path, Path] = {}
     for path in paths:
         try:
-            path.stat()
+            if not any(parent.is_file() for parent in path.parents):  # else it leads into an archive
+                path.stat()
             files = list(_files_under(path, set())) if path.is_dir() else [path]
         except OSError as error:
             raise RecordingError(f"{error.filename}: {error.strerror}. Check the path.") from error
@@ -55,7 +95,7 @@ def find_recordings(paths: Sequence[Path]) -> list[Path]:
 def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(_HIDDEN_NAMES):
+        if path.name.startswith(HIDDEN_NAMES):
             continue
         if path.is_file():
             yield path

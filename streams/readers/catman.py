@@ -1,10 +1,8 @@
 """ASCII exports of HBK catman, in which each channel has its own start (`T0`) and interval (`dt`)."""
 
-import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
 
@@ -15,8 +13,10 @@ from streams.block import SECOND_NS, Block, Times
 from streams.readers.clocks import UNIT_NS, RateClock
 from streams.readers.columns import Header, fold
 from streams.readers.dates import parse_stamps
+from streams.readers.files import File
 from streams.readers.missing import blank_marks
 from streams.readers.options import ReadOptions
+from streams.readers.recording import interleaved
 from streams.readers.table import Batch
 from streams.readers.text import TextRecording
 from streams.readers.zones import NO_TIME, utc_readings
@@ -30,8 +30,8 @@ _EXPORT_AGAIN = "Export it from catman again, as ASCII with channel information.
 class CatmanRecording(TextRecording):
     format = "catman"
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options = path, options
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
         lines = self._read_head("latin-1")
         code = re.search(r"^SEPARATOR: *(9|32|44|59|124)\b", "\n".join(lines[:20]), re.MULTILINE)
         self.separator = chr(int(code[1])) if code else "\t"
@@ -66,8 +66,7 @@ class CatmanRecording(TextRecording):
         by_clock: dict[RateClock, dict[str, int]] = defaultdict(dict)
         for name, position in wanted.items():
             by_clock[self._clock_of(position)][name] = position
-        passes = [filter(len, self._pass(clock, channels)) for clock, channels in by_clock.items()]
-        return heapq.merge(*passes, key=lambda block: int(block.time_ns[0]))
+        return interleaved(self._pass(clock, channels) for clock, channels in by_clock.items())
 
     def _pass(self, clock: RateClock, wanted: dict[str, int]) -> Iterator[Block]:
         timing = self._timing[next(iter(wanted.values()))]

@@ -1,19 +1,20 @@
 """Finds how a table tells the time, and reads the UTC time of its rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Times
 from streams.readers.columns import fold, is_time_name, unit_in_time_name
-from streams.readers.stamps import StampClock
+from streams.readers.gps_time import GPS_EPOCH_NS, ROLLOVER_NS, gps_to_utc, week_to_calendar
+from streams.readers.stamps import StampClock, keeps_gps_time
 from streams.readers.table import Batch, Cells, Table
+from streams.readers.undated import Undated, stated_start, to_ns
 from streams.readers.zones import NO_TIME
 
 _UNIT_SPELLINGS = {
@@ -29,6 +30,10 @@ UNIT_NS = {name: size for size, names in _UNIT_SPELLINGS.items() for name in nam
 _UNIX_RANGE_NS = (6e17, 4.2e18)  # 1989 to 2103
 _LATEST_NS = 7e18  # far enough inside int64 that sums of times do not overflow
 _SAMPLE_ROWS = 200
+_WEEK_NAME = re.compile(r"(?:gpst? ?)?(?:week|wn|wnc)(?: ?(?:no|num|number))?")
+_OF_WEEK_NAME = re.compile(
+    r"(?:gpst? ?)?(?:i?tow|sow|(?:time|seconds?|secs?) ?of ?week|week ?seconds|seconds|secs?)(?: (ms|s))?"
+)
 
 
 class Clock(Protocol):
@@ -38,6 +43,9 @@ class Clock(Protocol):
 
     def read(self, batch: Batch) -> Times:
         """UTC for each row, NO_TIME where it has none."""
+
+    def keeps_utc(self, sample: Batch) -> bool:
+        """Whether the file settles the time, whatever the site's zone."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,9 @@ class RateClock:
         elapsed_ns: Times = np.rint(rows * (SECOND_NS / self.rate_hz)).astype(np.int64)
         return self.start_ns + elapsed_ns
 
+    def keeps_utc(self, sample: Batch) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class CountingClock:
@@ -60,6 +71,7 @@ class CountingClock:
     positions: Sequence[int]
     start_ns: int
     unit_ns: int
+    gps: bool = False
 
     def read(self, batch: Batch) -> Times:
         counts = _counts(self.table, batch.cells[self.positions[0]])
@@ -69,7 +81,34 @@ class CountingClock:
         # A float holds Unix seconds only to a quarter of a microsecond: the digits below that are noise.
         grain_ns = np.where(np.abs(whole) > 10**15 // self.unit_ns, 1000, 1)
         fraction_ns = np.rint((counts - whole) * self.unit_ns / grain_ns).astype(np.int64) * grain_ns
-        return np.where(valid, self.start_ns + whole * self.unit_ns + fraction_ns, NO_TIME)
+        time_ns = self.start_ns + whole * self.unit_ns + fraction_ns
+        return np.where(valid, gps_to_utc(time_ns) if self.gps else time_ns, NO_TIME)
+
+    def keeps_utc(self, sample: Batch) -> bool:
+        return self.start_ns in (0, GPS_EPOCH_NS)
+
+
+@dataclass(frozen=True)
+class WeekClock:
+    """A GPS week and the time into it. A week of ten bits is the one nearest to `near_ns`."""
+
+    table: Table
+    positions: Sequence[int]
+    unit_s: float
+    near_ns: int | None
+
+    def read(self, batch: Batch) -> Times:
+        weeks, counts = (self.table.numbers(batch.cells[position])[0] for position in self.positions)
+        seconds = counts * self.unit_s
+        valid = (weeks >= 0) & (weeks < 8192) & (seconds >= 0) & (seconds <= 604_800)
+        time_ns = week_to_calendar(np.where(valid, weeks, 0), np.where(valid, seconds, 0))
+        if self.near_ns is not None:
+            periods = np.rint((self.near_ns - time_ns) / ROLLOVER_NS).astype(np.int64).clip(0)
+            time_ns = time_ns + np.where(weeks < 1024, periods, 0) * ROLLOVER_NS
+        return np.where(valid, gps_to_utc(time_ns), NO_TIME)
+
+    def keeps_utc(self, sample: Batch) -> bool:
+        return True
 
 
 def find_clock(table: Table, sample: Batch) -> Clock:
@@ -94,10 +133,13 @@ def find_clock(table: Table, sample: Batch) -> Clock:
             return stamps(stamp)
         if (hour := only("time of day", among)) is not None and (day := only("date")) is not None:
             return stamps(day, hour)
+        if week_clock := _week_clock(table, sample, chosen):
+            return week_clock
         if (unix := only("unix", named)) is not None:
             return _counting_clock(table, sample, unix)
     if (hour := only("time of day")) is not None:
-        return StampClock(table, [hour], _start(table, "the time of day has no date").date())
+        start = stated_start(table.path, table.options, "the time of day has no date", "date")
+        return StampClock(table, [hour], start.date())
     rate_hz = None if chosen else table.options.rate_hz
     # A column called T may be a temperature, so beside a stated rate a count must rise to be believed.
     counters = [
@@ -116,10 +158,30 @@ def find_clock(table: Table, sample: Batch) -> Clock:
             "is not a time that can be read. Write it like 2024-05-31 14:30:00, or set [files] time_column."
         )
         raise table.cell_error(sample, np.ones(1, dtype=bool), named[:1], problem)
-    raise table.error(
-        f"none of its columns ({', '.join(table.header.headings[:12])}) holds the time. "
-        "Set [files] time_column, or [files] start and rate_hz if the rows have no time."
+    headings = ", ".join(filter(None, table.header.headings[:12]))
+    raise Undated(
+        f"{table.path}: none of its columns ({headings}) holds the time. "
+        "Set [files] time_column, or [files] start and rate_hz if the rows have no time.",
+        "time",
     )
+
+
+def _week_clock(table: Table, sample: Batch, chosen: Sequence[int]) -> Clock | None:
+    names = {position: fold(table.header.columns[position].name) for position in sample.cells}
+    pair = [i for pattern in (_WEEK_NAME, _OF_WEEK_NAME) for i in names if pattern.fullmatch(names[i])]
+    if len(chosen) == 2 and all(_kind(table, sample.cells[position]) == "number" for position in chosen):
+        pair = list(chosen)
+    elif len(pair) != 2 or not _WEEK_NAME.fullmatch(names[pair[0]]) or not set(chosen) <= set(pair):
+        return None
+    weeks, counts = (_finite_counts(table, sample.cells[position]) for position in pair)
+    if not len(weeks) or not len(counts):
+        return None
+    name, unit = names[pair[1]], fold(table.header.columns[pair[1]].unit or "")
+    in_ms = unit == "ms" or (not unit and name.endswith(("itow", " ms")))
+    near_ns = None
+    if np.median(weeks) < 1024 or table.options.start:
+        near_ns = _start_ns(table, f"GPS week {np.median(weeks):.0f} comes round every 19.6 years")
+    return WeekClock(table, pair, 1e-3 if in_ms else 1.0, near_ns)
 
 
 def _chosen_positions(table: Table, sample: Batch) -> list[int]:
@@ -151,7 +213,8 @@ def _counting_clock(table: Table, sample: Batch, position: int) -> Clock:
     stated_ns = UNIT_NS.get(fold(column.unit or "")) or UNIT_NS.get(unit_in_time_name(column.name) or "")
     unix_ns = _unix_unit_ns(counts)
     if unix_ns and stated_ns in (None, unix_ns):
-        return CountingClock(table, [position], 0, unix_ns)
+        gps = keeps_gps_time(table, position)
+        return CountingClock(table, [position], GPS_EPOCH_NS if gps else 0, unix_ns, gps)
     unit_ns = stated_ns or UNIT_NS.get(table.options.time_unit or "")
     step = np.median(np.abs(np.diff(counts))) if len(counts) > 1 else 0
     if unit_ns is None and 30_000 < np.median(counts) < 60_000 and 0 < step < 1:
@@ -187,12 +250,5 @@ def _unix_unit_ns(counts: NDArray[np.float64]) -> int | None:
     return next(units, None) if high / 1.1 < low else None
 
 
-def _start(table: Table, reason: str) -> datetime:
-    start = table.options.start
-    if start is None:
-        raise table.error(f"{reason}. Set [files] start, such as 2024-05-31T14:30:00.")
-    return start if start.tzinfo else start.replace(tzinfo=ZoneInfo(table.options.timezone))
-
-
 def _start_ns(table: Table, reason: str) -> int:
-    return (_start(table, reason) - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) * 1000
+    return to_ns(stated_start(table.path, table.options, reason))

@@ -12,11 +12,11 @@ UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 _UNIT_IN_NAME = re.compile(r"(.+?)[\s_]*(?:\[([^\[\]]*)\]|\((?![\d, ]+\))([^()]*)\))")
 _CATMAN_CHANNEL = re.compile(r"\s+CH=\d+$")
 _TIME_NAME = re.compile(
-    r"(?:(?:unix|epoch|elapsed|utc|local|date|rel|relative|sample)[ /-]?)?"
-    r"(?:t|ts|time|time ?stamp|tmstamp|datetime|date|epoch|unix|utc|elapsed|seconds|secs?"
+    r"(?:(?:unix|epoch|elapsed|utc|gps|local|date|rel|relative|sample)[ /-]?)?"
+    r"(?:t|ts|time|time ?stamp|tmstamp|datetime|date|epoch|unix|utc|gpst|elapsed|seconds|secs?"
     r"|zeit|zeitstempel|uhrzeit|datum|temps|heure|horodatage|tiempo|fecha|hora|tempo|tijd|tid|czas"
     r"|время|时间|時間|時刻|日時|시간)"
-    r"(?:[ /]+(?:in )?(?P<unit>ns|us|\u03bcs|ms|s|sec|seconds|min|h|utc|local|unix|epoch))?"
+    r"(?:[ /]+(?:in )?(?P<unit>ns|us|\u03bcs|ms|s|sec|seconds|min|h|utc|gpst?|local|unix|epoch))?"
 )
 
 
@@ -40,6 +40,11 @@ def parse_heading(heading: str, unit: str | None = None) -> Column:
     return Column(name, None if unit in ("", "-") or UNREADABLE in unit else unit)
 
 
+def is_raw_unit(unit: str) -> bool:
+    """Whether it is what a digitiser sees, which only the sensor's sensitivity turns into a measurement."""
+    return re.fullmatch(r"counts?|lsb|[mu\u03bc]?v(?:olts?)?(?:/v)?|ma", fold(unit)) is not None
+
+
 def is_time_name(heading: str) -> bool:
     return _TIME_NAME.fullmatch(fold(parse_heading(heading).name)) is not None
 
@@ -53,7 +58,9 @@ def unit_in_time_name(name: str) -> str | None:
 class Header:
     """A file's headings in order, and the column that each stands for."""
 
-    def __init__(self, headings: Sequence[str], units: Sequence[str | None] = ()) -> None:
+    def __init__(
+        self, headings: Sequence[str], units: Sequence[str | None] = (), aliases: Sequence[str] = ()
+    ) -> None:
         self.headings = [heading.strip() for heading in headings]
         stated = dict(enumerate(units))
         self.columns = [parse_heading(heading, stated.get(i)) for i, heading in enumerate(headings)]
@@ -62,6 +69,9 @@ class Header:
             if heading:
                 for key in self._keys(heading, column):
                     self._positions[key].append(position)
+        for position, alias in enumerate(aliases):
+            if fold(alias) != fold(self.columns[position].name):
+                self._positions["folded name", fold(parse_heading(alias).name)].append(position)
 
     def find(self, name: str) -> list[int]:
         """The positions that match `name` most closely. More than one means that it is ambiguous."""

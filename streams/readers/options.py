@@ -18,6 +18,8 @@ class ReadOptions:
     start: datetime | None = None
     rate_hz: float | None = None
     time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d"] | None = None
+    time_scale: Literal["gps", "civil"] | None = None
+    swap_day_month: bool = False
     columns: tuple[str, ...] = ()
     separator: Literal[",", ";", "\t", "|", " "] | None = None
     decimal: Literal[".", ","] | None = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streams.readers.columns import Header
+from streams.readers.files import File
 from streams.readers.options import ReadOptions
-from streams.readers.recording import Recording
 from streams.readers.table import Batch, Cells
+from streams.readers.tabular import TableRecording
 
 _BATCH_VALUES = 500_000
 _BUFFER_BYTES = 1 << 16
 
 
-class ParquetRecording(Recording):
+class ParquetRecording(TableRecording):
     format = "parquet"
     place_word = "row"
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options = path, options
-        with self._open() as file:
-            self._fields = list(file.schema_arrow)
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        with self._open() as parquet:
+            self._fields = list(parquet.schema_arrow)
+            if b"bridgetwin.format" in (parquet.metadata.metadata or {}):  # our own export needs no settings
+                self.options = ReadOptions()
         self.header = Header([field.name for field in self._fields], [_unit(field) for field in self._fields])
         self._survey(self._first_batch([i for i, field in enumerate(self._fields) if _is_flat(field.type)]))
 
@@ -49,7 +51,10 @@ class ParquetRecording(Recording):
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with pq.ParquetFile(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            with (
+                self.file.on_disk() as path,
+                pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file,
+            ):
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise self.error(

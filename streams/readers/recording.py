@@ -1,22 +1,33 @@
-"""A recording: a table's columns of numbers, and the time of each row."""
+"""A recording: what every format is to the rest of the program."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
-from streams.block import Block, Floats, Mask, Times
-from streams.readers.clocks import find_clock
-from streams.readers.columns import UNREADABLE, Column
-from streams.readers.missing import blank_marks
-from streams.readers.table import Batch, Table
-from streams.readers.zones import NO_TIME
+from streams.block import Block
+from streams.errors import RecordingError
+from streams.readers.columns import UNREADABLE, Column, Header
+from streams.readers.files import File
+from streams.readers.options import ReadOptions
 
 
-class Recording(Table):
+class NoRows(RecordingError):
+    """The file holds no samples, which for a growing one only means not yet."""
+
+
+class Recording(ABC):
     """One file. `columns` lists those that hold measurements, so neither time nor text."""
 
     format: str
+    header: Header
     columns: tuple[Column, ...]
+    keeps_utc = False  # whether the file itself says which time it keeps
+    set_aside = 0  # the damaged lines or records that the last reading passed over
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.path, self.options = file, file.path, options
+        self.remarks: dict[str, str] = {}  # what the file says of a column, such as where it was measured
 
     def has(self, name: str) -> bool:
         found = bool(self.header.find(name))
@@ -33,29 +44,29 @@ class Recording(Table):
 
     def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         """The samples of those `names` that the file has, in its own units and its own order of rows."""
-        wanted = {name: self._position(name) for name in names if self.has(name)}
+        wanted = self.positions(names)
         return (block for block in self._blocks(wanted) if len(block)) if wanted else iter(())
 
+    def positions(self, names: Sequence[str]) -> dict[str, int]:
+        """Where in the header those `names` are that the file has."""
+        return {name: self._position(name) for name in names if self.has(name)}
+
+    def error(self, message: str) -> RecordingError:
+        return self.file.error(message)
+
+    @abstractmethod
     def _blocks(self, wanted: dict[str, int]) -> Iterator[Block]:
-        numeric = set(wanted.values()) - set(self._clock.positions)
-        for batch in self.batches([*self._clock.positions, *numeric], numeric):
-            yield self._block(batch, wanted, self._clock.read(batch), self._clock.positions)
+        """The columns at these positions of the header, under these names."""
 
-    def _survey(self, sample: Batch) -> None:
-        """Tells time, text and measurements apart by the first rows."""
-        self._clock = find_clock(self, sample)
-        self.columns = tuple(
-            self.header.unique_column(position)
-            for position in sample.cells
-            if position not in self._clock.positions
-            and self.header.headings[position]
-            and not _mostly_text(*self.numbers(sample.cells[position]))
-        )
-
-    def _first_batch(self, positions: Sequence[int]) -> Batch:
-        for batch in self.batches(positions):
-            return batch
-        raise self.error("there are no rows below the header. Export it again, or leave it out.")
+    def _set_columns(self, columns: Sequence[Column], full_names: Sequence[str] = ()) -> None:
+        """For a header of measurements only. Columns that share a name go by their full names."""
+        counts = Counter(column.name for column in columns)
+        names = [
+            each.name if counts[each.name] == 1 or not full_names else full_names[i]
+            for i, each in enumerate(columns)
+        ]
+        self.header = Header(names, [column.unit for column in columns], full_names)
+        self.columns = tuple(map(self.header.unique_column, range(len(columns))))
 
     def _position(self, name: str) -> int:
         first, *others = self.header.find(name)
@@ -66,34 +77,7 @@ class Recording(Table):
             )
         return first
 
-    def _block(self, batch: Batch, wanted: dict[str, int], time_ns: Times, clock: Sequence[int]) -> Block:
-        """Rows with neither a time nor a number (blank, a note, the header again) are left out."""
-        timed = time_ns != NO_TIME
-        values = np.empty((len(wanted), len(batch)))
-        for row, position in zip(values, wanted.values(), strict=True):
-            numbers, is_text = self.numbers(batch.cells[position])
-            if (is_text & timed).any():
-                raise self.cell_error(
-                    batch,
-                    is_text & timed,
-                    [position],
-                    "is not a plain number. Correct it, list it in [files] missing if it means no value, "
-                    "or set [files] decimal if its point or comma is in doubt.",
-                )
-            row[:] = blank_marks(numbers, self.options.missing)
-        block = Block(tuple(wanted), time_ns, np.ascontiguousarray(values.T))
-        if timed.all():
-            return block
-        if (orphans := ~timed & np.isfinite(values).any(axis=0)).any():
-            raise self.cell_error(
-                batch,
-                orphans,
-                clock,
-                "is not a time, yet the row has values. Correct or remove the row, "
-                "or check [files] day_first and time_column.",
-            )
-        return block.rows(timed)
 
-
-def _mostly_text(numbers: Floats, is_text: Mask) -> bool:
-    return bool(is_text.sum() > np.isfinite(numbers).sum())
+def interleaved(passes: Iterable[Iterator[Block]]) -> Iterator[Block]:
+    """The blocks of several passes over one file, in order of their first times."""
+    return heapq.merge(*(filter(len, each) for each in passes), key=lambda block: int(block.time_ns[0]))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, timedelta, timezone, tzinfo
+from datetime import UTC, date, timedelta, timezone, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 from zoneinfo import ZoneInfo
@@ -11,13 +11,13 @@ import numpy as np
 
 from streams.block import SECOND_NS, Mask, Times
 from streams.readers.columns import fold
+from streams.readers.gps_time import DAY_NS, gps_to_utc
 from streams.readers.table import Batch, Table
 from streams.readers.zones import NO_TIME, offset_s, second_pass, utc_readings
 
 if TYPE_CHECKING:
     import polars as pl
 
-_DAY_NS = 86400 * SECOND_NS
 _ZONE_IN_HEADING = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])")
 _FIXED_OFFSET_HINT = 'If the logger ignores daylight saving, set a fixed timezone ("Etc/GMT-1" is UTC+1).'
 
@@ -32,10 +32,26 @@ class StampClock:
         self.positions = positions
         self._table = table
         self._first_day = first_day
-        self._zone = _zone_of(table, positions[-1])
+        self._gps = keeps_gps_time(table, positions[-1])
+        self._stated_zone = UTC if self._gps else _stated_zone(table, positions[-1])
+        self._zone = self._stated_zone or ZoneInfo(table.options.timezone)
+
+    def keeps_utc(self, sample: Batch) -> bool:
+        cells = sample.cells[self.positions[-1]]
+        if self._stated_zone or isinstance(cells, np.ndarray):
+            return self._stated_zone is not None
+        return bool(cells.str.contains(r"(?i):\d\d[\d.,]* ?(?:[^\d.,: ap]|[ap]\.?m\.? ?[^. ])").any())
+
+    def look_again(self) -> None:
+        """Forgets what was concluded from the whole file, which has grown since."""
+        for conclusion in ("_midnights", "_repeated_hours", "_proven_day_first"):
+            if not isinstance(vars(self).get(conclusion), bool):
+                vars(self).pop(conclusion, None)
 
     def read(self, batch: Batch) -> Times:
         time_ns, local = self._wall(batch)
+        if self._gps:
+            return np.where(time_ns == NO_TIME, NO_TIME, gps_to_utc(time_ns))
         if str(self._zone) == "UTC" or not local.any():
             return time_ns
         first, second = self._readings(time_ns, local)
@@ -58,10 +74,12 @@ class StampClock:
     def _wall(self, batch: Batch) -> tuple[Times, Mask]:
         """The stamps as they are written, and which of them are in local time."""
         time_ns, local = self._written(batch)
+        if self._table.options.swap_day_month and not self._first_day:
+            time_ns = _with_day_and_month_swapped(time_ns)
         if self._first_day:
             places, days = self._midnights
             passed = days[np.searchsorted(places, batch.places, side="right")]
-            time_ns = np.where(time_ns == NO_TIME, NO_TIME, time_ns + passed * _DAY_NS)
+            time_ns = np.where(time_ns == NO_TIME, NO_TIME, time_ns + passed * DAY_NS)
         return time_ns, local
 
     def _written(self, batch: Batch) -> tuple[Times, Mask]:
@@ -111,7 +129,7 @@ class StampClock:
             timed = time_ns != NO_TIME
             time_ns = time_ns[timed]
             steps = np.diff(time_ns, prepend=previous if len(previous) else time_ns[:1])
-            wraps = np.abs(steps) > _DAY_NS // 2
+            wraps = np.abs(steps) > DAY_NS // 2
             places.append(batch.places[timed][wraps])
             turns.append(-np.sign(steps[wraps]))
             previous = time_ns[-1:] if len(time_ns) else previous
@@ -135,7 +153,7 @@ class StampClock:
             kept.append(rows[:, keep])
         places, wall_ns, shift_ns = np.concatenate(kept, axis=1)
         later, undecided = np.zeros((2, len(places)), dtype=bool)
-        season = (wall_ns + _DAY_NS // 2) // _DAY_NS  # no clock changes at noon
+        season = (wall_ns + DAY_NS // 2) // DAY_NS  # no clock changes at noon
         for night in np.unique(season[shift_ns > 0]):
             repeated = (shift_ns > 0) & (season == night)
             near = _with_neighbours(repeated)
@@ -152,10 +170,41 @@ def _with_neighbours(marked: Mask) -> Mask:
     return padded[:-2] | marked | padded[2:]
 
 
-def _zone_of(table: Table, position: int) -> tzinfo:
-    """The zone that a heading such as `time (UTC)` states, or else the site's."""
-    stated = fold(f"{table.header.headings[position]} {table.header.columns[position].unit}")
-    offsets = [offset_s(zone) or 0 for zone in _ZONE_IN_HEADING.findall(stated)]
+def _with_day_and_month_swapped(time_ns: Times) -> Times:
+    """Undoes an export that took 11 April for 4 November. It cannot have done so to a day past the 12th."""
+    stamps = time_ns.view("datetime64[ns]")
+    years, months, days = (stamps.astype(f"datetime64[{unit}]") for unit in "YMD")
+    month, day = (months - years).astype(np.int64), (days - months).astype(np.int64)
+    swappable = (time_ns != NO_TIME) & (day < 12)
+    swapped = (years.astype("datetime64[M]") + np.where(swappable, day, 0)).astype("datetime64[D]")
+    shift_days = (swapped - days).astype(np.int64) + month
+    return np.where(swappable, time_ns + shift_days * DAY_NS, time_ns)
+
+
+def _heading(table: Table, position: int) -> str:
+    return fold(f"{table.header.headings[position]} {table.header.columns[position].unit}")
+
+
+def keeps_gps_time(table: Table, position: int) -> bool:
+    """`GPST` does. `GPS time` may as well be UTC as a receiver told it, so the user must say."""
+    heading = _heading(table, position)
+    if re.search(r"\bgpst\b", heading):
+        return True
+    if "gps" not in heading or re.search("utc|unix", heading):
+        chosen = table.options.time_column or ""  # a site's other files keep their own time
+        name = chosen if isinstance(chosen, str) else chosen[-1]
+        return table.options.time_scale == "gps" and position in table.header.find(name)
+    if table.options.time_scale is None:
+        raise table.error(
+            f"column {table.header.headings[position]} may keep GPS time, which runs ahead of UTC, or "
+            'ordinary time from a receiver. Set [files] time_scale to "gps" or "civil".'
+        )
+    return table.options.time_scale == "gps"
+
+
+def _stated_zone(table: Table, position: int) -> tzinfo | None:
+    """The zone that a heading such as `time (UTC)` states."""
+    offsets = [offset_s(zone) or 0 for zone in _ZONE_IN_HEADING.findall(_heading(table, position))]
     if offsets and abs(offsets[-1]) < 86400:
         return timezone(timedelta(seconds=offsets[-1]))
-    return ZoneInfo(table.options.timezone)
+    return None

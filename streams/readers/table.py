@@ -1,9 +1,8 @@
-"""What every format is to the code that finds times and numbers in it: a table read in batches."""
+"""A table read in batches, as the code that finds times and numbers in it sees it."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
 from streams.errors import RecordingError
-from streams.readers.columns import Header
+from streams.readers.files import File
 from streams.readers.options import ReadOptions
+from streams.readers.recording import Recording
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,12 +32,13 @@ class Batch:
         return len(self.places)
 
 
-class Table(ABC):
-    path: Path
-    options: ReadOptions
-    header: Header
+class Table(Recording):
     place_word = "line"
     decimal_mark = "."
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        self.damaged: set[int] = set()  # the places of the rows that were set aside
 
     @abstractmethod
     def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
@@ -55,9 +56,6 @@ class Table(ABC):
         from streams.readers.numerals import parse_numbers
 
         return parse_numbers(cells, self.decimal_mark, self.options)
-
-    def error(self, message: str) -> RecordingError:
-        return RecordingError(f"{self.path}: {message}")
 
     def cell_error(
         self, batch: Batch, faulty: Mask, positions: Sequence[int], problem: str

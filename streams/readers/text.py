@@ -1,18 +1,22 @@
 """Rows of delimited text, read in chunks of whole lines."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TextIO
 
 import numpy as np
 import polars as pl
 
-from streams.readers.recording import Recording
+from streams.block import Block
+from streams.readers.recording import NoRows
+from streams.readers.stamps import StampClock
 from streams.readers.table import Batch, Cells
+from streams.readers.tabular import TableRecording
 
 HEAD_CHARACTERS = 1 << 18
 _CHUNK_CHARACTERS = 1 << 22
@@ -32,40 +36,74 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-class TextRecording(Recording):
+class TextRecording(TableRecording):
     """A subclass reads the head of the file, and sets `header`, `separator` and `header_lines`."""
 
     encoding: str
     separator: str
     header_lines: int
+    _usual_cells = 1
 
     def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
         first_row, first_line = 0, self.header_lines + 1
         for text in self._chunks():
-            frame = self._parse(text, positions, numeric, first_line)
-            if len(frame):
-                cells = {position: _cells(frame[str(position)]) for position in positions}
-                yield Batch(first_row, frame["line"].to_numpy().astype(np.int64), cells)
-            first_row += len(frame)
+            if batch := self._batch(text, positions, numeric, first_line, first_row):
+                yield batch
+            first_row += len(batch)
             first_line += text.count("\n")
+
+    def appended(
+        self, data: bytes, wanted: dict[str, int], first_line: int, first_row: int
+    ) -> tuple[Block, int]:
+        """The samples in lines that a growing file has gained, and how many rows those make."""
+        text = _unpadded(data.decode(self.encoding, "replace").replace("\r\n", "\n"))
+        text = text if text.endswith("\n") else self._without_cut_line(text)
+        numeric = set(wanted.values()) - set(self._clock.positions)
+        batch = self._batch(text, [*self._clock.positions, *numeric], numeric, first_line, first_row)
+        if isinstance(self._clock, StampClock):
+            self._clock.look_again()
+        time_ns = self._clock.read(batch) if batch else np.empty(0, dtype=np.int64)
+        return self._block(batch, wanted, time_ns, self._clock.positions), len(batch)
+
+    def _batch(
+        self, text: str, positions: Sequence[int], numeric: Collection[int], first_line: int, first_row: int
+    ) -> Batch:
+        text = self._mended(text, first_line) if self.file.is_growing else text
+        frame = self._parse(text, positions, numeric, first_line)
+        cells = {position: _cells(frame[str(position)]) for position in positions}
+        return Batch(first_row, frame["line"].to_numpy().astype(np.int64), cells)
+
+    def _mended(self, text: str, first_line: int) -> str:
+        """With a row of no values for each line that is cut off or run together with the next."""
+        lines, width = text.split("\n"), len(self.header.headings)
+        for index, line in enumerate(lines):
+            odd_quotes = line.count('"') % 2
+            if self.separator != " " and line.count(self.separator) == width - 1 and not odd_quotes:
+                continue
+            if line.strip() and not re.fullmatch(_COMMENT, line.strip()):
+                cells = split_line(line.replace("\r", " "), self.separator)
+                if odd_quotes or len(cells) < self._usual_cells or any(cells[width:]):
+                    self.damaged.add(first_line + index)
+                    lines[index] = self.separator.join(["nan"] * width)
+        return "\n".join(lines)
 
     def _read_head(self, usual_encoding: str | None = None) -> list[str]:
         """The first whole lines. json's `detect_encoding` reads byte-order marks, and else says UTF-8."""
-        with self.path.open("rb") as file:
-            self.encoding = self.options.encoding or usual_encoding or json.detect_encoding(file.read(4))
+        self.encoding = self.options.encoding or usual_encoding or json.detect_encoding(self.file.head(4))
         with self._open() as text:
             head = (text.read(HEAD_CHARACTERS) + text.readline(_LONGEST_LINE)).rstrip(_PADDING)
+        if self.file.is_growing:
+            head = head[: head.rfind("\n") + 1]
         if not head.strip():
-            raise self.error("the file is empty. Export it again, or leave it out.")
+            raise NoRows(f"{self.path}: the file is empty. Export it again, or leave it out.")
         if np.mean([not (each.isprintable() or each.isspace()) for each in head[:1000]]) > 0.02:
             raise self.error("this is a binary file of an unknown kind. Export it as CSV or Parquet.")
         return head.lstrip("\ufeff").split("\n")
 
-    def _open(self) -> TextIO:
-        try:
-            return self.path.open(encoding=self.encoding, errors="replace")
-        except OSError as error:
-            raise self.error(f"{error.strerror}. Check the path and its permissions.") from error
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        with self.file.open() as stream, io.TextIOWrapper(stream, self.encoding, "replace") as text:
+            yield text
 
     def _chunks(self) -> Iterator[str]:
         with self._open() as file:
@@ -76,10 +114,10 @@ class TextRecording(Recording):
                 rest = file.readline(_LONGEST_LINE)
                 if len(rest.strip(_PADDING)) == _LONGEST_LINE:
                     raise self.error("a line is over a million characters long. Write one sample a line.")
-                text = (text + rest).lstrip("\ufeff")
-                if "\0" in text or "\x1a" in text:
-                    text = _PADDING_AT_LINE_ENDS.sub("", text)
-                if '"' in text:
+                text = _unpadded(text + rest)
+                if self.file.is_growing:
+                    text = text[: text.rfind("\n") + 1] or "\n"
+                elif '"' in text:
                     text += self._rest_of_quoted_cell(text, file)
                 yield text if text.endswith("\n") else self._without_cut_line(text)
                 size = _CHUNK_CHARACTERS
@@ -156,6 +194,11 @@ class TextRecording(Recording):
                 floats = {str(position): pl.Float64 for position in numeric if position > 0}
                 return read(schema_overrides=floats, decimal_comma=comma)
         return read()
+
+
+def _unpadded(text: str) -> str:
+    text = text.lstrip("\ufeff")
+    return _PADDING_AT_LINE_ENDS.sub("", text) if "\0" in text or "\x1a" in text else text
 
 
 def _cells(column: pl.Series) -> Cells:

@@ -1,0 +1,54 @@
+"""Formats that store each channel on its own, with a start and a rate."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+
+from streams.block import SECOND_NS, Block, Floats
+from streams.readers.missing import blank_marks
+from streams.readers.recording import Recording, interleaved
+
+BLOCK_VALUES = 500_000
+
+Samples = Callable[[int, int, int], Floats]  # a channel's position, its first row and the row after its last
+
+
+@dataclass(frozen=True)
+class Timing:
+    start_ns: int
+    interval_s: float
+    rows: int
+
+
+class TraceRecording(Recording):
+    """A subclass sets the columns, and `timings` with one for each."""
+
+    timings: Sequence[Timing]
+
+    @abstractmethod
+    def _samples(self) -> AbstractContextManager[Samples]:
+        """Opens the file for reading."""
+
+    def _blocks(self, wanted: dict[str, int]) -> Iterator[Block]:
+        alike: dict[Timing, dict[str, int]] = defaultdict(dict)
+        for name, position in wanted.items():
+            alike[self.timings[position]][name] = position
+        with self._samples() as samples:
+            yield from interleaved(self._pass(samples, timing, group) for timing, group in alike.items())
+
+    def _pass(self, samples: Samples, timing: Timing, wanted: dict[str, int]) -> Iterator[Block]:
+        if not 0 < timing.interval_s * timing.rows < 1e9:
+            raise self.error(
+                f"{next(iter(wanted))} has a sample every {timing.interval_s} s. Export it again."
+            )
+        step = max(1000, BLOCK_VALUES // len(wanted))
+        for first in range(0, timing.rows, step):
+            stop = min(first + step, timing.rows)
+            elapsed_ns = np.rint(np.arange(first, stop) * (timing.interval_s * SECOND_NS)).astype(np.int64)
+            values = np.column_stack([samples(position, first, stop) for position in wanted.values()])
+            values = blank_marks(values.astype(np.float64), self.options.missing)
+            yield Block(tuple(wanted), timing.start_ns + elapsed_ns, values)

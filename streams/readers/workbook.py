@@ -1,0 +1,60 @@
+"""Excel workbooks. Each sheet is turned into delimited text, and then read as people's tables always are."""
+
+import io
+from functools import lru_cache, partial
+
+import fastexcel
+import polars as pl
+
+from streams.readers.files import File
+
+_STAMP = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$"
+_NO_DATE = r"^1899-12-3[01] "  # how a time of day alone is stored
+
+
+def sheets(workbook: File) -> list[File]:
+    """The visible sheets that hold anything. An only sheet goes by the workbook's own name."""
+    names = list(_as_text(workbook))
+    return [
+        File(workbook.path / name if len(names) > 1 else workbook.path, partial(_open, workbook, name), True)
+        for name in names
+    ]
+
+
+def _open(workbook: File, name: str) -> io.BytesIO:
+    return io.BytesIO(_as_text(workbook)[name])
+
+
+@lru_cache(maxsize=1)
+def _as_text(workbook: File) -> dict[str, bytes]:
+    with workbook.open() as stream:
+        content = stream.read()
+    try:
+        reader = fastexcel.read_excel(content)
+        texts = {name: _sheet_as_text(reader, name) for name in reader.sheet_names}
+    except fastexcel.FastExcelError as error:
+        raise workbook.error(f"this workbook is damaged ({error}). Save it again.") from error
+    return {name: text for name, text in texts.items() if text.strip()}
+
+
+def _sheet_as_text(reader: fastexcel.ExcelReader, name: str) -> bytes:
+    """fastexcel gives a column one type, and rounds numbers as text, so each cell takes the best of three."""
+    load = partial(reader.load_sheet, name, header_row=None, skip_rows=0, schema_sample_rows=1)
+    sheet = load(dtypes="string")
+    if sheet.visible != "visible" or not sheet.width:
+        return b""
+    texts, numbers, stamps = (
+        sheet.to_polars(),
+        load(dtypes="float").to_polars(),
+        load(dtypes="datetime").to_polars(),
+    )
+    columns = []
+    for text, number, stamp in zip(texts, numbers, stamps, strict=True):
+        is_stamp = (text.str.contains(_STAMP) & stamp.is_not_null()).fill_null(False)
+        is_number = text.cast(pl.Float64, strict=False).is_not_null() & number.is_not_null()
+        written = stamp.dt.to_string("%Y-%m-%d %H:%M:%S%.3f").str.replace(_NO_DATE, "")
+        cells = written.zip_with(
+            is_stamp, number.cast(pl.String).str.strip_suffix(".0").zip_with(is_number, text)
+        )
+        columns.append(cells.str.replace_all(r"\s+", " ").alias(text.name))
+    return pl.DataFrame(columns).write_csv(include_header=False, separator="\t").encode()
