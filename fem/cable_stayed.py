@@ -3,27 +3,44 @@
 import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from fem.draft import Draft
-from fem.frame import Cable, Exposure, Frame, Section, Spring, Support, Vector, tributary_m
+from fem.frame import Cable, Exposure, Frame, Section, Spring, Support, Vector
 from fem.modal import GRAVITY_M_S2
-from fem.parts import Concrete, Deck, Piers, Stays, Towers, require, require_physical
+from fem.parameters import Builder
+from fem.parts import (
+    ALONG_BRIDGE,
+    BEARING_N_M,
+    COLUMN_SPACING_M,
+    DECK_PARAMETERS,
+    MOST_DECK_NODES,
+    Concrete,
+    Deck,
+    Piers,
+    Stays,
+    Towers,
+    require,
+    require_damping,
+    require_physical,
+)
 
-MOST_DECK_NODES = 5000
-COLUMN_SPACING_M = 10.0
-ALONG_BRIDGE = (1.0, 0.0, 0.0)
-# Stiff enough to pass for rigid beside a deck or a pier, and no stiffer, to keep round-off small.
-BEARING_N_M = 1e11
 # A stay's sheath is this much wider than a solid bar of its steel.
 SHEATH_RATIO = 1.3
 
 
 @dataclass(frozen=True)
-class CableStayed:
+class CableStayed(Builder):
     """The towers stand at the ends of the longest span. x starts at the deck's end; y = z = 0 on its axis."""
+
+    PARAMETERS: ClassVar = DECK_PARAMETERS | {
+        "stay_stiffness": ("stays.elastic_modulus_pa",),
+        "tower_stiffness": ("concrete.elastic_modulus_pa",),
+        "tower_mass": ("concrete.density_kg_m3",),
+        "link_stiffness": ("towers.link_stiffness_n_m",),
+    }
 
     type: Literal["cable-stayed"]
     spans_m: tuple[float, ...]
@@ -37,7 +54,7 @@ class CableStayed:
     def __post_init__(self) -> None:
         require_physical(self)
         deck, towers, stays, spans_m = self.deck, self.towers, self.stays, self.spans_m
-        require(self.damping_ratio < 0.2, "damping_ratio is a fraction below 0.2: write 0.01 for 1 %")
+        require_damping(self.damping_ratio)
         require(
             len(spans_m) >= 3 and 0 < self.main_span < len(spans_m) - 1 and spans_m.count(max(spans_m)) == 1,
             "spans_m needs one longest span, with at least one side span before it and one after",
@@ -91,9 +108,7 @@ class CableStayed:
         nodes = span_ends[:1]
         for span, ends in enumerate(pairwise(span_ends), start=1):
             nodes += draft.line(f"span {span}", ends, section_at, "deck", self.deck.node_spacing_m)[1:]
-        lengths_m = tributary_m(np.array(draft.nodes_m)[nodes, 0]).tolist()
-        for node, length_m in zip(nodes, lengths_m, strict=True):
-            draft.exposures.append(Exposure(node, "deck", *self.deck.wind_areas(length_m)))
+        draft.expose_deck(nodes, self.deck.wind_areas)
         return nodes
 
     def _add_pier(self, draft: Draft, name: str, deck_node: int) -> None:
@@ -136,11 +151,7 @@ class CableStayed:
             stations += [knee, upper[len(upper) // 2]]
 
         for nodes in exposed:
-            heights_m = np.array(draft.nodes_m)[nodes, 2]
-            for each, z_m, length_m in zip(nodes, heights_m, tributary_m(heights_m), strict=True):
-                area_m2 = float(towers.drag * towers.box(z_m).along_m * length_m)
-                station = draft.nearest(stations, draft.nodes_m[each])
-                draft.exposures.append(Exposure(station, "towers", (area_m2, 0.0, 0.0)))
+            draft.expose_column(nodes, stations, lambda z_m: towers.drag * towers.box(z_m).along_m)
         # The deck hangs from its stays here: the tower holds it only lengthwise and sideways.
         hold = (towers.link_stiffness_n_m, BEARING_N_M, 0.0, 0.0, 0.0, 0.0)
         draft.springs.append(Spring((draft.arm(seat, seat_m), deck_node), hold))

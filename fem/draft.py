@@ -8,7 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from fem.frame import Arm, Beam, Cable, Exposure, Frame, Section, Spring, Support, ThermalGroup, Vector
+from fem.frame import (
+    Arm,
+    Beam,
+    Cable,
+    Exposure,
+    Frame,
+    Section,
+    Spring,
+    Support,
+    ThermalGroup,
+    Vector,
+    tributary_m,
+)
 
 # Lines of beams are cut into segments of about this length, which `vary` changes independently.
 SEGMENT_M = 75.0
@@ -56,6 +68,21 @@ class Draft:
             segment = f"{name} part {index * segments // count + 1}"
             self.beams.append(Beam(pair, section_at(middle_m), thermal_group, segment, up))
         return nodes
+
+    def expose_deck(self, nodes: Sequence[int], areas: Callable[[float], tuple[Vector, Vector]]) -> None:
+        """`areas` gives the wind areas and slopes of a length of deck."""
+        lengths_m = tributary_m(np.array(self.nodes_m)[nodes, 0]).tolist()
+        for node, length_m in zip(nodes, lengths_m, strict=True):
+            self.exposures.append(Exposure(node, "deck", *areas(length_m)))
+
+    def expose_column(
+        self, nodes: Sequence[int], stations: Sequence[int], drag_width_m: Callable[[float], float]
+    ) -> None:
+        """Each node's drag acts at the nearest station. `drag_width_m` is drag times width, at a height."""
+        heights_m = np.array(self.nodes_m)[nodes, 2]
+        for node, z_m, length_m in zip(nodes, heights_m, tributary_m(heights_m), strict=True):
+            area = (float(drag_width_m(z_m) * length_m), 0.0, 0.0)
+            self.exposures.append(Exposure(self.nearest(stations, self.nodes_m[node]), "towers", area))
 
     def frame(self, deck: Sequence[int], lanes_y_m: tuple[float, ...], damping_ratio: float) -> Frame:
         parts: dict[str, Any] = {name: tuple(values) for name, values in vars(self).items()}

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from fem.errors import StructureError
 from fem.modal import Floats
+from fem.places import Vector as Vector
 
-Vector = tuple[float, float, float]
 Ends = tuple[int, int]
 ThermalGroup = Literal["deck", "cables", "towers"]
 
@@ -47,6 +47,7 @@ class Beam:
     thermal_group: ThermalGroup
     segment: str  # members of one segment vary together
     up: Vector = (0.0, 0.0, 1.0)
+    gauged: bool = True  # not for a beam that stands in for something else, as a strip does for a slab
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class Frame:
     station_spacing_m: float = 8.0  # between the deck's load stations
     lanes_y_m: tuple[float, ...] = ()
     damping_ratios: tuple[float, ...] = (0.01,)  # mode by mode, repeated as often as needed
+    # A deck of several girders: each one's nodes, at the same x as `deck`, with the girders in order of y.
+    girders: tuple[tuple[int, ...], ...] = ()
 
     def __post_init__(self) -> None:
         nodes_m = np.array(self.nodes_m)

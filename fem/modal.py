@@ -8,7 +8,7 @@ Shapes are mass-normalised. Both flexibilities are residual: the static response
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fem.errors import StructureError
+from fem.places import Vector
 
 Floats = NDArray[np.float64]
 Quantity = Literal["x", "y", "z", "rx", "ry", "strain"]
@@ -50,7 +51,8 @@ class ModalModel:
     participation: Floats  # (3, modes), for ground motion along x, y, z
     ground_flexibility: Floats  # (3, probes), per m/s²
 
-    # Loads act at stations: first those of the deck in order of x, then those of the towers.
+    # Loads act at stations: first those of the deck in order of x, then those of towers and cables, and
+    # last, for a deck that is not rigid across, a row under each lane.
     stations_m: Floats  # (stations, 3)
     deck_length_m: Floats  # (stations,), the length of deck that each stands for; 0 off the deck
     load_shapes: Floats  # (3, stations, modes)
@@ -60,6 +62,7 @@ class ModalModel:
     wind_area: Floats  # (3, stations)
     wind_area_slope: Floats  # (3, stations), per radian
     lanes_y_m: Floats  # (lanes,); traffic on the negative side drives toward +x
+    places_m: dict[str, Vector] = field(default_factory=dict)  # where the probes are, if that was stored
 
     @property
     def angular_frequency(self) -> Floats:
@@ -67,14 +70,22 @@ class ModalModel:
 
     def rows(self, probes: Sequence[Probe]) -> list[int]:
         """Where the probes stand on each `probes` axis."""
-        position = {probe: index for index, probe in enumerate(self.probes)}
-        for probe in probes:
-            if probe not in position:
-                raise StructureError(f"the model has no {probe.quantity} at '{probe.place}'")
-        return [position[probe] for probe in probes]
+        return rows_of(self.probes, probes)
+
+    def lane(self, y_m: float) -> tuple[NDArray[np.intp], float]:
+        """The stations that carry a lane, in order of x, and the lever with which its load twists them."""
+        deck, lanes = np.flatnonzero(self.deck_length_m), len(self.lanes_y_m)
+        first = len(self.stations_m) - lanes * len(deck)
+        if lanes and first >= len(deck):
+            rows = np.arange(first, len(self.stations_m)).reshape(lanes, len(deck))
+            if np.all(self.stations_m[rows, 0] == self.stations_m[deck, 0]):
+                nearest = np.abs(self.lanes_y_m - y_m).argmin()
+                return rows[nearest], float(y_m - self.lanes_y_m[nearest])
+        return deck, float(y_m)
 
     def save(self, path: Path | BinaryIO) -> None:
         arrays = {name: getattr(self, name).astype(np.float32) for name in _ARRAYS}
+        arrays |= {"places": np.array(list(self.places_m)), "places_m": np.array([*self.places_m.values()])}
         np.savez_compressed(path, format_version=FORMAT_VERSION, probes=np.array(self.probes), **arrays)
 
     @classmethod
@@ -83,7 +94,19 @@ class ModalModel:
             if stored["format_version"] != FORMAT_VERSION:
                 raise StructureError(f"{path} was written by a newer bridgetwin; upgrade to open it")
             probes = tuple(Probe(*pair) for pair in stored["probes"].tolist())
-            return cls(probes=probes, **{name: stored[name].astype(np.float64) for name in _ARRAYS})
+            places = zip(
+                *(stored[key].tolist() for key in ("places", "places_m") if key in stored), strict=True
+            )
+            arrays = {name: stored[name].astype(np.float64) for name in _ARRAYS}
+            return cls(probes=probes, places_m={name: tuple(at) for name, at in places}, **arrays)
 
 
-_ARRAYS = [field.name for field in fields(ModalModel) if field.name != "probes"]
+def rows_of(known: Sequence[Probe], wanted: Sequence[Probe]) -> list[int]:
+    position = {probe: index for index, probe in enumerate(known)}
+    for probe in wanted:
+        if probe not in position:
+            raise StructureError(f"the model has no {probe.quantity} at '{probe.place}'")
+    return [position[probe] for probe in wanted]
+
+
+_ARRAYS = [each.name for each in fields(ModalModel) if each.name not in ("probes", "places_m")]

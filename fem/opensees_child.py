@@ -36,7 +36,9 @@ def build(problem: Problem) -> None:
             ops.uniaxialMaterial("Elastic", tag, stiffness[direction - 1])
         if materials:
             springs = ("-mat", *materials.values(), "-dir", *materials)
-            ops.element("zeroLength", next(tags), *ends, *springs, "-orient", *axes[0], *axes[1])
+            ops.element(
+                "zeroLength", next(tags), *ends, *springs, "-doRayleigh", 1, "-orient", *axes[0], *axes[1]
+            )
 
 
 def displacements(loads: NDArray[np.float64]) -> NDArray[np.float64]:

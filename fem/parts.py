@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fem.errors import StructureError
 from fem.frame import Section, Vector
@@ -11,6 +12,22 @@ CONCRETE_EXPANSION_PER_C = 1.0e-5
 STEEL_POISSON_RATIO = 0.3
 CONCRETE_POISSON_RATIO = 0.2
 MOST_STAYS_IN_A_FAN = 100
+MOST_DECK_NODES = 5000
+COLUMN_SPACING_M = 10.0
+ALONG_BRIDGE = (1.0, 0.0, 0.0)
+# Stiff enough to pass for rigid beside a deck or a pier, and no stiffer, to keep round-off small.
+BEARING_N_M = 1e11
+
+DECK_PARAMETERS = {
+    name: tuple(f"deck.{span}.{setting}" for span in ("main_span", "side_spans"))
+    for name, setting in {
+        "deck_vertical_stiffness": "vertical_inertia_m4",
+        "deck_lateral_stiffness": "lateral_inertia_m4",
+        "deck_torsional_stiffness": "torsion_constant_m4",
+        "deck_mass": "mass_kg_m",
+        "deck_torsional_mass": "torsional_mass_kg_m2_m",
+    }.items()
+}
 
 
 def require(condition: bool, message: str) -> None:
@@ -27,6 +44,15 @@ def require_physical(part: object, signed: tuple[str, ...] = ()) -> None:
                 require(number > 0 or name in signed, f"{name} must be above zero, not {number}")
                 if name == "elastic_modulus_pa":
                     require(number >= 1e9, f"{name} is in pascals: write 210e9 for 210 GPa, not {number:g}")
+
+
+def require_lanes(lanes_y_m: tuple[float, ...], width_m: float) -> None:
+    on_deck = bool(lanes_y_m) and max(map(abs, lanes_y_m)) < width_m / 2
+    require(on_deck, f"lanes_y_m must list lanes within {width_m / 2:g} m of the deck's axis")
+
+
+def require_damping(ratio: float) -> None:
+    require(0 < ratio < 0.2, "damping_ratio is a fraction below 0.2: write 0.01 for 1 %")
 
 
 @dataclass(frozen=True)
@@ -58,6 +84,14 @@ class Aerodynamics:
     def __post_init__(self) -> None:
         require_physical(self, signed=("lift", "moment", "drag_slope", "lift_slope", "moment_slope"))
 
+    def areas(self, length_m: float, width_m: float, depth_m: float) -> tuple[Vector, Vector]:
+        """Areas and slopes. Wind toward +y meets the edge at −y, so lifting that edge turns about −x."""
+        side, plan, lever = length_m * depth_m, length_m * width_m, -length_m * width_m**2
+        return (
+            (self.drag * side, self.lift * plan, self.moment * lever),
+            (self.drag_slope * side, self.lift_slope * plan, self.moment_slope * lever),
+        )
+
 
 @dataclass(frozen=True)
 class Deck:
@@ -73,8 +107,7 @@ class Deck:
 
     def __post_init__(self) -> None:
         require_physical(self, signed=("lanes_y_m",))
-        on_deck = bool(self.lanes_y_m) and max(map(abs, self.lanes_y_m)) < self.width_m / 2
-        require(on_deck, f"lanes_y_m must list lanes within {self.width_m / 2:g} m of the deck's axis")
+        require_lanes(self.lanes_y_m, self.width_m)
 
     def section(self, girder: Girder) -> Section:
         return Section(
@@ -87,23 +120,31 @@ class Deck:
         )
 
     def wind_areas(self, length_m: float) -> tuple[Vector, Vector]:
-        """Areas and slopes. Wind toward +y meets the edge at −y, so lifting that edge turns about −x."""
-        side, plan, lever = length_m * self.depth_m, length_m * self.width_m, -length_m * self.width_m**2
-        air = self.aerodynamics
-        return (
-            (air.drag * side, air.lift * plan, air.moment * lever),
-            (air.drag_slope * side, air.lift_slope * plan, air.moment_slope * lever),
-        )
+        return self.aerodynamics.areas(length_m, self.width_m, self.depth_m)
 
 
 @dataclass(frozen=True)
-class Concrete:
+class Material:
+    POISSON_RATIO: ClassVar[float] = STEEL_POISSON_RATIO
+
     elastic_modulus_pa: float
-    density_kg_m3: float = 2600.0
-    expansion_per_c: float = CONCRETE_EXPANSION_PER_C
+    density_kg_m3: float = 7850.0
+    expansion_per_c: float = STEEL_EXPANSION_PER_C
 
     def __post_init__(self) -> None:
         require_physical(self)
+
+    @property
+    def shear_modulus_pa(self) -> float:
+        return self.elastic_modulus_pa / (2 + 2 * self.POISSON_RATIO)
+
+
+@dataclass(frozen=True)
+class Concrete(Material):
+    POISSON_RATIO: ClassVar[float] = CONCRETE_POISSON_RATIO
+
+    density_kg_m3: float = 2600.0
+    expansion_per_c: float = CONCRETE_EXPANSION_PER_C
 
 
 @dataclass(frozen=True)
@@ -122,7 +163,7 @@ class Box:
         sizes = zip(vars(self).values(), vars(other).values(), strict=True)
         return Box(*(start + fraction * (end - start) for start, end in sizes))
 
-    def section(self, concrete: Concrete) -> Section:
+    def section(self, material: Material) -> Section:
         """For a beam whose `up` points along the bridge."""
         depth, width, wall = self.along_m, self.across_m, self.wall_m
         void_depth, void_width = depth - 2 * wall, width - 2 * wall
@@ -132,17 +173,17 @@ class Box:
         # For Bredt's formula, on the wall's centre line.
         enclosed_m2, perimeter_m = (depth - wall) * (width - wall), 2 * (depth + width - 2 * wall)
         return Section(
-            elastic_modulus_pa=concrete.elastic_modulus_pa,
-            shear_modulus_pa=concrete.elastic_modulus_pa / (2 + 2 * CONCRETE_POISSON_RATIO),
+            elastic_modulus_pa=material.elastic_modulus_pa,
+            shear_modulus_pa=material.shear_modulus_pa,
             area_m2=area_m2,
             vertical_inertia_m4=vertical_m4,
             lateral_inertia_m4=lateral_m4,
             torsion_constant_m4=4 * enclosed_m2**2 * wall / perimeter_m,
-            mass_kg_m=concrete.density_kg_m3 * area_m2,
-            torsional_mass_kg_m2_m=concrete.density_kg_m3 * (vertical_m4 + lateral_m4),
+            mass_kg_m=material.density_kg_m3 * area_m2,
+            torsional_mass_kg_m2_m=material.density_kg_m3 * (vertical_m4 + lateral_m4),
             width_m=width,
             depth_m=depth,
-            expansion_per_c=concrete.expansion_per_c,
+            expansion_per_c=material.expansion_per_c,
         )
 
 

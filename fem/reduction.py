@@ -1,63 +1,126 @@
-"""Reduces a frame to a `ModalModel`.
+"""Reduces a solved structure to a `ModalModel`.
 
 Each probe is weights · displacements. By reciprocity, the displacement field under those weights taken as
 loads is the probe's influence field, and its product with any load is the probe's exact static response.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fem.errors import StructureError
-from fem.frame import FREEDOMS, MOST_MODES, Frame, Vector, tributary_m
+from fem.frame import MOST_MODES, Frame
 from fem.modal import Floats, ModalModel
-from fem.probes import readings
-from fem.runner import LinearModel, solve
-from fem.tangent import tangent_model, thermal_loads
+from fem.places import Places
+from fem.probes import Readings, readings
+from fem.runner import LinearModel, Solution, solve
+from fem.spectrum import Outline, Spectrum
+from fem.stations import Roadway, Stations, frame_stations
+from fem.tangent import elastic_model, tangent_model, thermal_loads
 
-# The freedoms that SIDEWAYS, UPWARD and TWISTING loads act on.
-_LOADED = [FREEDOMS.index(freedom) for freedom in ("y", "z", "rx")]
+KEPT_MODES = 150
 # Buckling shows as a negative eigenvalue, which need not be the one nearest to zero.
-_STABILITY_MODES = 20
+STABILITY_MODES = 20
 
 
-def reduce(
-    frame: Frame, points: Mapping[str, Vector], gauges: Mapping[str, Vector], modes: int = 150
-) -> ModalModel:
+@dataclass(frozen=True, eq=False)
+class Vibration:
+    """The modes of a structure of any origin, in SI units and the bridge's axes."""
+
+    angular_frequency: Floats  # (modes,), ascending
+    fields: Floats  # (modes, nodes, 6), mass-normalised
+    read: Readings
+    shapes: Floats  # (probes, modes)
+    inertia: Floats  # (3, nodes, 6): the mass matrix times a unit motion along x, y and z
+
+    def spectrum(self, roadway: Roadway, gyration_m: float, outline: Outline) -> Spectrum:
+        deck_shapes = roadway.motion(self.fields) * np.array([1, 1, gyration_m, 1])[:, None, None]
+        return Spectrum(
+            frequency_hz=self.angular_frequency / (2 * np.pi),
+            probes=self.read.probes,
+            shapes=self.shapes,
+            deck_x_m=roadway.axis_m[:, 0],
+            deck_shapes=deck_shapes,
+            outline=outline,
+            node_shapes=self.fields[..., :3],
+        )
+
+    def modal_model(
+        self,
+        influence: Floats | None,
+        thermal: Floats,
+        stations: Stations,
+        lanes_y_m: Sequence[float],
+        damping_ratios: Sequence[float],
+    ) -> ModalModel:
+        """`influence` is (probes, nodes, 6). Without it there is no static correction."""
+        modal_influence = np.tensordot(self.shapes / self.angular_frequency**2, self.fields, axes=1)
+        residual = np.zeros_like(modal_influence) if influence is None else influence - modal_influence
+        return ModalModel(
+            frequency_hz=self.angular_frequency / (2 * np.pi),
+            damping_ratio=np.resize(np.array(damping_ratios), len(self.fields)),
+            probes=self.read.probes,
+            shapes=self.shapes,
+            thermal=thermal,
+            participation=np.einsum("mnf,dnf->dm", self.fields, self.inertia),
+            ground_flexibility=-np.einsum("pnf,dnf->dp", residual, self.inertia),
+            stations_m=stations.places_m,
+            deck_length_m=stations.deck_length_m,
+            load_shapes=stations.motion(self.fields),
+            load_flexibility=stations.motion(residual),
+            wind_area=stations.wind_areas[0],
+            wind_area_slope=stations.wind_areas[1],
+            lanes_y_m=np.array(lanes_y_m, dtype=float),
+            places_m=self.read.places_m,
+        )
+
+
+def reduce(frame: Frame, points: Places, gauges: Places, modes: int = KEPT_MODES) -> ModalModel:
     """Points get the probes x, y, z, rx and ry, and gauges get strain. A small frame gives fewer modes."""
-    if not 1 <= modes <= MOST_MODES:
-        raise StructureError(f"modes must be from 1 to {MOST_MODES}, not {modes}")
     if not points and not gauges:
         raise StructureError("a modal model needs at least one point or gauge")
     model = tangent_model(frame)
     read = readings(frame, model, points, gauges)
-    solution = solve(model, read.weights, min(max(modes, _STABILITY_MODES), _resolvable_modes(model)))
+    vibration, solution = _solved(model, read, read.weights, modes)
     influence = solution.displacements
-    mode_fields, angular_frequency = solution.shapes[:modes], solution.angular_frequency[:modes]
+    thermal = np.einsum("cnf,pnf->cp", thermal_loads(frame, model), influence) - read.free_strain
+    stations = frame_stations(frame, [x_m for x_m, _, _ in read.places_m.values()])
+    return vibration.modal_model(influence, thermal, stations, frame.lanes_y_m, frame.damping_ratios)
 
-    shapes = np.tensordot(read.weights, mode_fields, axes=([1, 2], [1, 2]))
-    modal_influence = np.tensordot(shapes / angular_frequency**2, mode_fields, axes=1)
-    residual = influence - modal_influence
 
-    deck = _deck_stations(frame, [x_m for x_m, _, _ in (*points.values(), *gauges.values())])
-    stations = deck + sorted({exposure.node for exposure in frame.exposures} - set(frame.deck))
-    wind_area, wind_area_slope = _wind_areas(frame, stations, len(deck))
-    return ModalModel(
-        frequency_hz=angular_frequency / (2 * np.pi),
-        damping_ratio=np.resize(np.array(frame.damping_ratios), len(mode_fields)),
-        probes=read.probes,
-        shapes=shapes,
-        thermal=np.einsum("cnf,pnf->cp", thermal_loads(frame, model), influence) - read.free_strain,
-        participation=np.einsum("mnf,nf->fm", mode_fields, model.mass)[:3],
-        ground_flexibility=-np.einsum("pnf,nf->fp", residual, model.mass)[:3],
-        stations_m=model.nodes_m[stations],
-        deck_length_m=np.pad(tributary_m(model.nodes_m[deck, 0]), (0, len(stations) - len(deck))),
-        load_shapes=mode_fields[:, stations].T[_LOADED],
-        load_flexibility=residual[:, stations].T[_LOADED],
-        wind_area=wind_area,
-        wind_area_slope=wind_area_slope,
-        lanes_y_m=np.array(frame.lanes_y_m, dtype=float),
+def frame_spectrum(frame: Frame, points: Places, gauges: Places, modes: int) -> Spectrum:
+    model, roadway = tangent_model(frame), Roadway.of(frame)
+    read = readings(frame, model, points, gauges)
+    vibration, _ = _solved(model, read, read.weights[:0], modes)
+    deck = np.ravel(roadway.sections)
+    mass_kg, rolling_kg_m2 = model.mass[deck, 2], model.mass[deck, 3]
+    gyration_m = np.sqrt((rolling_kg_m2.sum() + mass_kg @ model.nodes_m[deck, 1] ** 2) / mass_kg.sum())
+    return vibration.spectrum(roadway, gyration_m, frame_outline(frame, points, gauges))
+
+
+def frame_outline(frame: Frame, points: Places, gauges: Places) -> Outline:
+    """It needs no OpenSees."""
+    model = elastic_model(frame)
+    return Outline(
+        nodes_m=model.nodes_m,
+        beams=model.beam_ends,
+        cables=model.link_ends[: len(frame.cables)],
+        supports=np.array([support.node for support in frame.supports], dtype=np.intp),
+        places_m=readings(frame, model, points, gauges).places_m,
     )
+
+
+def require_mode_count(modes: int) -> None:
+    if not 1 <= modes <= MOST_MODES:
+        raise StructureError(f"modes must be from 1 to {MOST_MODES}, not {modes}")
+
+
+def _solved(model: LinearModel, read: Readings, loads: Floats, modes: int) -> tuple[Vibration, Solution]:
+    require_mode_count(modes)
+    solution = solve(model, loads, min(max(modes, STABILITY_MODES), _resolvable_modes(model)))
+    fields, inertia = solution.shapes[:modes], np.eye(6)[:3, None] * model.mass
+    return Vibration(solution.angular_frequency[:modes], fields, read, read.of(fields), inertia), solution
 
 
 def _resolvable_modes(model: LinearModel) -> int:
@@ -67,24 +130,3 @@ def _resolvable_modes(model: LinearModel) -> int:
     if moving.sum() < 4:
         raise StructureError("the frame has too few free nodes to have modes; divide its beams")
     return int(moving.sum()) // 2
-
-
-def _deck_stations(frame: Frame, probe_x_m: Iterable[float]) -> list[int]:
-    """Evenly spaced nodes, and those at or around each probe, where its influence line has its peak."""
-    x_m = np.array([frame.nodes_m[node][0] for node in frame.deck])
-    even_m = np.linspace(x_m[0], x_m[-1], max(1, round(np.ptp(x_m) / frame.station_spacing_m)) + 1)
-    even, probed = (np.interp(each, x_m, np.arange(len(x_m))) for each in (even_m, list(probe_x_m)))
-    kept = np.unique(np.concatenate([np.round(even), np.floor(probed), np.ceil(probed)]))
-    return [frame.deck[int(index)] for index in kept]
-
-
-def _wind_areas(frame: Frame, stations: list[int], on_deck: int) -> Floats:
-    """Areas and their slopes, (2, 3, stations). A deck node between stations is shared by the lever rule."""
-    position = {node: index for index, node in enumerate(stations)}
-    deck_x_m = [frame.nodes_m[node][0] for node in stations[:on_deck]]
-    areas = np.zeros((2, 3, len(stations)))
-    for exposure in frame.exposures:
-        between = np.interp(frame.nodes_m[exposure.node][0], deck_x_m, np.arange(on_deck))
-        shares = (1 - np.abs(np.arange(len(stations)) - position.get(exposure.node, between))).clip(min=0)
-        areas += np.multiply.outer([exposure.area, exposure.area_slope], shares)
-    return areas

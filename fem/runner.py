@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from fem.errors import StructureError
 from fem.modal import Floats
 
 Indices = NDArray[np.intp]
+Arrays = dict[str, NDArray[Any]]
 
 CHILD = Path(__file__).with_name("opensees_child.py")
 TIME_LIMIT_S = 300.0
@@ -53,15 +56,8 @@ class Solution:
 
 def solve(model: LinearModel, loads: Floats, modes: int = 0, time_limit_s: float = TIME_LIMIT_S) -> Solution:
     """The static response to one or more load cases (cases, nodes, 6), and the lowest modes."""
-    with TemporaryDirectory(prefix="bridgetwin-") as folder:
-        problem_path, answer_path = Path(folder, "problem.npz"), Path(folder, "answer.npz")
-        np.savez(problem_path, loads=loads, modes=modes, **vars(model))
-        _run_child(problem_path, answer_path, time_limit_s)
-        with np.load(answer_path) as stored:
-            answer = dict(stored)
-    stiff = answer["eigenvalues"] > (2 * np.pi * MECHANISM_BELOW_HZ) ** 2
-    if not (stiff.all() and all(np.isfinite(values).all() for values in answer.values())):
-        raise StructureError(UNSTABLE)
+    answer = run_child(CHILD, {"loads": loads, "modes": modes, **vars(model)}, time_limit_s)
+    require_stable(answer["eigenvalues"], *answer.values())
     shapes = answer["shapes"].reshape(modes, *model.mass.shape)
     modal_mass = np.einsum("mnf,nf,mnf->m", shapes, model.mass, shapes)
     return Solution(
@@ -69,12 +65,32 @@ def solve(model: LinearModel, loads: Floats, modes: int = 0, time_limit_s: float
     )
 
 
-def _run_child(problem_path: Path, answer_path: Path, time_limit_s: float) -> None:
-    if find_spec("openseespy") is None:
+def require_stable(eigenvalues: Floats, *results: Floats) -> None:
+    stiff = eigenvalues > (2 * np.pi * MECHANISM_BELOW_HZ) ** 2
+    if not (stiff.all() and all(np.isfinite(values).all() for values in results)):
+        raise StructureError(UNSTABLE)
+
+
+def has_opensees() -> bool:
+    return find_spec("openseespy") is not None
+
+
+def run_child(program: Path, problem: Mapping[str, Any], time_limit_s: float = TIME_LIMIT_S) -> Arrays:
+    """Runs `program PROBLEM.npz ANSWER.npz` where it can import OpenSees, and gives the answer's arrays."""
+    with TemporaryDirectory(prefix="bridgetwin-") as folder:
+        problem_path, answer_path = Path(folder, "problem.npz"), Path(folder, "answer.npz")
+        np.savez(problem_path, **problem)
+        _run(program, problem_path, answer_path, time_limit_s)
+        with np.load(answer_path) as stored:
+            return dict(stored)
+
+
+def _run(program: Path, problem_path: Path, answer_path: Path, time_limit_s: float) -> None:
+    if not has_opensees():
         raise StructureError("solving a structure needs OpenSees: pip install 'bridgetwin[fem]'")
     try:
         child = subprocess.run(
-            [sys.executable, "-P", CHILD, problem_path, answer_path],
+            [sys.executable, "-P", program, problem_path, answer_path],
             env=_child_environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,

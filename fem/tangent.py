@@ -15,20 +15,22 @@ GRADIENT_CASE = THERMAL_CASES.index("deck top minus bottom")
 
 def tangent_model(frame: Frame) -> LinearModel:
     """Cables have their stated tension. A static solve finds the beams' axial forces, for P-delta."""
-    model = _without_p_delta(frame)
-    dead_load = _end_forces(frame, [c.ends for c in frame.cables], [-c.tension_n for c in frame.cables])
-    dead_load[:, 2] -= GRAVITY_M_S2 * model.mass[:, 2]
-    moved_m = solve(model, dead_load[None]).displacements[0, :, :3]
+    model = elastic_model(frame)
+    model = _with_strings(model, model.beam_ends, beam_tension_n(frame))
+    arms = model.arms[frame.chords_m(model.arms.tolist()).any(axis=1)]
+    outward = member_axes(frame.chords_m(arms.tolist()))[:, 0]
+    return _with_strings(model, arms, np.vecdot(_dead_load(frame, model)[arms[:, 1], :3], outward))
 
+
+def beam_tension_n(frame: Frame) -> Floats:
+    """(beams,): the axial forces under dead load."""
+    model = elastic_model(frame)
+    moved_m = solve(model, _dead_load(frame, model)[None]).displacements[0, :, :3]
     first, second = model.beam_ends.T
     length_m = np.linalg.norm(model.nodes_m[second] - model.nodes_m[first], axis=1)
     stretch_m = np.vecdot(moved_m[second] - moved_m[first], model.beam_axes[:, 0])
     area_m2, modulus_pa = model.beam_sections.T[:2]
-    model = _with_strings(model, model.beam_ends, modulus_pa * area_m2 * stretch_m / length_m)
-
-    arms = model.arms[frame.chords_m(model.arms.tolist()).any(axis=1)]
-    outward = _axes(frame.chords_m(arms.tolist()))[:, 0]
-    return _with_strings(model, arms, np.vecdot(dead_load[arms[:, 1], :3], outward))
+    return np.asarray(modulus_pa * area_m2 * stretch_m / length_m)
 
 
 def cable_stiffness_n_m(cable: Cable, chord_m: Floats) -> float:
@@ -72,9 +74,10 @@ def thermal_loads(frame: Frame, model: LinearModel) -> Floats:
     return loads
 
 
-def _without_p_delta(frame: Frame) -> LinearModel:
+def elastic_model(frame: Frame) -> LinearModel:
+    """With the cables' tension, but without the beams' P-delta. Its first links are the cables."""
     beam_ends = [beam.ends for beam in frame.beams]
-    beam_axes = _axes(frame.chords_m(beam_ends), np.array([beam.up for beam in frame.beams]))
+    beam_axes = member_axes(frame.chords_m(beam_ends), np.array([beam.up for beam in frame.beams]))
     cable_ends = [cable.ends for cable in frame.cables]
     chords_m = frame.chords_m(cable_ends)
     cable_stiffness = np.zeros((len(cable_ends), 6))
@@ -104,9 +107,16 @@ def _without_p_delta(frame: Frame) -> LinearModel:
             dtype=float,
         ),
         link_ends=_pairs(cable_ends + [spring.ends for spring in frame.springs]),
-        link_axes=np.concatenate([_axes(chords_m), np.tile(np.eye(3), (len(frame.springs), 1, 1))]),
+        link_axes=np.concatenate([member_axes(chords_m), np.tile(np.eye(3), (len(frame.springs), 1, 1))]),
         link_stiffness=np.vstack([cable_stiffness, *(spring.stiffness for spring in frame.springs)]),
     )
+
+
+def _dead_load(frame: Frame, model: LinearModel) -> Floats:
+    """(nodes, 6): weight, and the pull of the cables."""
+    loads = _end_forces(frame, [c.ends for c in frame.cables], [-c.tension_n for c in frame.cables])
+    loads[:, 2] -= GRAVITY_M_S2 * model.mass[:, 2]
+    return loads
 
 
 def _with_strings(model: LinearModel, ends: Indices, tension_n: Floats) -> LinearModel:
@@ -116,7 +126,7 @@ def _with_strings(model: LinearModel, ends: Indices, tension_n: Floats) -> Linea
     return replace(
         model,
         link_ends=np.concatenate([model.link_ends, ends]),
-        link_axes=np.concatenate([model.link_axes, _axes(chords_m)]),
+        link_axes=np.concatenate([model.link_axes, member_axes(chords_m)]),
         link_stiffness=np.concatenate([model.link_stiffness, stiffness]),
     )
 
@@ -146,13 +156,13 @@ def _held(frame: Frame) -> NDArray[np.bool_]:
 
 def _end_forces(frame: Frame, ends: Sequence[Ends], thrust_n: Sequence[float]) -> Floats:
     """The nodal loads (nodes, 6) of members that push their ends apart."""
-    on_second_end = np.array(thrust_n)[:, None] * _axes(frame.chords_m(ends))[:, 0]
+    on_second_end = np.array(thrust_n)[:, None] * member_axes(frame.chords_m(ends))[:, 0]
     loads = np.zeros((len(frame.nodes_m), 6))
     np.add.at(loads[:, :3], _pairs(ends), np.stack([-on_second_end, on_second_end], axis=1))
     return loads
 
 
-def _axes(chords_m: Floats, up: Floats | None = None) -> Floats:
+def member_axes(chords_m: Floats, up: Floats | None = None) -> Floats:
     """Members' own x, y and z as rows, (members, 3, 3). Without `up`, any y and z will do."""
     if up is None:
         up = np.eye(3)[np.abs(chords_m).argmin(axis=1)]

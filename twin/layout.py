@@ -1,20 +1,31 @@
 """What a modal model is built from: the structure, and the places where it is probed."""
 
 import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from fem.cable_stayed import CableStayed
+from fem.errors import StructureError
+from fem.frame import Frame, vary
 from fem.modal import ModalModel, Probe
+from fem.spectrum import Spectrum
 from twin.errors import SiteError
-from twin.sensors import MOTION_KINDS, Channel, Position
+from twin.places import Place
+from twin.sensors import MOTION_KINDS, Channel
 from twin.site import Site
+from twin.structure import Structure
+
+Seed = int | tuple[int, ...]
 
 
 class Layout(BaseModel, frozen=True):
-    structure: CableStayed
-    points: dict[str, Position]
-    gauges: dict[str, Position]
+    structure: Structure
+    points: dict[str, Place]
+    gauges: dict[str, Place]
+    factors: dict[str, float] = {}  # on the structure's parameters, as updating found them
+    folder: Path = Field(default=Path(), exclude=True)  # the site's
 
     @classmethod
     def of(cls, site: Site) -> "Layout":
@@ -28,8 +39,9 @@ class Layout(BaseModel, frozen=True):
         ]
         return cls(
             structure=site.structure,
-            points={place: site.positions_m[place] for place in moving},
-            gauges={each.place: site.positions_m[each.place] for each in site.channels_of("strain")},
+            points={place: site.places[place] for place in moving},
+            gauges={each.place: site.places[each.place] for each in site.channels_of("strain")},
+            folder=site.folder,
         )
 
     def lacks(self, wanted: "Layout") -> str | None:
@@ -44,15 +56,44 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+        return hashlib.sha256(self.model_dump_json(exclude=self._unused).encode()).hexdigest()[:12]
 
-    def solve(self, bridge_seed: int | tuple[int, ...] | None = None) -> ModalModel:
-        """The twin, or with a seed a bridge that differs from it as a real one would. Needs OpenSees."""
-        from fem.frame import vary
+    @property
+    def _unused(self) -> set[str]:
+        return {name for name in ("factors",) if not getattr(self, name)}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.structure.PARAMETERS)
+
+    def with_factors(self, factors: Mapping[str, float]) -> "Layout":
+        """With these factors on the site file's parameters, in place of any that it had."""
+        return self.model_copy(update={"factors": {name: float(each) for name, each in factors.items()}})
+
+    def frame(self, bridge_seed: Seed | None = None) -> Frame:
+        frame = self.structure.scaled(self.factors).frame()
+        return frame if bridge_seed is None else vary(frame, bridge_seed)
+
+    def solve(self, bridge_seed: Seed | None = None) -> ModalModel:
+        """The twin, or with a seed a bridge that differs from it as a real one would."""
         from fem.reduction import reduce
 
-        frame = self.structure.frame()
-        return reduce(frame if bridge_seed is None else vary(frame, bridge_seed), self.points, self.gauges)
+        with self._naming_the_site():
+            return reduce(self.frame(bridge_seed), self.points, self.gauges)
+
+    def spectrum(self, modes: int = 30) -> Spectrum:
+        """The lowest modes alone, which is several times quicker."""
+        from fem.reduction import frame_spectrum
+
+        with self._naming_the_site():
+            return frame_spectrum(self.frame(), self.points, self.gauges, modes)
+
+    @contextmanager
+    def _naming_the_site(self) -> Iterator[None]:
+        try:
+            yield
+        except StructureError as error:
+            raise StructureError(f"{self.folder / 'site.toml'}: {error}") from None
 
 
 def probe_of(channel: Channel) -> Probe:

@@ -113,9 +113,18 @@ def read_current(site: Site) -> PredictorSet:
     pointer = site.folder / "predictors" / "current"
     if not pointer.exists():
         return PredictorSet()
-    folder = pointer.parent / pointer.read_text(encoding="utf-8-sig", errors="replace").strip()
+    return _read_version(site, pointer.read_text(encoding="utf-8-sig", errors="replace").strip())
+
+
+def load_version(site: Site, version: str) -> PredictorSet:
+    """A version that need not be current, as for an old journal. "" stands for none."""
+    return fitted(site, _read_version(site, version) if version else PredictorSet())
+
+
+def _read_version(site: Site, version: str) -> PredictorSet:
+    folder, pointer = (site.folder / "predictors" / name for name in (version, "current"))
     try:
-        return _read(folder)
+        stored = _read(folder)
     except SiteError:
         raise
     except DAMAGE as error:
@@ -124,6 +133,7 @@ def read_current(site: Site) -> PredictorSet:
             f"{folder} is damaged ({reason}). Write an earlier version's number in "
             f"{pointer}, or delete that file and train again."
         ) from error
+    return replace(stored, layout=stored.layout and stored.layout.model_copy(update={"folder": site.folder}))
 
 
 def _read(folder: Path) -> PredictorSet:

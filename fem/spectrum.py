@@ -1,0 +1,67 @@
+"""A structure's frequencies and mode shapes alone: enough to pair, update and draw them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fem.frame import tributary_m
+from fem.modal import Floats, Probe, rows_of
+from fem.places import Vector
+
+MOTIONS = ("lateral", "vertical", "torsional", "longitudinal")
+# A mode with less of its energy in the deck belongs to the towers or the cables.
+_LEAST_DECK_SHARE = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a drawing shows of a structure."""
+
+    nodes_m: Floats  # (nodes, 3)
+    beams: NDArray[np.intp]  # (beams, 2), their nodes
+    cables: NDArray[np.intp]  # (cables, 2)
+    supports: NDArray[np.intp]  # (supports,)
+    places_m: dict[str, Vector]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Shapes are mass-normalised."""
+
+    frequency_hz: Floats  # (modes,), ascending
+    probes: tuple[Probe, ...]
+    shapes: Floats  # (probes, modes)
+    deck_x_m: Floats  # (sections,)
+    deck_shapes: Floats  # (motions, sections, modes); twist is times the deck's radius of gyration
+    outline: Outline
+    node_shapes: Floats  # (modes, nodes, 3)
+
+    def rows(self, probes: Sequence[Probe]) -> list[int]:
+        return rows_of(self.probes, probes)
+
+    @property
+    def shares(self) -> Floats:
+        """(motions, modes): kinetic energy in the deck, over that of the mode which has the most there."""
+        energy = tributary_m(self.deck_x_m) @ self.deck_shapes**2
+        return np.asarray(energy / (energy.sum(axis=0).max() or 1.0))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Each mode's main motion of the deck, or "other"."""
+        in_deck = self.shares.sum(axis=0) >= _LEAST_DECK_SHARE
+        return tuple(np.where(in_deck, np.array(MOTIONS)[self._main_motions], "other").tolist())
+
+    @property
+    def symmetry(self) -> Floats:
+        """(modes,): from 1 where the main motion is symmetric about the deck's middle, to −1."""
+        x_m, length_m = self.deck_x_m, tributary_m(self.deck_x_m)
+        main = self.deck_shapes[self._main_motions, :, np.arange(len(self.frequency_hz))]
+        mirrored = np.array([np.interp(x_m[0] + x_m[-1] - x_m, x_m, shape) for shape in main])
+        return np.asarray((main * mirrored) @ length_m / np.maximum(main**2 @ length_m, 1e-300))
+
+    @property
+    def _main_motions(self) -> NDArray[np.intp]:
+        # A hanging deck swings lengthwise as it bends, and engineers name such a mode for its bending.
+        return np.asarray((self.shares.T * [1, 1, 1, 0.5]).argmax(axis=1))

@@ -1,0 +1,133 @@
+"""Load stations: where wind and traffic act, and how their loads reach the nodes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fem.frame import FREEDOMS, Frame, tributary_m
+from fem.modal import Floats
+
+# The freedoms that SIDEWAYS, UPWARD and TWISTING loads act on, and then the one along the bridge.
+_MOTIONS = [FREEDOMS.index(freedom) for freedom in ("y", "z", "rx", "x")]
+
+# Some nodes, and the weights (4, nodes, 6) on their freedoms that give a place's motion.
+_Tie = tuple[Sequence[int], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Stations:
+    """First those of the deck in order of x, then those off it, then a row under each lane of a wide deck."""
+
+    places_m: Floats  # (stations, 3)
+    deck_length_m: Floats  # (stations,)
+    weights: sparse.csr_array  # (3 × stations, nodes × 6); its transpose turns loads into nodal loads
+    wind_areas: Floats  # (2, 3, stations): areas, and their slopes
+
+    def motion(self, fields: Floats) -> Floats:
+        """(3, stations, fields), from displacement fields (fields, nodes, 6)."""
+        moved = self.weights @ fields.reshape(len(fields), -1).T
+        return np.asarray(moved).reshape(3, len(self.places_m), len(fields))
+
+
+@dataclass(frozen=True, eq=False)
+class Roadway:
+    """The deck as cross-sections in order of x. Each is one node of a spine, or several in order of y."""
+
+    nodes_m: Floats  # (nodes, 3), of the whole structure
+    sections: Sequence[Sequence[int]]
+    lanes_y_m: Sequence[float]  # from the deck's axis
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Roadway":
+        sections = list(zip(*(frame.girders or [frame.deck]), strict=True))
+        return cls(np.array(frame.nodes_m, dtype=float), sections, frame.lanes_y_m)
+
+    @property
+    def axis_m(self) -> Floats:
+        """(sections, 3), half way between each section's outer nodes."""
+        return self.nodes_m[[[nodes[0], nodes[-1]] for nodes in self.sections]].mean(axis=1)
+
+    def motion(self, fields: Floats) -> Floats:
+        """Sideways, upward, twisting and lengthwise, (4, sections, fields), from (fields, nodes, 6)."""
+        ties = map(self._as_a_whole, self.sections)
+        moved: list[Floats] = [np.einsum("dnf,mnf->dm", weights, fields[:, nodes]) for nodes, weights in ties]
+        return np.stack(moved, axis=1)
+
+    def stations(
+        self,
+        spacing_m: float,
+        probe_x_m: Iterable[float],
+        on_deck: Floats,
+        off_deck: Mapping[int, Floats],
+    ) -> Stations:
+        """Wind areas with their slopes are `on_deck` (sections, 2, 3), and (2, 3) at nodes `off_deck`."""
+        axis_m = self.axis_m
+        kept = _kept_sections(axis_m[:, 0], spacing_m, probe_x_m)
+        sections = [self.sections[index] for index in kept]
+        places_m = [*axis_m[kept], *self.nodes_m[list(off_deck)]]
+        ties = [self._as_a_whole(nodes) for nodes in (*sections, *([node] for node in off_deck))]
+        if any(len(nodes) > 1 for nodes in sections):
+            for y_m in self.lanes_y_m:
+                places_m += list(axis_m[kept] + [0, y_m, 0])
+                ties += [self._under_lane(nodes, y_m) for nodes in sections]
+
+        # A section between two stations is shared by the lever rule.
+        between = np.interp(axis_m[:, 0], axis_m[kept, 0], np.arange(len(kept)))
+        shares = (1 - np.abs(np.arange(len(kept))[:, None] - between)).clip(min=0)
+        areas = np.zeros((len(ties), 2, 3))
+        areas[: len(kept) + len(off_deck)] = [*np.tensordot(shares, on_deck, axes=1), *off_deck.values()]
+        deck_length_m = np.pad(tributary_m(axis_m[kept, 0]), (0, len(ties) - len(kept)))
+        return Stations(np.array(places_m), deck_length_m, self._matrix(ties), areas.transpose(1, 2, 0))
+
+    def _as_a_whole(self, nodes: Sequence[int]) -> _Tie:
+        """The straight line that best fits a cross-section's motion, at its middle."""
+        weights = np.zeros((4, len(nodes), 6))
+        weights[range(4), :, _MOTIONS] = 1 / len(nodes)
+        if len(nodes) > 1:
+            weights[1:3] = 0
+            weights[1:3, :, 2] = np.linalg.pinv(np.vander(self._across_m(nodes), 2, increasing=True))
+        return nodes, weights
+
+    def _under_lane(self, nodes: Sequence[int], y_m: float) -> _Tie:
+        """The two nearest nodes share a lane's load by the lever rule."""
+        _, weights = self._as_a_whole(nodes)
+        if len(nodes) == 1:
+            weights[1] += y_m * weights[2]
+            return nodes, weights
+        across_m = self._across_m(nodes)
+        before = int(np.clip(np.searchsorted(across_m, y_m) - 1, 0, len(nodes) - 2))
+        share = (y_m - across_m[before]) / (across_m[before + 1] - across_m[before])
+        weights[1] = 0
+        weights[1, before : before + 2, 2] = 1 - share, share
+        return nodes, weights
+
+    def _across_m(self, nodes: Sequence[int]) -> Floats:
+        y_m = self.nodes_m[list(nodes), 1]
+        return np.asarray(y_m - (y_m[0] + y_m[-1]) / 2)
+
+    def _matrix(self, ties: Sequence[_Tie]) -> sparse.csr_array:
+        matrix = sparse.lil_array((3 * len(ties), 6 * len(self.nodes_m)))
+        for station, (nodes, weights) in enumerate(ties):
+            for direction, node, freedom in np.argwhere(weights[:3]).tolist():
+                row, column = direction * len(ties) + station, 6 * nodes[node] + freedom
+                matrix[row, column] = weights[direction, node, freedom]
+        return matrix.tocsr()
+
+
+def frame_stations(frame: Frame, probe_x_m: Iterable[float]) -> Stations:
+    areas = np.zeros((len(frame.nodes_m), 2, 3))
+    for exposure in frame.exposures:
+        areas[exposure.node] += exposure.area, exposure.area_slope
+    off_deck = sorted({exposure.node for exposure in frame.exposures} - set(frame.deck))
+    return Roadway.of(frame).stations(
+        frame.station_spacing_m, probe_x_m, areas[list(frame.deck)], {node: areas[node] for node in off_deck}
+    )
+
+
+def _kept_sections(x_m: Floats, spacing_m: float, probe_x_m: Iterable[float]) -> list[int]:
+    """Evenly spaced ones, and those at or around each probe, where its influence line has its peak."""
+    even_m = np.linspace(x_m[0], x_m[-1], max(1, round(np.ptp(x_m) / spacing_m)) + 1)
+    even, probed = (np.interp(each, x_m, np.arange(len(x_m))) for each in (even_m, list(probe_x_m)))
+    return sorted(set(map(int, [*np.round(even), *np.floor(probed), *np.ceil(probed)])))
