@@ -4,7 +4,7 @@ import io
 import json
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -36,8 +36,11 @@ def dump(state: object, fingerprint: str) -> bytes:
     return saved.getvalue()
 
 
-def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
-    """`fingerprint` stands for all that the state depends on, and must be the one that it was saved with."""
+def load(saved: bytes, kind: type[State], fingerprint: str | None) -> State:
+    """`fingerprint` stands for all that the state depends on, and must be the one that it was saved with.
+
+    With None any will do, for a `kind` that names only those of the saved fields that depend on nothing.
+    """
     try:
         with np.load(io.BytesIO(saved), allow_pickle=False) as stored:
             arrays = dict(stored)
@@ -46,7 +49,7 @@ def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
         raise SiteError("This state is damaged, or was not saved by a monitor. Start afresh.") from error
     if tree["format_version"] != FORMAT_VERSION:
         raise SiteError("This state was saved by a newer bridgetwin. Upgrade to restore it.")
-    if tree["fingerprint"] != fingerprint:
+    if fingerprint not in (None, tree["fingerprint"]):
         raise SiteError(
             "This state was saved with another site file, rate or predictors. Start afresh instead."
         )
@@ -55,14 +58,14 @@ def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
         origin = get_origin(hint)
         if node is None:
             return None
-        if origin is UnionType:
+        if origin in (UnionType, Union):
             named = [each for each in get_args(hint) if isinstance(node, dict) and each.__name__ == node[""]]
             return rebuilt(node, (named or get_args(hint))[0])
         if origin in (list, tuple):
             return origin(rebuilt(item, get_args(hint)[0]) for item in node)
         if isinstance(hint, type) and is_dataclass(hint):
             return hint(**{name: rebuilt(node[name], inner) for name, inner in get_type_hints(hint).items()})
-        return arrays[node] if isinstance(node, str) and hint is not str else node
+        return arrays[node] if isinstance(node, str) and hint is not str and origin is not Literal else node
 
     state: State = rebuilt(tree["state"], kind)
     return state

@@ -1,8 +1,9 @@
 """What a `Monitor` returns, and what an operator may tell it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +61,28 @@ class Estimates:
     @property
     def present(self) -> Mask:
         return np.isfinite(self.value_m)
+
+    def of(self, series: Sequence[tuple[str, str]]) -> "Estimates":
+        """The value, its std and its caveats for other series, with NaN for those that are not here."""
+        if series == self.series:
+            return self
+        wanted = tuple(map(Series._make, series))
+        columns = np.array([self.series.index(each) if each in self.series else -1 for each in wanted])
+        value_m, std_m = (
+            np.where(columns < 0, np.nan, each[:, columns]) for each in (self.value_m, self.std_m)
+        )
+        dates = tuple(self.relative_to_ns[column] if column >= 0 else None for column in columns)
+        caveats = self.caveats[:, columns] * (columns >= 0)
+        return Estimates(self.time_ns, wanted, value_m, std_m, {}, caveats, dates, self.delay_s, self.version)
+
+    def or_else(self, other: "Estimates") -> "Estimates":
+        """With each missing value taken from the same row of `other`, whatever its time."""
+        other, present = other.of(self.series), self.present
+        names = ("value_m", "std_m", "caveats")
+        arrays: dict[str, Any] = {
+            name: np.where(present, getattr(self, name), getattr(other, name)) for name in names
+        }
+        return replace(self, **arrays)
 
     def rows(self, which: Mask) -> "Estimates":
         arrays = {name: getattr(self, name)[which] for name in ("time_ns", "value_m", "std_m", "caveats")}

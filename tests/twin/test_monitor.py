@@ -55,12 +55,12 @@ def test_a_false_first_fix_does_not_become_the_zero(tmp_path, sensors, wrong_m, 
 
 @pytest.mark.parametrize("sensor", [GNSS, SURVEYED_GNSS], ids=["provisional", "surveyed"])
 @pytest.mark.parametrize("wrong_m", [0.0, 5000.0])
-def test_a_lost_fix_is_a_silent_sensor_and_no_displacement(tmp_path, sensor, wrong_m):
+def test_a_lost_fix_is_silence_and_no_displacement(tmp_path, sensor, wrong_m):
     write_site(tmp_path, sensor)
     found = replayed(tmp_path, during(record(200), 100, 200, Height=wrong_m).extend(record(201).tail(5)))
     assert (found["error_m"].abs() < 4 * found["std_m"]).all()
     assert found.filter(pl.col("seconds").is_between(111, 199))["lacks_slow_part"].all()
-    assert "silent-sensor,warning,raised,gnss" in (tmp_path / "out" / "alarms.csv").read_text()
+    assert "silent-site,critical,raised,river" in (tmp_path / "out" / "alarms.csv").read_text()
 
 
 def test_zero_is_a_position_for_a_receiver_that_reports_displacement(tmp_path):

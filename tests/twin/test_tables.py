@@ -67,7 +67,8 @@ def test_readers_see_plain_types_and_a_format_version_even_without_rows(tmp_path
     assert file.read().schema.field("time").type == pa.timestamp("ns", "UTC")
     assert file.read().schema.field("axis").type == pa.string()
     assert file.metadata.metadata[b"bridgetwin.format"] == b"1"
-    assert (tmp_path / "alarms.csv").read_text() == "time,rule,level,event,subject,message\n"
+    header = "time,rule,level,event,subject,message,operator,shelved,id,alarm_id\n"
+    assert (tmp_path / "alarms.csv").read_text() == header
 
 
 def test_changing_series_and_versions_survive_row_groups(tmp_path, monkeypatch):

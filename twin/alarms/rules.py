@@ -83,9 +83,9 @@ class Rule(Settings):
         """For each level, in SI units; infinite for a level that the rule does not use."""
         return [(getattr(self, level) or math.inf) * self.unit_si for level in LEVELS]
 
-    def worded(self, value: float) -> str:
-        """An SI value in the rule's own unit, to three digits."""
-        return f"{float(f'{value / self.unit_si:.3g}'):g} {self.unit}"
+    def worded(self, value: float, digits: int = 3) -> str:
+        """An SI value in the rule's own unit."""
+        return f"{float(f'{value / self.unit_si:.{digits}g}'):g} {self.unit}"
 
     def watched(self, site: "Site") -> list[Series] | list[Channel]:
         """What it watches at this site. A ValueError says what the site lacks."""

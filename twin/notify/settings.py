@@ -45,7 +45,8 @@ class _Recipient(Settings):
     def wants(self, event: AlarmEvent) -> bool:
         grave_enough = LEVELS.index(event.level) >= LEVELS.index(self.level) or event.event == "not-armed"
         its_rule = self.rules is None or event.rule in self.rules
-        return grave_enough and its_rule and event.event in self.events and not event.shelved
+        is_muted = event.shelved and event.event != "shelved"
+        return grave_enough and its_rule and event.event in self.events and not is_muted
 
 
 class Webhook(_Recipient):

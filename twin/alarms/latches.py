@@ -1,0 +1,106 @@
+"""Limits, hysteresis and delays: the one timing machine behind every kind of rule.
+
+A member is one thing that a rule watches, such as a series or a channel. It has a latch for each level,
+
+    on   once it has surely been above the limit for the on delay,
+    off  once it has surely been below the limit, less the hysteresis, for the off delay.
+
+Where a value is missing, neither delay runs and neither starts again.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.block import SECOND_NS, Floats, Mask, Times
+from twin.alarms.rules import Rule, SensorRule
+
+Counts = NDArray[np.int64]
+
+
+@dataclass
+class LatchState:
+    """Arrays are (members, levels), but for `known_ns` (members,)."""
+
+    on: Mask
+    rows_above: Counts
+    rows_below: Counts
+    known_ns: Times  # when a member that is not at rest last had a value that could clear it
+
+
+def streaks(counts: Mask, breaks: Mask, before: Counts) -> Counts:
+    """How many rows have counted since the last break, down the first axis, carrying on from `before`."""
+    total = before + counts.cumsum(axis=0)
+    return np.asarray(total - np.maximum.accumulate(total * breaks, axis=0))
+
+
+class Latches:
+    def __init__(self, rules: Sequence[Rule], sizes: Sequence[int], step_ns: int) -> None:
+        """`sizes` says how many members each rule has."""
+        rule_of = np.repeat(np.arange(len(rules)), sizes)
+        self._rule_of = rule_of
+        self._limits = np.array([rule.limits for rule in rules])[rule_of]
+        self._lowest = self._limits.min(axis=1)
+        self._releases = self._limits * np.array([[1 - rule.hysteresis] for rule in rules])[rule_of]
+        delays_ns = np.array([[rule.on_delay_s, rule.off_delay_s] for rule in rules]) * SECOND_NS
+        self._rows_on, self._rows_off = (np.ceil(delays_ns.round() / step_ns) + 1)[rule_of].T[:, :, None]
+        self._gathers = np.array([isinstance(rule, SensorRule) for rule in rules])[rule_of]
+        shape = self._limits.shape
+        above, below = np.zeros((2, *shape), np.int64)
+        self.state = LatchState(np.zeros(shape, bool), above, below, np.zeros(shape[0], np.int64))
+
+    @property
+    def levels(self) -> Counts:
+        """Each member's highest latch that is on, as an index into `LEVELS`; −1 for none."""
+        return np.asarray((self.state.on * (1, 2, 3)).max(axis=1) - 1)
+
+    def force(self, member: int, level: int) -> int:
+        """Turns on those of a member's latches up to `level` that have a limit, and gives its level."""
+        self.state.on[member, : level + 1] = np.isfinite(self._limits[member, : level + 1])
+        return int(self.levels[member])
+
+    def run(self, time_ns: Times, least: Floats, most: Floats) -> Iterator[tuple[int, Counts, Counts]]:
+        """Gives each row at which latches flip, with `levels` before and after it.
+
+        Each member's value (rows, members) is surely at `least`, and at `most`, these; NaN if unknown.
+        """
+        state = self.state
+        stirring = (least > self._lowest).any(axis=0) | (state.on | (state.rows_above > 0)).any(axis=1)
+        if not stirring.any():
+            return
+        if (stirring & self._gathers).any():
+            stirring |= self._gathers & (least > self._lowest / 2).any(axis=0)
+        awake = np.flatnonzero(stirring)
+        least, most = least[:, awake, None], most[:, awake, None]
+        limits, releases = self._limits[awake], self._releases[awake]
+
+        above, below = least > limits, most < releases
+        rows_above = streaks(above, (least <= limits) | below, state.rows_above[awake])
+        rows_below = streaks(below, np.fmax(least, most) >= releases, state.rows_below[awake])
+        state.rows_above[awake], state.rows_below[awake] = rows_above[-1], rows_below[-1]
+        known_ns = np.where(np.isnan(most[:, :, 0]) & ~above.any(axis=2), 0, time_ns[:, None]).max(axis=0)
+        state.known_ns[awake] = np.maximum(state.known_ns[awake], known_ns)
+        due_on = above & (rows_above >= self._rows_on[awake])
+        due_off = below & (rows_below >= self._rows_off[awake])
+
+        row = 0
+        while (flips := np.where(state.on[awake], due_off[row:], due_on[row:])).any():
+            flip = flips[ahead := int(flips.any(axis=(1, 2)).argmax())]
+            row, before = row + ahead, self.levels
+            rising = flip & due_on[row]
+            state.on[awake] = (state.on[awake] ^ flip) | self._in_company(
+                awake, rising, least[row] > limits / 2
+            )
+            yield row, before, self.levels
+            row += 1
+
+    def _in_company(self, awake: NDArray[np.intp], rising: Mask, halfway: Mask) -> Mask:
+        """Sensors that failed at about the same time have one cause, so the first takes the others along."""
+        rule_of, rules_rising = (
+            self._rule_of[awake],
+            np.zeros((self._rule_of.max() + 1, rising.shape[1]), bool),
+        )
+        np.logical_or.at(rules_rising, rule_of, rising)
+        return np.asarray(rules_rising[rule_of] & halfway & self._gathers[awake, None])
