@@ -99,7 +99,7 @@ class Recordings:
             readers = (each for each in self._site.sensors if each.reads(recording.path) or each.reads(path))
             sensors = tuple(each for each in readers if _is_in(each, recording))
             for sensor in sensors:
-                _check_units(recording, sensor, self._site)
+                check_units(recording, sensor, self._site)
             if sensors:
                 sources.append(Source(recording, sensors, undated))
         if must_serve and not sources:
@@ -182,7 +182,7 @@ def _is_in(sensor: Sensor, recording: Recording) -> bool:
     )
 
 
-def _check_units(recording: Recording, sensor: Sensor, site: Site) -> None:
+def check_units(recording: Recording, sensor: Sensor, site: Site) -> None:
     """A file that states another unit than the site would give numbers wrong by their ratio."""
     for key, name in sensor.columns.items():
         if not (stated := recording.unit(name)):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streams.block import SECOND_NS, Times
 from streams.readers.columns import fold, is_time_name, unit_in_time_name
 from streams.readers.gps_time import GPS_EPOCH_NS, ROLLOVER_NS, gps_to_utc, week_to_calendar
+from streams.readers.options import Unsettled
 from streams.readers.stamps import StampClock, keeps_gps_time
 from streams.readers.table import Batch, Cells, Table
 from streams.readers.undated import Undated, stated_start, to_ns
@@ -122,7 +123,8 @@ def find_clock(table: Table, sample: Batch) -> Clock:
         found = [position for position in found if position in named] or found
         if len(found) > 1:
             headings = ", ".join(table.header.headings[position] for position in found)
-            raise table.error(f"several columns could be the time ({headings}). Set [files] time_column.")
+            error = table.error(f"several columns could be the time ({headings}). Set [files] time_column.")
+            raise Unsettled(error, "time_column", table.header.headings[found[0]])
         return found[0] if found else None
 
     def stamps(*positions: int) -> Clock:

@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from streams.errors import RecordingError
+
+
+class Unsettled(RecordingError):
+    """A file can be read in two ways. With `trial` for the `setting` it reads, rightly or not."""
+
+    def __init__(self, error: RecordingError, setting: str, trial: Any) -> None:
+        super().__init__(*error.args)
+        self.setting, self.trial = setting, trial
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from streams.block import SECOND_NS, Mask, Times
 from streams.readers.columns import fold
 from streams.readers.gps_time import DAY_NS, gps_to_utc
+from streams.readers.options import Unsettled
 from streams.readers.table import Batch, Table
 from streams.readers.zones import NO_TIME, offset_s, second_pass, utc_readings
 
@@ -110,7 +111,7 @@ class StampClock:
                 "may start with the day or the month, and no date in the file settles it. "
                 "Set [files] day_first to true or false."
             )
-            raise self._table.cell_error(batch, dated, self.positions, problem)
+            raise Unsettled(self._table.cell_error(batch, dated, self.positions, problem), "day_first", True)
         return day_first
 
     @cached_property
@@ -195,10 +196,11 @@ def keeps_gps_time(table: Table, position: int) -> bool:
         name = chosen if isinstance(chosen, str) else chosen[-1]
         return table.options.time_scale == "gps" and position in table.header.find(name)
     if table.options.time_scale is None:
-        raise table.error(
+        error = table.error(
             f"column {table.header.headings[position]} may keep GPS time, which runs ahead of UTC, or "
             'ordinary time from a receiver. Set [files] time_scale to "gps" or "civil".'
         )
+        raise Unsettled(error, "time_scale", "gps")
     return table.options.time_scale == "gps"
 
 

@@ -1,6 +1,7 @@
 """Excel workbooks. Each sheet is turned into delimited text, and then read as people's tables always are."""
 
 import io
+from datetime import time
 from functools import lru_cache, partial
 
 import fastexcel
@@ -52,7 +53,8 @@ def _sheet_as_text(reader: fastexcel.ExcelReader, name: str) -> bytes:
     for text, number, stamp in zip(texts, numbers, stamps, strict=True):
         is_stamp = (text.str.contains(_STAMP) & stamp.is_not_null()).fill_null(False)
         is_number = text.cast(pl.Float64, strict=False).is_not_null() & number.is_not_null()
-        written = stamp.dt.to_string("%Y-%m-%d %H:%M:%S%.3f").str.replace(_NO_DATE, "")
+        only_dates = (stamp.filter(is_stamp).dt.time() == time()).all()
+        written = stamp.dt.to_string("%F" if only_dates else "%F %T%.3f").str.replace(_NO_DATE, "")
         cells = written.zip_with(
             is_stamp, number.cast(pl.String).str.strip_suffix(".0").zip_with(is_number, text)
         )

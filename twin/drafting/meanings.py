@@ -1,0 +1,158 @@
+"""What a column measures, going by its name and unit."""
+
+import re
+from dataclasses import dataclass
+
+from streams.readers.columns import UNREADABLE, fold, is_raw_unit
+from streams.units import to_si
+from twin.drafting.survey import Found
+from twin.sensors import Kind
+
+# Statistics, housekeeping, and what was computed from another column.
+_NOT_A_SENSOR = re.compile(
+    r"\b(?:std\w*|sd\w?|sigma|var|rms|max|min|peak|gust|diag|status|flag|quality|batt\w*|p ?temp|"
+    r"panel|cpu|dew|true|sonic|sound|velocity|vel)\b|标准差|最大|最小|^chan \d+ displacement"
+)
+_KINDS: dict[Kind, str] = {
+    "gnss": "gps|gnss|rtk|rover|lat|latitude|lon|longitude|ecef|easting|northing",
+    "accelerometer": "acc|accel|acceleration|accelerometer|beschleunigung|a(?= [xyz]$)|加速度",
+    "strain": "strain|dms|sg|dehnung|gauge|应变",
+    "anemometer": "wind|ws|wd|wspd|wdir|anemo|anemometer|风速|风向",
+    "displacement": "disp|displ|displacement|defl|deflection|lvdt|laser|weg|位移|变位|挠度",
+}
+_COMPASS = {"east": "east|easting|e", "north": "north|northing|n", "up": "up|u|height|h|elevation"}
+_BRIDGE = {
+    "x": "x|long|longitudinal|along|纵桥向|纵向",
+    "y": "y|tran|trans|transverse|lateral|lat|across|cross|横桥向|横向",
+    "z": "z|v|up|vert|vertical|竖向",
+}
+_KEYS: dict[Kind, dict[str, str]] = {
+    "accelerometer": _BRIDGE,
+    "displacement": _BRIDGE,
+    "gnss": {
+        **{f"{axis}_ecef": f"{axis} ecef|ecef {axis}" for axis in "xyz"},
+        **{"latitude": "lat|latitude", "longitude": "lon|long|longitude"},
+        **(_COMPASS | {"up": _COMPASS["up"] + "|alt|altitude"}),
+        **_BRIDGE,
+    },
+    "anemometer": {
+        **{"direction": "dir|direction|wd|wdir|风向", "u": "u(?! [xyz])", "v": "v", "w": "w"},
+        **(_BRIDGE | {"speed": "speed|spd|ws|wspd|wind|风速"}),
+    },
+    "strain": {"value": "(?!)"},
+}
+_WEATHER = {
+    "temperature": (
+        "temp|temperature|temperatur|air ?t ?c?|温度",
+        r"[°º˚o]? ?[cf]|deg(?:rees?)? ?[cf]|celsius",
+    ),
+    "humidity": ("rh|hum|humidity|feuchte|湿度", r"% ?rh"),
+    "pressure": ("press|pressure|baro|bp|luftdruck|气压", r"hpa|mbar"),
+}
+_FILLER = "avg|mean|smp|value|平均值"
+_UNIT_SUFFIXES = {"ms2": "m/s2", "m s2": "m/s2", "mps2": "m/s2", "mps": "m/s", "ms": "m/s", "kmh": "km/h"}
+_SEED_ACCELEROMETER = re.compile(r"(?:(.*)\.)?[A-Z][NG]([ZNE123])")
+_SEED_AXES = {"Z": "z", "3": "z", "N": "x", "1": "x", "E": "y", "2": "y"}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """`key` is None where the name gives no axis. `label` is the rest of the name, which tells the place."""
+
+    kind: Kind
+    key: str | None
+    label: str
+    unit: str | None
+    doubt: str | None = None
+
+
+def meaning_of(column: Found) -> Meaning | None:
+    name, recording = column.name, column.recording
+    words, unit = _words(name), column.unit
+    if not column.summary.samples or UNREADABLE in name or _NOT_A_SENSOR.search(words):
+        return None
+    if recording.format == "miniseed":
+        seed = _SEED_ACCELEROMETER.fullmatch(name)
+        doubt = "the sensor's north or 1 runs along the bridge" if seed and seed[2] not in "Z3" else None
+        return seed and Meaning("accelerometer", _SEED_AXES[seed[2]], _words(seed[1] or ""), unit, doubt)
+    if recording.format == "csmip-v2":
+        direction, _, place = recording.remarks[name].partition(", ")
+        key = _key_in(_words(direction), _BRIDGE)[0]
+        return Meaning("accelerometer", key, _words(place) or words, unit) if key else None
+    if not unit:
+        words, unit = _without_unit(name)
+    if words in ("x", "y", "z"):  # then the file's name may tell the kind
+        of_file = re.search(_whole("|".join(_KINDS.values())), _words(recording.path.stem))
+        words = f"{of_file[0]} {words}" if of_file else words
+    kind = _kind(words, unit, recording.format)
+    if kind is None:
+        return _weather(words, unit)
+    key, rest = _key_in(words, _KEYS[kind])
+    return Meaning(kind, "value" if kind == "strain" else key, label_of(rest, kind), unit)
+
+
+def label_of(name: str, kind: Kind) -> str:
+    """What is left of a name without the words that only tell the kind."""
+    label = " ".join(re.sub(_whole(f"{_KINDS[kind]}|{_FILLER}"), " ", _words(name)).split())
+    return "" if label in ("a", "u") else label
+
+
+def _words(name: str) -> str:
+    """`ACC01_z` is `acc 01 z`, and `WindSpeed` is `wind speed`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d])(?=\d)|(?<=\d)(?=[^\W\d])", " ", name)
+    words = " ".join(re.findall(r"[^\W_]+", fold(spaced)))
+    return re.sub(r"\b(a|u|acc|accel|gps|gnss|disp)([xyz])\b", r"\1 \2", words)
+
+
+def _whole(choices: str) -> str:
+    """Chinese has no spaces, so only Latin letters mark where a word goes on."""
+    return rf"(?<![a-z])(?:{choices})(?![a-z])"
+
+
+def _without_unit(name: str) -> tuple[str, str | None]:
+    """`disp_z_mm` is in mm."""
+    if match := re.fullmatch(r"(.+?)[_ ](m_s2|[^\W_]+)", name):
+        unit = _UNIT_SUFFIXES.get(fold(match[2]), match[2])
+        if unit.lower() not in ("in", "strain") and any(
+            to_si(unit, each) for each in ("length", "acceleration", "speed", "strain")
+        ):
+            return _words(match[1]), unit
+    return _words(name), None
+
+
+def _kind(words: str, unit: str | None, file_format: str) -> Kind | None:
+    named = [kind for kind, names in _KINDS.items() if re.search(_whole(names), words)]
+    if len(named) > 1 and re.search(_whole("lat"), words):  # lateral, not latitude
+        named = named[1:]
+    if file_format in ("nmea", "rtklib", "gill"):
+        return (
+            "gnss" if re.search("itude|ecef|height|east|north|up", words) else "anemometer" if unit else None
+        )
+    if words in ("east", "north", "up", "height", "alt", "altitude", "elevation"):
+        return "gnss"
+    if not unit or is_raw_unit(unit) or fold(unit).startswith(("deg", "°")):
+        return named[0] if named and not _weather(words, unit) else None
+    if to_si(unit, "acceleration"):
+        return "accelerometer"
+    if to_si(unit, "length"):
+        if re.search(_whole("rain|precip\\w*|snow|level|depth|visibility"), words):
+            return None
+        return "gnss" if "gnss" in named else "displacement"
+    if to_si(unit, "speed"):
+        return "anemometer" if "anemometer" in named or re.fullmatch(r"u [xyz]( \d+)?|[uvw]", words) else None
+    return "strain" if to_si(unit, "strain") and ("strain" in named or unit not in ("%", "ppm")) else None
+
+
+def _key_in(words: str, keys: dict[str, str]) -> tuple[str | None, str]:
+    for key, names in keys.items():
+        rest, found = re.subn(_whole(names), " ", words, count=1)
+        if found:
+            return key, re.sub(_whole("speed|spd"), " ", rest)
+    return None, words
+
+
+def _weather(words: str, unit: str | None) -> Meaning | None:
+    for key, (names, units) in _WEATHER.items():
+        if re.search(_whole(names), words) or (re.fullmatch(units, fold(unit or "")) and words != "ts"):
+            return Meaning("weather", key, "", unit)
+    return None

@@ -1,0 +1,131 @@
+"""Columns gathered into sensors, each a list of settings with what is in doubt about them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from streams.readers.columns import fold
+from twin.drafting.meanings import Meaning, label_of, meaning_of
+from twin.drafting.survey import Found
+from twin.sensors import MOTION_KINDS, Kind
+
+_SHORT_NAMES: dict[Kind, str] = {"accelerometer": "acc", "displacement": "disp", "anemometer": "wind"}
+# For each kind with several frames, the sets of keys that go together, and how many of each are needed.
+_FRAMES: dict[Kind, list[tuple[tuple[str, ...], int]]] = {
+    "gnss": [
+        (("latitude", "longitude", "up"), 2),
+        (("x_ecef", "y_ecef", "z_ecef"), 3),
+        (("east", "north", "up"), 2),
+        (("x", "y", "z"), 0),
+        (("up",), 0),
+    ],
+    "anemometer": [(("u", "v", "w"), 2), (("x", "y", "z"), 2), (("speed", "direction"), 2), (("y", "z"), 1)],
+}
+_SLOWEST_ACCELEROMETER_HZ = 1.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A line of the site file. One with a `question` is written as a comment, for the user to complete."""
+
+    value: object
+    guess: str | None = None
+    question: str | None = None
+
+
+@dataclass
+class DraftSensor:
+    kind: Kind
+    label: str
+    columns: dict[str, Found]
+    stated_unit: str | None
+    doubts: list[str]
+    name: str = ""
+    point: str | None = None
+    settings: dict[str, Setting] = field(default_factory=dict)
+
+    @property
+    def pattern(self) -> str | None:
+        return next(iter(self.columns.values())).pattern
+
+
+def gather(found: Sequence[Found]) -> list[DraftSensor]:
+    """The columns that share a kind, a label, a unit and their files are one sensor."""
+    meanings = {column: meaning for column in found if (meaning := meaning_of(column))}
+    meanings |= _unnamed_positions(found)
+    groups: dict[tuple[object, ...], list[Found]] = defaultdict(list)
+    for column, meaning in meanings.items():
+        too_slow = (column.summary.rate_hz or 1e3) < _SLOWEST_ACCELEROMETER_HZ
+        if not (meaning.kind == "accelerometer" and too_slow):  # those are means, not vibration
+            whole = meaning.kind in _FRAMES  # its columns must come from one file
+            unit = None if whole or meaning.kind == "weather" else meaning.unit
+            source = column.recording.format if whole else None
+            groups[meaning.kind, meaning.label, unit, column.pattern, source].append(column)
+    sensors = [sensor for group in groups.values() for sensor in _sensors(group, meanings)]
+    _name(sensors)
+    return sensors
+
+
+def _unnamed_positions(found: Sequence[Found]) -> dict[Found, Meaning]:
+    """Surveyors' files have no header: three coordinates that barely move."""
+    by_file = defaultdict(list)
+    for column in found:
+        by_file[column.recording].append(column)
+    doubt = "the three unnamed columns are a receiver's east, north and up"
+    return {
+        column: Meaning("gnss", key, "", None, doubt)
+        for columns in by_file.values()
+        if len(columns) == 3 and all(_is_unnamed_coordinate(each) for each in columns)
+        for column, key in zip(columns, ("east", "north", "up"), strict=True)
+    }
+
+
+def _is_unnamed_coordinate(column: Found) -> bool:
+    change, mean = column.summary.usual_change, column.summary.mean or 0
+    return column.name.startswith("column") and change is not None and change < 1e-3 * abs(mean)
+
+
+def _sensors(group: Sequence[Found], meanings: dict[Found, Meaning]) -> Iterator[DraftSensor]:
+    """A key that is taken begins another sensor."""
+    first = meanings[group[0]]
+    tables: list[dict[str, Found]] = []
+    for column in group:
+        key = meanings[column].key or "z"
+        if not (table := next((each for each in tables if key not in each), None)):
+            tables.append(table := {})
+        table[key] = column
+    for table in tables:
+        if columns := _in_one_frame(first.kind, table):
+            its = [meanings[column] for column in columns.values()]
+            doubts = [each.doubt for each in its if each.doubt]
+            doubts += [
+                "the name gives no axis, so it is taken as upwards" for each in its if each.key is None
+            ]
+            units = [each.unit for each in its if each.key not in ("direction", "latitude", "longitude")]
+            unit = units[0] if units and len({fold(each or "") for each in units}) == 1 else None
+            yield DraftSensor(first.kind, first.label, columns, unit, list(dict.fromkeys(doubts)))
+
+
+def _in_one_frame(kind: Kind, table: dict[str, Found]) -> dict[str, Found]:
+    for keys, needed in _FRAMES.get(kind, [(tuple(table), 0)]):
+        if set(keys[:needed]) <= set(table) and set(keys) & set(table):
+            geodetic = {"up": "height"} if "latitude" in keys else {}
+            return {geodetic.get(key, key): table[key] for key in keys if key in table}
+    return {}
+
+
+def _name(sensors: Sequence[DraftSensor]) -> None:
+    """Sensors of different kinds with one label share a point. Two of a kind on one axis never do."""
+    names: Counter[str] = Counter()
+    measured: Counter[tuple[str, Kind, str]] = Counter()
+    for sensor in sensors:
+        from_file = label_of((sensor.pattern or "").partition(".")[0], sensor.kind)
+        label = "-".join([*from_file.split(), *sensor.label.split()])[:80]
+        stem = "-".join(filter(None, (_SHORT_NAMES.get(sensor.kind, sensor.kind), label)))
+        names[stem] += 1
+        sensor.name = stem + (f"-{names[stem]}" if names[stem] > 1 else "")
+        if sensor.kind in MOTION_KINDS:
+            point = label if label[:1].isalpha() else f"point-{label}" if label else "deck"
+            keys = [(point, sensor.kind, "z" if key in ("up", "height") else key) for key in sensor.columns]
+            measured.update(keys)
+            sensor.point = point if max(measured[key] for key in keys) == 1 else sensor.name

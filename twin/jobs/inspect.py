@@ -1,0 +1,109 @@
+"""`twin inspect`: says what a recording holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from streams.block import SECOND_NS
+from streams.readers import ReadOptions, Recording, Undated, find_recordings, open_all
+from streams.readers.summary import Summary, summarise, swapped_date_hint
+
+_LACKS = {
+    "date": "It has times of day but no date. To replay it, set [files] start.",
+    "start": "It counts from a start that it does not give. To replay it, set [files] start.",
+    "time": "It has no time. To replay it, set [files] start and rate_hz.",
+}
+_NO_ZONE = "Its stamps state no zone, and are shown as written. A site's timezone applies to them."
+
+
+@dataclass(frozen=True)
+class InspectedChannel:
+    """`start` and `end` finish with Z where they are UTC. A time of day has no date, and no time is None."""
+
+    name: str
+    unit: str | None
+    samples: int
+    start: str | None
+    end: str | None
+    missing: int
+    rate_hz: float | None
+    duration_s: float | None
+    first: float | None
+    minimum: float | None
+    maximum: float | None
+    remark: str | None
+    file: str
+    format: str
+
+
+@dataclass(frozen=True)
+class Inspection:
+    channels: list[InspectedChannel]
+    notes: list[str]
+
+
+def inspect(path: Path, options: ReadOptions | None = None) -> Inspection:
+    """Of a file, an archive or a folder. With a site's `options`, every time is in UTC."""
+    channels: list[InspectedChannel] = []
+    notes: dict[str, list[Path]] = {}
+    for found in find_recordings([path]):
+        for recording, undated in open_all(found, options or ReadOptions(), strict=found == path):
+            summaries = summarise(recording)
+            in_utc = recording.keeps_utc or options is not None
+            channels += [_channel(each, recording, undated, in_utc) for each in summaries]
+            for note in _notes(recording, undated, in_utc, summaries):
+                notes.setdefault(note, []).append(recording.path)
+    if not channels:
+        notes["It holds no columns of numbers."] = [path]
+    return Inspection(channels, [f"{_some(paths)}: {note}" for note, paths in notes.items()])
+
+
+def _channel(
+    summary: Summary, recording: Recording, undated: Undated | None, in_utc: bool
+) -> InspectedChannel:
+    def shown(time_ns: int | None) -> str | None:
+        if time_ns is None or (undated and undated.lacks != "date"):
+            return None
+        stamp = (
+            str(np.datetime64(time_ns, "ns").astype("datetime64[us]"))
+            .removesuffix("000")
+            .removesuffix(".000")
+        )
+        return stamp.partition("T")[2] if undated else stamp + "Z" * in_utc
+
+    timed = not undated or undated.lacks != "time"
+    start_ns, end_ns = summary.start_ns, summary.end_ns
+    return InspectedChannel(
+        name=summary.column.name,
+        unit=summary.column.unit,
+        samples=summary.samples,
+        start=shown(start_ns),
+        end=shown(end_ns),
+        missing=summary.missing,
+        rate_hz=summary.rate_hz if timed else None,
+        duration_s=(end_ns - start_ns) / SECOND_NS
+        if timed and start_ns is not None and end_ns is not None
+        else None,
+        first=summary.first,
+        minimum=summary.minimum,
+        maximum=summary.maximum,
+        remark=recording.remarks.get(summary.column.name),
+        file=str(recording.path),
+        format=recording.format,
+    )
+
+
+def _notes(
+    recording: Recording, undated: Undated | None, in_utc: bool, summaries: list[Summary]
+) -> list[str]:
+    notes = [_LACKS[undated.lacks]] if undated else [] if in_utc else [_NO_ZONE]
+    if recording.set_aside:
+        notes.append(f"{recording.set_aside:,} damaged lines or records were set aside.")
+    if hint := swapped_date_hint(recording.path, next((each.start_ns for each in summaries), None)):
+        notes.append(f"{hint} If the name is right, set [files] swap_day_month = true.")
+    return notes
+
+
+def _some(paths: list[Path]) -> str:
+    return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
