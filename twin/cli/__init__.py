@@ -8,7 +8,21 @@ import sys
 import typer
 
 from twin import console
-from twin.cli import check, commission, demo, init, replay, simulate, train, zero
+from twin.cli import (
+    check,
+    commission,
+    demo,
+    export,
+    identify,
+    init,
+    inspect,
+    replay,
+    run,
+    simulate,
+    train,
+    update,
+    zero,
+)
 from twin.errors import USER_ERRORS
 
 app = typer.Typer(
@@ -21,12 +35,17 @@ app = typer.Typer(
 for command in (
     demo.demo,
     init.init,
+    inspect.inspect,
     check.check,
+    zero.zero,
     simulate.simulate,
     commission.commission,
     train.train,
-    zero.zero,
     replay.replay,
+    run.run,
+    export.export,
+    identify.identify,
+    update.update,
 ):
     app.command()(command)
 
