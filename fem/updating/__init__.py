@@ -1,0 +1,146 @@
+"""Fits a model's parameters to measured modes.
+
+pair the modes (`pairing`) -> choose parameters (`inference`) -> search (`methods`) -> intervals (`inference`)
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem.errors import StructureError
+from fem.updating.inference import choose, inseparable, posterior_std
+from fem.updating.methods import METHODS
+from fem.updating.misfit import Misfit, Solve, Solved, Unpaired
+from fem.updating.pairing import Measured, MeasuredShape, whole_mac
+from fem.updating.problem import OutOfSolves, Parameter, Problem
+
+__all__ = ["Estimate", "Fit", "Measured", "MeasuredShape", "Pair", "Parameter", "Unpaired", "update"]
+
+_Z_95 = 1.96
+_SOLVES_PER_PARAMETER = 10  # for the search, unless a limit is stated
+_ON_BOUND = 0.01  # in the prior's standard deviations
+
+
+@dataclass(frozen=True)
+class Estimate:
+    name: str
+    sensitivity: float  # RMS over the fitted modes of d ln(frequency) / d ln(factor), before updating
+    factor: float = 1.0
+    interval: tuple[float, float] | None = None  # 95 %; None for a parameter that was not fitted
+    on_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Pair:
+    label: str
+    fitted: bool
+    measured_hz: float
+    before_hz: float
+    model_hz: float
+    mac_before: float | None  # with the measured shape, if there is one
+    mac: float | None
+    mac_with_before: float  # of the model's own shape, after and before
+
+
+@dataclass(frozen=True)
+class Fit:
+    modes: list[Pair]
+    unpaired_hz: list[float]
+    parameters: list[Estimate]
+    inseparable: list[list[str]]
+    misfit_ratio: float  # near 1 or below if the stated errors and priors explain what is left
+    fe_solves: int
+    converged: bool
+
+    @property
+    def factors(self) -> dict[str, float]:
+        return {each.name: each.factor for each in self.parameters if each.interval}
+
+    @property
+    def error(self) -> float:
+        """The mean relative error of the fitted frequencies."""
+        return float(
+            np.mean([abs(each.model_hz / each.measured_hz - 1) for each in self.modes if each.fitted])
+        )
+
+    @property
+    def error_before(self) -> float:
+        return float(
+            np.mean([abs(each.before_hz / each.measured_hz - 1) for each in self.modes if each.fitted])
+        )
+
+
+def update(
+    solve: Solve,
+    measured: Sequence[Measured],
+    parameters: Sequence[Parameter],
+    method: str = "sensitivity",
+    most_parameters: int | None = 5,
+    most_solves: int | None = None,
+    model_error: float = 0.01,
+) -> Fit:
+    """Fits the most telling of the `parameters`, or all if `most_parameters` is None.
+
+    `model_error` is the share by which a frequency may be off even with the right parameters.
+    """
+    everything = list(range(len(parameters)))
+    most_fitted = min(most_parameters or len(parameters), len(parameters))
+    if most_solves and most_solves < (needed := 2 + len(parameters) + most_fitted):
+        raise StructureError(
+            f"most_solves must be {needed} or more for these parameters; raise it in [update]"
+        )
+    misfit = Misfit(solve, [each.name for each in parameters], measured, model_error)
+    screening, origin = Problem(misfit, parameters, everything), np.zeros(len(parameters))
+    jacobian = screening.jacobian(origin)[: -len(parameters)].copy()
+    chosen = choose(jacobian, most_fitted) if most_parameters else everything
+
+    # The intervals may need one more solve for each parameter.
+    limit = most_solves - len(chosen) if most_solves else misfit.solves + _SOLVES_PER_PARAMETER * len(chosen)
+    problem, converged = Problem(misfit, parameters, chosen, limit), True
+    try:
+        METHODS[method](problem)
+    except OutOfSolves:
+        converged = False
+    problem.most_solves, best = np.inf, problem.best
+    jacobian[:, chosen] = problem.nearby_jacobian(best)[: -len(chosen)]
+    before, after = screening.solved(origin), problem.solved(best)
+    freedom = sum(len(mode.shape.values) if mode.shape else 1 for mode in misfit.fitted)
+    misfit_ratio = float(np.sqrt(problem.cost(best) / freedom))
+
+    estimates = [
+        Estimate(each.name, one) for each, one in zip(parameters, misfit.sensitivities(), strict=True)
+    ]
+    half_width = _Z_95 * posterior_std(jacobian, chosen, misfit_ratio)
+    factor, low, high = np.exp(problem.scale * [best, best - half_width, best + half_width]).tolist()
+    on_bound = (np.minimum(best - problem.lower, problem.upper - best) < _ON_BOUND).tolist()
+    for column, index in enumerate(chosen):
+        fitted = (factor[column], (low[column], high[column]), on_bound[column])
+        estimates[index] = Estimate(estimates[index].name, estimates[index].sensitivity, *fitted)
+    groups = [group for group in inseparable(jacobian) if set(group) & set(chosen)]
+    return Fit(
+        [_pair(mode, before, after) for mode in measured if mode in after.pairs],
+        [mode.frequency_hz for mode in measured if mode not in after.pairs],
+        estimates,
+        [[parameters[index].name for index in group] for group in groups],
+        misfit_ratio,
+        misfit.solves,
+        converged,
+    )
+
+
+def _pair(mode: Measured, before: Solved, after: Solved) -> Pair:
+    def mac(solved: Solved) -> float | None:
+        return float(mode.shape.mac(solved.spectrum)[solved.pairs[mode]]) if mode.shape else None
+
+    was, now = before.pairs[mode], after.pairs[mode]
+    return Pair(
+        mode.label or after.spectrum.kinds[now],
+        mode.fit,
+        mode.frequency_hz,
+        float(before.spectrum.frequency_hz[was]),
+        float(after.spectrum.frequency_hz[now]),
+        mac(before),
+        mac(after),
+        float(whole_mac(before.spectrum, after.spectrum)[was, now]),
+    )

@@ -1,0 +1,141 @@
+"""How far the model is from the measured modes, as a function of its parameters. FE solves happen here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem.errors import StructureError
+from fem.modal import Floats
+from fem.parameters import Factors
+from fem.spectrum import Spectrum
+from fem.updating.pairing import FURTHEST, Measured, follow, match_shapes
+
+# Takes factors and a number of modes. A model with fewer modes gives all that it has.
+Solve = Callable[[Factors, int], Spectrum]
+
+STEP = 0.01  # of one parameter at a time, in the logarithm of its factor
+_FIRST_MODES, _MOST_MODES = 24, 200
+_SPARE_MODES = 4
+_LOST_BELOW_MAC = 0.3
+_SHAPE_ERROR = 0.05  # of a shape's peak: sensors' gains and bearings, and what no parameter can mend
+
+
+class Unpaired(StructureError):
+    """The measured modes cannot be found among the model's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    spectrum: Spectrum
+    pairs: dict[Measured, int]
+    residuals: Floats  # in standard deviations
+
+
+class Misfit:
+    """Called with the logarithms of the factors on `names`. No point is solved twice."""
+
+    def __init__(self, solve: Solve, names: Sequence[str], measured: Sequence[Measured], model_error: float):
+        self._solve, self._names, self._model_error = solve, names, model_error
+        self._typed = [mode for mode in measured if mode.kinds]
+        self._modes = _FIRST_MODES
+        self.solves = 0
+
+        origin = np.zeros(len(names))
+        highest_hz = FURTHEST * max(mode.frequency_hz for mode in measured)
+        self._first = self._spectrum(origin, lambda spectrum: spectrum.frequency_hz[-1] > highest_hz)
+        self._matched = match_shapes(measured, self._first)
+        pairs = self._pairs(self._first)
+        _refuse_doubtful(self._typed, pairs, self._first)
+        self.fitted = [mode for mode in measured if mode.fit and mode in pairs]
+        if not self.fitted:
+            raise Unpaired(
+                "no measured mode is clearly one of the model's. Check the sensors' positions and signs, "
+                "or list the modes by type and order in [[mode]] tables"
+            )
+        self._modes = min(self._modes, max(pairs.values()) + 1 + _SPARE_MODES)
+        self._solved = {origin.tobytes(): self._compare(self._first)}
+
+    def __call__(self, logs: Floats) -> Solved:
+        if not self.knows(logs):
+            spectrum = self._spectrum(logs, self._has_all)
+            if any(mode not in self._pairs(spectrum) for mode in self._typed):
+                raise Unpaired(f"with {self._said(logs)}, the model loses a measured mode. Narrow the bounds")
+            self._solved[_key(logs)] = self._compare(spectrum)
+        return self._solved[_key(logs)]
+
+    def knows(self, logs: Floats) -> bool:
+        return _key(logs) in self._solved
+
+    def sensitivities(self) -> list[float]:
+        """For each parameter at 1, the RMS over the fitted modes of d ln(frequency) / d ln(factor)."""
+
+        def log_hz(logs: Floats) -> Floats:
+            solved = self(logs)
+            return np.log(solved.spectrum.frequency_hz[[solved.pairs[mode] for mode in self.fitted]])
+
+        steps = STEP * np.eye(len(self._names))
+        return [float(np.sqrt(np.mean((log_hz(step) - log_hz(0 * step)) ** 2)) / STEP) for step in steps]
+
+    def _spectrum(self, logs: Floats, is_enough: Callable[[Spectrum], bool]) -> Spectrum:
+        while True:
+            self.solves += 1
+            try:
+                spectrum = self._solve(self._factors(logs), self._modes)
+            except StructureError as error:
+                if not logs.any():
+                    raise
+                raise StructureError(f"{error} (while updating tried {self._said(logs)})") from None
+            if is_enough(spectrum) or len(spectrum.frequency_hz) < self._modes or self._modes == _MOST_MODES:
+                return spectrum
+            self._modes = min(self._modes * 3 // 2, _MOST_MODES)
+
+    def _factors(self, logs: Floats) -> Factors:
+        return {name: float(np.exp(log)) for name, log in zip(self._names, logs, strict=True) if log}
+
+    def _said(self, logs: Floats) -> str:
+        return ", ".join(f"{name} × {factor:.3g}" for name, factor in self._factors(logs).items())
+
+    def _has_all(self, spectrum: Spectrum) -> bool:
+        _, likeness = follow(self._first, list(self._matched.values()), spectrum)
+        is_typed = all(mode.by_type(spectrum) is not None for mode in self._typed)
+        return is_typed and bool(np.all(likeness > _LOST_BELOW_MAC))
+
+    def _pairs(self, spectrum: Spectrum) -> dict[Measured, int]:
+        followed, _ = follow(self._first, list(self._matched.values()), spectrum)
+        typed = {mode: index for mode in self._typed if (index := mode.by_type(spectrum)) is not None}
+        return typed | dict(zip(self._matched, followed, strict=True))
+
+    def _compare(self, spectrum: Spectrum) -> Solved:
+        pairs, residuals = self._pairs(spectrum), []
+        for mode in self.fitted:
+            std = np.hypot(mode.std_hz / mode.frequency_hz, self._model_error)
+            residuals.append(np.log(spectrum.frequency_hz[[pairs[mode]]] / mode.frequency_hz) / std)
+            if shape := mode.shape:
+                weights = 1 / np.hypot(shape.std, _SHAPE_ERROR)
+                seen, modelled = weights * shape.values, weights * shape.in_model(spectrum)[pairs[mode]]
+                scale = np.copysign(np.linalg.norm(seen) / (np.linalg.norm(modelled) or 1), modelled @ seen)
+                residuals.append(scale * modelled - seen)
+        return Solved(spectrum, pairs, np.concatenate(residuals))
+
+
+def _key(logs: Floats) -> bytes:
+    return (logs.round(9) + 0.0).tobytes()  # the sum turns −0 into 0
+
+
+def _refuse_doubtful(typed: list[Measured], pairs: dict[Measured, int], spectrum: Spectrum) -> None:
+    """A mode under the wrong type or order would be fitted all the same, to a wrong model."""
+    owners: dict[int, Measured] = {}
+    for mode in typed:
+        stated = f"the {mode.label} mode, measured at {mode.frequency_hz:g} Hz,"
+        if mode not in pairs:
+            problem = f"is not among the model's modes up to {spectrum.frequency_hz[-1]:.3g} Hz"
+        elif abs(np.log((model_hz := spectrum.frequency_hz[pairs[mode]]) / mode.frequency_hz)) > np.log(
+            FURTHEST
+        ):
+            problem = f"is at {model_hz:.4g} Hz in the model, which is too far to fit"
+        elif (owner := owners.setdefault(pairs[mode], mode)) is not mode:
+            problem = f"is the same mode of the model as the {owner.label}"
+        else:
+            continue
+        raise Unpaired(f"{stated} {problem}. Check its type, symmetry and order, and the structure's figures")

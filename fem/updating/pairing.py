@@ -1,0 +1,103 @@
+"""Finds the model's mode for each measured one, whatever order the model has them in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fem.modal import TILT, Floats, Probe
+from fem.similarity import mac
+from fem.spectrum import Spectrum
+
+LEAST_MAC = 0.8
+FURTHEST = 1.3  # the ratio of two frequencies beyond which they are not of one mode
+_CLEAR_LEAD = 0.1  # in the distance of `match_shapes`, over the next best mode
+_SECTIONS = np.linspace(0, 1, 200)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredShape:
+    probes: tuple[Probe, ...]
+    of_acceleration: tuple[bool, ...]
+    values: Floats  # (probes,), 1 at its largest
+    std: Floats
+
+    def in_model(self, spectrum: Spectrum) -> Floats:
+        """(modes, probes): what these sensors would show. A tilting accelerometer reads gravity."""
+        shapes = spectrum.shapes[spectrum.rows(self.probes)]
+        for row, (probe, accelerates) in enumerate(zip(self.probes, self.of_acceleration, strict=True)):
+            if accelerates and probe.quantity in TILT:
+                rotation, m_s2_per_radian = TILT[probe.quantity]
+                tilt = spectrum.shapes[spectrum.rows([Probe(probe.place, rotation)])[0]]
+                shapes[row] -= m_s2_per_radian * tilt / (2 * np.pi * spectrum.frequency_hz) ** 2
+        return shapes.T
+
+    def mac(self, spectrum: Spectrum) -> Floats:
+        """With each of the model's modes."""
+        return np.asarray(mac(self.values[None], self.in_model(spectrum))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Known by its type and order if it has them, and otherwise by its shape."""
+
+    frequency_hz: float
+    std_hz: float = 0.0
+    kinds: tuple[str, ...] = ()
+    symmetry: str | None = None
+    order: int = 0  # from 1, among the modes of those kinds and that symmetry
+    shape: MeasuredShape | None = None
+    fit: bool = True
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.symmetry, " or ".join(self.kinds), str(self.order or "")]))
+
+    def by_type(self, spectrum: Spectrum) -> int | None:
+        """None if the spectrum stops short of it."""
+        fits = np.isin(spectrum.kinds, self.kinds)
+        if self.symmetry:
+            fits &= (spectrum.symmetry > 0) == (self.symmetry == "symmetric")
+        found = np.flatnonzero(fits)
+        return int(found[self.order - 1]) if len(found) >= self.order else None
+
+
+def match_shapes(measured: Sequence[Measured], spectrum: Spectrum) -> dict[Measured, int]:
+    """Modes without a type, each with the model's mode that is clearly nearest in shape and frequency."""
+    taken = [index for mode in measured if mode.kinds and (index := mode.by_type(spectrum)) is not None]
+    shapes = {mode: mode.shape for mode in measured if mode.shape and not mode.kinds}
+    if not shapes:
+        return {}
+    likeness = np.array([shape.mac(spectrum) for shape in shapes.values()])
+    apart = np.abs(np.log([spectrum.frequency_hz / mode.frequency_hz for mode in shapes]))
+    possible = (likeness >= LEAST_MAC) & (apart <= np.log(FURTHEST))
+    possible[:, taken] = False
+    distance = np.where(possible, 1 - likeness + apart, 1e3)
+    rows, columns = linear_sum_assignment(distance)
+    modes, pairs = list(shapes), {}
+    for row, column in zip(rows, columns, strict=True):
+        rivals = np.delete(distance[row], columns[possible[rows, columns]])
+        if possible[row, column] and np.all(rivals > distance[row, column] + _CLEAR_LEAD):
+            pairs[modes[row]] = int(column)
+    return pairs
+
+
+def follow(before: Spectrum, modes: Sequence[int], after: Spectrum) -> tuple[list[int], Floats]:
+    """Which modes of `after` are these of `before`, and the MAC of each."""
+    likeness = whole_mac(before, after)[list(modes)]
+    rows, columns = linear_sum_assignment(-likeness)
+    return columns.tolist(), likeness[rows, columns]
+
+
+def whole_mac(first: Spectrum, second: Spectrum) -> Floats:
+    """(first, second), over the whole deck and every point, so that few sensors cannot confuse two modes."""
+    return mac(_whole_shapes(first), _whole_shapes(second))
+
+
+def _whole_shapes(spectrum: Spectrum) -> Floats:
+    x_m = spectrum.deck_x_m
+    at_m = x_m[0] + _SECTIONS * np.ptp(x_m)
+    deck = np.apply_along_axis(lambda shape: np.interp(at_m, x_m, shape), 1, spectrum.deck_shapes)
+    points = spectrum.shapes[[probe.quantity in ("x", "y", "z") for probe in spectrum.probes]]
+    return np.vstack([*deck, points]).T

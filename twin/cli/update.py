@@ -1,0 +1,67 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from twin import console
+from twin.cli.options import Json, SiteFolder, open_site
+
+if TYPE_CHECKING:
+    from fem.updating import Estimate, Pair
+
+_Method = Literal["sensitivity", "bayesian", "response-surface", "l-bfgs-b", "slsqp"]
+
+
+def update(
+    site: SiteFolder,
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE...]", help="Without any, the site file's modes are used.")
+    ] = None,
+    method: Annotated[_Method | None, Option(case_sensitive=False, help="Overrides the site file's.")] = None,
+    json: Json = False,
+) -> None:
+    """Fit the FE model to measured modes."""
+    from twin.jobs.update import update, update_path
+
+    loaded = open_site(site)
+    with console.progress() as progress:
+        updated = update(loaded, files or (), method, progress)
+    fit = updated.fit
+    if json:
+        return console.as_json(
+            asdict(fit) | {key: getattr(updated, key) for key in ("method", "stored", "notes")}
+        )
+    console.table(("Mode", "Measured, Hz", "Before", "After", "MAC"), map(_mode_row, fit.modes))
+    console.out.print()
+    console.table(
+        ("Parameter", "Sensitivity", "Factor", "95 % interval"), map(_parameter_row, fit.parameters)
+    )
+    console.out.print(
+        f"\nMean error {fit.error_before:.2%} before and {fit.error:.2%} after, in {fit.fe_solves} FE solves."
+    )
+    if updated.stored:
+        console.out.print(f"Stored in {update_path(loaded)}. To put it to use, run: twin commission {site}")
+    return console.notes(updated.notes)
+
+
+def _mode_row(pair: "Pair") -> tuple[str, ...]:
+    modelled = (f"{hz:.4f} {hz / pair.measured_hz - 1:+.1%}" for hz in (pair.before_hz, pair.model_hz))
+    return (
+        pair.label + ("" if pair.fitted else " (check)"),
+        f"{pair.measured_hz:.4f}",
+        *modelled,
+        f"{pair.mac_with_before:.3f} with before"
+        if pair.mac is None
+        else f"{pair.mac_before:.3f} to {pair.mac:.3f}",
+    )
+
+
+def _parameter_row(estimate: "Estimate") -> tuple[str, ...]:
+    interval = estimate.interval
+    fitted = (
+        (f"{estimate.factor:.3f}", f"{interval[0]:.3f} to {interval[1]:.3f}")
+        if interval
+        else ("not fitted", "")
+    )
+    return estimate.name, f"{estimate.sensitivity:.3f}", *fitted

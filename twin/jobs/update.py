@@ -1,0 +1,199 @@
+"""`twin update`: fits the FE model to measured modes, and keeps the result for the next commissioning."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, PositiveFloat
+
+from fem import updating
+from fem.parameters import Factors
+from fem.spectrum import Spectrum
+from fem.updating import Fit, Measured, MeasuredShape, Parameter, Unpaired
+from twin.errors import DAMAGE, SiteError
+from twin.jobs.identify import Identified, identify
+from twin.layout import Layout, probe_of
+from twin.modes import Method
+from twin.progress import Progress, quietly
+from twin.recordings import listed
+from twin.site import Site
+from twin.staging import staged
+
+FORMAT_VERSION = 1
+_MOST_IDENTIFIED = 20  # higher modes say more of the mesh than of the bridge
+_LEAST_COLLINEARITY = 0.8
+_WORST_MISFIT_RATIO = 3.0
+
+
+@dataclass(frozen=True)
+class Updated:
+    fit: Fit
+    method: Method
+    stored: bool
+    notes: list[str]
+
+
+class _Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+    structure: str  # a digest of what the factors multiply
+    tables: str | None  # a digest of [[mode]] and [update], or None if the modes came from recordings
+    factors: dict[str, PositiveFloat]
+    fit: dict[str, object]  # for people
+
+
+def update(
+    site: Site, files: Sequence[Path] = (), method: Method | None = None, progress: Progress = quietly
+) -> Updated:
+    """Fits to the modes in `files`, or without any to those of the site file, and stores the factors.
+
+    It always starts from the site file's own figures, so that no measurement counts twice.
+    """
+    layout, settings = Layout.of(site), site.update
+    parameters, method, notes = _parameters(site, layout), method or settings.method, []
+    if files:
+        found = identify(site, files, progress=progress)
+        measured, notes = identified_modes(site, found), found.notes
+    else:
+        measured = stated_modes(site)
+    if not any(mode.fit for mode in measured):
+        raise SiteError(
+            f"{files[0]}: no mode stands out from the noise. Give a longer record."
+            if files
+            else f"{site.path} has no [[mode]] to fit. Add some, or give recordings: twin update SITE FILE..."
+        )
+    solves = count(1)
+
+    def solve(factors: Factors, modes: int) -> Spectrum:
+        progress(f"Updating the model, at solve {next(solves)}", None)
+        return layout.with_factors(factors).spectrum(modes)
+
+    fits_all = 0 < len(settings.parameters) <= settings.most_parameters
+    most = None if fits_all else settings.most_parameters
+    try:
+        fit = updating.update(
+            solve, measured, parameters, method, most, settings.most_solves, settings.model_error
+        )
+    except Unpaired as error:
+        raise SiteError(f"{site.path}: {error}.") from None
+    if stored := fit.misfit_ratio <= _WORST_MISFIT_RATIO:
+        tables = None if files else _tables_digest(site)
+        kept = _Stored(
+            structure=_structure_digest(layout), tables=tables, factors=fit.factors, fit=asdict(fit)
+        )
+        with staged(update_path(site)) as scratch:
+            scratch.write_text(kept.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return Updated(fit, method, stored, notes + _doubts(fit, method, stored))
+
+
+def updated_layout(site: Site, progress: Progress = quietly) -> tuple[Layout, list[str]]:
+    """The layout to commission, and notes. It has the stored update, or a new one if the site lists modes."""
+    layout, stored, path = Layout.of(site), _read(site), update_path(site)
+    notes = []
+    if stored and (
+        stored.structure != _structure_digest(layout) or stored.tables not in (None, _tables_digest(site))
+    ):
+        stored, notes = None, [f"The earlier update in {path} is not used: the site file has changed since."]
+    if stored:
+        factors = stored.factors
+    elif any(mode.fit for mode in site.modes):
+        updated = update(site, progress=progress)
+        factors, notes = updated.fit.factors if updated.stored else {}, notes + updated.notes
+    else:
+        factors = {}
+    if factors:
+        said = ", ".join(f"{name} × {factor:.3f}" for name, factor in factors.items())
+        notes.append(f"The model is the site file's, with the update in {path}: {said}.")
+    return layout.with_factors(factors), notes
+
+
+def update_path(site: Site) -> Path:
+    return site.folder / "update.json"
+
+
+def stated_modes(site: Site) -> list[Measured]:
+    return [
+        Measured(
+            mode.frequency_hz,
+            mode.std_hz,
+            mode.type,
+            mode.symmetry,
+            mode.order or 0,
+            _shape(site, mode.shape, {}) if mode.shape else None,
+            mode.fit,
+        )
+        for mode in site.modes
+    ]
+
+
+def identified_modes(site: Site, found: Identified) -> list[Measured]:
+    """The lowest of those whose channels move in phase, as a model's modes do."""
+    normal = [mode for mode in found.modes if mode.collinearity >= _LEAST_COLLINEARITY]
+    return [
+        Measured(mode.frequency_hz, mode.frequency_std_hz, shape=_shape(site, mode.shape, mode.shape_std))
+        for mode in normal[:_MOST_IDENTIFIED]
+    ]
+
+
+def _shape(site: Site, values: Mapping[str, float], std: Mapping[str, float]) -> MeasuredShape:
+    channels = [channel for channel in site.channels if channel.name in values]
+    peak = max(map(abs, values.values()))
+    return MeasuredShape(
+        tuple(map(probe_of, channels)),
+        tuple(channel.kind == "accelerometer" for channel in channels),
+        np.array([values[channel.name] for channel in channels]) / peak,
+        np.array([std.get(channel.name, 0.0) for channel in channels]) / peak,
+    )
+
+
+def _parameters(site: Site, layout: Layout) -> list[Parameter]:
+    settings = site.update
+    if not (names := list(dict.fromkeys(settings.parameters or layout.parameters))):
+        raise SiteError(
+            f"{site.path}: the structure has no parameters. Name some under [structure.parameters]."
+        )
+    if unused := settings.named - set(names):
+        raise SiteError(
+            f"{site.path}: [update] has an uncertainty or bounds for '{min(unused)}', which is not among its "
+            f"parameters. Use {', '.join(names)}."
+        )
+    return [Parameter(name, settings.uncertainty_of(name), settings.bounds_of(name)) for name in names]
+
+
+def _doubts(fit: Fit, method: Method, stored: bool) -> list[str]:
+    notes = [f"The data cannot separate {', '.join(group)}." for group in fit.inseparable]
+    if bound := [each.name for each in fit.parameters if each.on_bound]:
+        notes.append(f"On a bound, so the interval is not to be trusted: {', '.join(bound)}.")
+    if unpaired := [f"{hz:.4g}" for hz in fit.unpaired_hz]:
+        notes.append(f"Left out, being clearly none of the model's modes: {listed(unpaired)} Hz.")
+    if not fit.converged and method != "bayesian":  # which always spends all its solves
+        notes.append("The search was stopped before it settled. Raise most_solves in [update].")
+    if not stored:
+        notes.append(
+            f"The update is not stored: what is left is {fit.misfit_ratio:.1f} times what the stated errors "
+            "explain. Check the modes' types and orders, or let other parameters change."
+        )
+    return notes
+
+
+def _read(site: Site) -> _Stored | None:
+    if not (path := update_path(site)).exists():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] <= FORMAT_VERSION:
+            return _Stored.model_validate(stored)
+    except DAMAGE:
+        raise SiteError(f"{path} is damaged. Delete it, or run: twin update {site.folder}") from None
+    raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
+
+
+def _structure_digest(layout: Layout) -> str:
+    return layout.model_copy(update={"points": {}, "gauges": {}}).fingerprint
+
+
+def _tables_digest(site: Site) -> str:
+    return hashlib.sha256(site.model_dump_json(include={"modes", "update"}).encode()).hexdigest()[:12]
