@@ -12,6 +12,7 @@ from fem.scenarios import Traffic
 from fem.strengths import Strengths
 from streams.readers import ReadOptions
 from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
+from twin.modes import MOST_MEASURED_MODES, MeasuredMode, UpdateSettings, check_modes
 from twin.notify.settings import MOST_RECIPIENTS, Recipient
 from twin.places import Place
 from twin.results import Series
@@ -46,6 +47,8 @@ class Site(Settings):
     strengths: Strengths = Strengths()
     points: tuple[Point, ...] = Field(default=(), alias="point", max_length=_MOST_SENSORS)
     sensors: tuple[Sensor, ...] = Field(alias="sensor", min_length=1, max_length=_MOST_SENSORS)
+    modes: tuple[MeasuredMode, ...] = Field(default=(), alias="mode", max_length=MOST_MEASURED_MODES)
+    update: UpdateSettings = UpdateSettings()
     alarms: tuple[AlarmRule, ...] = Field(default=(), alias="alarm", max_length=MOST_RULES)
     recipients: tuple[Recipient, ...] = Field(default=(), alias="notify", max_length=MOST_RECIPIENTS)
     capture: CaptureSettings = CaptureSettings()
@@ -90,6 +93,7 @@ class Site(Settings):
             raise ValueError(
                 "there is nothing to estimate. Add an accelerometer, gnss or displacement sensor"
             )
+        check_modes(self.modes, [each.name for each in self.channels_of(*MOTION_KINDS, "strain")])
         check_alarms(self)
         check_sources(self.sources, self.sensors)
         return self
