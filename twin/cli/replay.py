@@ -1,18 +1,46 @@
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
 
 from twin import console
-from twin.cli.options import Files, Json, Out, SiteFolder, open_site
+from twin.cli.options import Files, Json, SiteFolder, open_site
 
 
-def replay(site: SiteFolder, files: Files, out: Out, json: Json = False) -> None:
-    """Estimate displacement from recorded files."""
-    from twin.jobs.replay import replay
+def replay(
+    site: SiteFolder,
+    files: Files,
+    out: Annotated[Path | None, Option(help="The folder to write to.")] = None,
+    speed: Annotated[
+        float | None,
+        Option(help="Send the files to a running service instead, at this many times real time."),
+    ] = None,
+    to: Annotated[str | None, Option(metavar="URL", help="That service. By default, the site's own.")] = None,
+    from_now: Annotated[
+        bool, Option("--from-now", help="Move the stamps sent so that they start now.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Estimate displacement from recorded files, or repeat a service's journal."""
+    if out and speed is None and not to and not from_now:
+        from twin.jobs.replay import replay
 
-    with console.progress() as progress:
-        replayed = replay(open_site(site), files, out, progress)
+        with console.progress() as progress:
+            replayed = replay(open_site(site), files, out, progress)
+        summary, notes = asdict(replayed), replayed.notes
+        said = f"Wrote {replayed.estimates:,} estimates, {replayed.alarms} alarms and a report to {out}"
+    elif not out and (speed is not None or to):
+        from twin.jobs.drill import drill
+
+        with console.progress() as progress:
+            sent = drill(open_site(site), files, 1 if speed is None else speed, to, from_now, progress)
+        summary, notes, said = asdict(sent), sent.notes, f"Sent {sent.rows:,} rows to {sent.url}"
+    else:
+        raise BadParameter(
+            "Give either --out DIR, to write the results, or --speed N, to feed a running service."
+        )
     if json:
-        return console.as_json(asdict(replayed))
-    console.out.print(
-        f"Wrote {replayed.estimates:,} estimates, {replayed.alarms} alarms and a report to {out}"
-    )
-    return console.notes(replayed.notes)
+        return console.as_json(summary)
+    console.out.print(said)
+    return console.notes(notes)

@@ -1,4 +1,4 @@
-"""`twin replay`: recorded files through the monitor."""
+"""`twin replay`: recorded files, or a service's journal, through the monitor."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from twin.recordings import Recordings, listed
 from twin.report import Report
 from twin.report.wording import moment
 from twin.results import Results, Series
+from twin.service.engine import Engine, replay_journal
+from twin.service.journal import Journal, is_journal
 from twin.site import Site
 from twin.tables import ResultWriter
 
@@ -25,12 +27,17 @@ class Replayed:
 
 def replay(site: Site, files: Sequence[Path], out: Path, progress: Progress = quietly) -> Replayed:
     """Writes `displacement.parquet`, `alarms.csv` and `report.html` in `out`."""
-    predictors, recordings = load_predictors(site), Recordings(site, files)
-    report = Report(site.name)
+    if of_journal := len(files) == 1 and is_journal(files[0]):
+        all_results, file_notes = replay_journal(Journal(files[0]), Engine(site.folder)), []
+    else:
+        predictors, recordings = load_predictors(site), Recordings(site, files)
+        all_results = run(Monitor(site, predictors, recordings.fastest), recordings)
+        file_notes = recordings.notes  # which grow as the files are read
+    report = Report(site)
     estimates = alarms = 0
     answered: dict[Series, int | None] = {}
     with ResultWriter(out) as tables:
-        for results in run(Monitor(site, predictors, recordings.fastest), recordings):
+        for results in all_results:
             tables.write(results)
             report.add(results)
             alarms += sum(alarm.event == "raised" for alarm in results.alarms)
@@ -43,14 +50,14 @@ def replay(site: Site, files: Sequence[Path], out: Path, progress: Progress = qu
                     if count
                 }
                 progress(f"Replaying, at {moment(int(each.time_ns[-1]))}", None)
-        if not estimates:
+        if not estimates and not of_journal:
             raise SiteError(
                 f"{files[0]}: nothing can be estimated from these records. "
-                + "".join(f"{note} " for note in recordings.notes)
+                + "".join(f"{note} " for note in file_notes)
                 + "Look at them with twin check. They need position sensors, a minute of acceleration, "
                 "or predictors from twin train."
             )
-    notes = list(recordings.notes)
+    notes = list(file_notes)
     if unanswered := [" ".join(each) for each in site.series(bool(site.structure)) if each not in answered]:
         notes.append(f"No estimate could be made for {listed(unanswered)}.")
     report.write(out / "report.html", notes)

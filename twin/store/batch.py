@@ -1,6 +1,7 @@
 """What has been written to the store and is not yet on the disk."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,8 +32,7 @@ class Batch:
 
     def copy(self) -> "Batch":
         """One that another thread can read while this one grows."""
-        fields = vars(self).items()
-        return Batch(**{name: each.copy() if isinstance(each, list) else each for name, each in fields})
+        return Batch(**{name: copy(each) for name, each in vars(self).items()})
 
     def tables(self, kind: parts.Kind) -> Iterator[pa.Table]:
         tables = {

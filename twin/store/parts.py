@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -16,18 +16,18 @@ from twin.results import PARTS, Caveat, Estimates, Series, Wind
 from twin.sensors import Sensor
 from twin.store.files import durably
 from twin.store.index import FORMAT_VERSION
-from twin.tables import DISPLACEMENT_SCHEMA, _displacement_columns
+from twin.tables import DISPLACEMENT_SCHEMA, displacement_columns
 
 Kind = Literal["raw", "estimates", "wind"]
 Raw = tuple[tuple[Sensor, ...], Block]  # a logger's own columns, and the sensors that they belong to
 
-_TIME = pa.timestamp("ns", "UTC")
+TIME = pa.timestamp("ns", "UTC")
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _WIND = ("x_m_s", "y_m_s", "speed_m_s", "gust_m_s", "mean_m_s")
 SCHEMAS: dict[Kind, pa.Schema] = {
-    "raw": pa.schema({"time": _TIME, "sensor": _TEXT, "column": _TEXT, "value": pa.float64()}),
+    "raw": pa.schema({"time": TIME, "sensor": _TEXT, "column": _TEXT, "value": pa.float64()}),
     "estimates": DISPLACEMENT_SCHEMA,
-    "wind": pa.schema({"time": _TIME, "sensor": _TEXT} | dict.fromkeys(_WIND, pa.float64())),
+    "wind": pa.schema({"time": TIME, "sensor": _TEXT} | dict.fromkeys(_WIND, pa.float64())),
 }
 _RESOLUTION_M = 2.0**-24  # 0.06 µm. The digits below it are noise, and would double the size.
 
@@ -58,7 +58,7 @@ def estimate_tables(estimates: Sequence[Estimates]) -> Iterator[pa.Table]:
             std_m=_rounded(each.std_m),
             parts_m={name: _rounded(part) for name, part in each.parts_m.items()},
         )
-        yield pa.table(_displacement_columns(rounded), schema=DISPLACEMENT_SCHEMA)
+        yield pa.table(displacement_columns(rounded), schema=DISPLACEMENT_SCHEMA)
 
 
 def wind_tables(winds: Sequence[Wind]) -> Iterator[pa.Table]:
@@ -80,13 +80,15 @@ def joined(estimates: Iterable[Estimates]) -> Iterator[Estimates]:
         alike[each.series, tuple(each.parts_m), each.relative_to_ns, each.delay_s, each.version].append(each)
     for group in alike.values():
         names = ("time_ns", "value_m", "std_m", "caveats")
-        arrays = {name: np.concatenate([getattr(each, name) for each in group]) for name in names}
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(its, name) for its in group]) for name in names
+        }
         parts = {name: np.concatenate([each.parts_m[name] for each in group]) for name in group[0].parts_m}
         yield replace(group[0], parts_m=parts, expected_std_m=None, **arrays)
 
 
 def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    encodings = {_TIME: "DELTA_BINARY_PACKED", pa.float64(): "BYTE_STREAM_SPLIT"}
+    encodings = {TIME: "DELTA_BINARY_PACKED", pa.float64(): "BYTE_STREAM_SPLIT"}
     with (
         durably(path) as scratch,
         pq.ParquetWriter(

@@ -80,6 +80,10 @@ class Writer:
         self.seal()
         self.flush()
 
+    def last_batch(self) -> int:
+        """The highest number on the disk, or 0."""
+        return int(self.index.rows("SELECT coalesce(max(batch), 0) FROM parts")[0][0])
+
     def _unstored(self) -> list[Batch]:
         with self._lock:
             return [*self._sealed, self._open.copy()]

@@ -1,0 +1,90 @@
+"""What a source hands its samples to, and the loop that keeps a source going."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from threading import Event
+from typing import Protocol
+
+import numpy as np
+
+from streams.block import Block
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
+
+log = logging.getLogger(__name__)
+
+
+class MessageError(ValueError):
+    """Input cannot be used. The message names the place and the fix."""
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Samples in a logger's own columns. `origin` is their file or topic."""
+
+    origin: str
+    block: Block
+    units: tuple[str | None, ...] = ()  # by column, where the logger states them
+
+
+class Sink(Protocol):
+    @property
+    def durable(self) -> bool:
+        """Whether deliveries can be kept at present. If not, they are still used."""
+
+    def check(self, piece: Piece) -> None:
+        """Raises `MessageError` if the piece is of no use."""
+
+    def deliver(self, pieces: Sequence[Piece]) -> Future[bool]:
+        """Waits while too much is queued. The future tells, in order of delivery, whether they were kept.
+
+        It takes nothing unless every piece passes `check`.
+        """
+
+    def set_aside(self, reason: str, payload: bytes = b"", count: int = 1) -> None:
+        """Counts input that cannot be used."""
+
+    def report(self, trouble: str | None) -> None:
+        """Says why the source cannot work, or with None that it does."""
+
+
+def keep_going(attempt: Callable[[Sink, Event], None], sink: Sink, stop: Event) -> None:
+    """Calls `attempt` again whenever it ends, ever more patiently while it fails at once."""
+    pause_s = _FIRST_PAUSE_S
+    while not stop.is_set():
+        began = time.monotonic()
+        try:
+            attempt(sink, stop)
+            continue
+        except OSError as error:
+            sink.report(str(error))
+        except Exception as error:  # one source's fault must not end the others
+            log.exception("A source failed")
+            sink.report(f"it failed with {error!r}")
+        if time.monotonic() - began > _LONGEST_PAUSE_S:
+            pause_s = _FIRST_PAUSE_S
+        stop.wait(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
+def between(pieces: Sequence[Piece], start_ns: float, end_ns: float) -> list[Piece]:
+    """The rows from `start_ns` up to but not including `end_ns`, either of which may be infinite."""
+    cut = (
+        Piece(each.origin, each.block.rows((stamps >= start_ns) & (stamps < end_ns)), each.units)
+        for each in pieces
+        for stamps in (each.block.time_ns,)
+    )
+    return [each for each in cut if len(each.block)]
+
+
+def in_portions(pieces: Sequence[Piece], most_values: int) -> Iterator[list[Piece]]:
+    """Successive stretches of time, each with about `most_values` at most."""
+    if not (values := sum(each.block.values.size for each in pieces)):
+        return
+    stamps = np.sort(np.concatenate([each.block.time_ns for each in pieces]))
+    cuts = np.unique(stamps[:: max(1, -(-len(stamps) * most_values // values))]).tolist()
+    for start_ns, end_ns in zip(cuts, [*cuts[1:], np.inf], strict=True):
+        yield between(pieces, start_ns, end_ns)

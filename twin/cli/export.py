@@ -1,0 +1,28 @@
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from twin import console
+from twin.cli.options import Json, Moment, Out, SiteFolder, open_site
+
+
+def export(
+    site: SiteFolder,
+    out: Out,
+    start: Moment = None,
+    end: Moment = None,
+    csv: Annotated[bool, Option("--csv", help="Write the tables as CSV instead of Parquet.")] = False,
+    json: Json = False,
+) -> None:
+    """Copy a period of what the service has stored."""
+    from twin.jobs.export import export
+
+    with console.progress() as progress:
+        done = export(open_site(site), out, start, end, "csv" if csv else "parquet", progress)
+    if json:
+        return console.as_json(asdict(done))
+    return console.out.print(
+        f"Wrote {done.samples:,} samples, {done.estimates:,} estimates, {done.statistics:,} statistics "
+        f"and {done.alarms} alarm events to {out}"
+    )

@@ -1,0 +1,145 @@
+"""`twin replay --speed`: recorded files sent to a running service, as its loggers would have sent them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from streams.block import SECOND_NS, Block
+from streams.merge import merge_in_time
+from streams.sources.message import encode
+from streams.sources.sink import Piece, between, in_portions
+from twin.errors import SiteError
+from twin.progress import Progress, quietly
+from twin.recordings import Recordings, Source
+from twin.report.wording import moment
+from twin.site import Site
+from twin.store import data_folder
+from twin.store.recordings import file_name
+from twin.web import token_for
+from twin.web.access import LOOPBACK
+
+_BURST_S = 0.2  # of the viewer's time
+_MESSAGE_VALUES = 60_000  # at 45 bytes for a value and its stamp, within the limit for a message
+_LONGEST_GAP_NS = 120 * SECOND_NS  # enough for the alarms of silence. The rest of a gap is skipped.
+_PATIENCE_S = 120.0
+
+
+@dataclass(frozen=True)
+class Sent:
+    url: str
+    rows: int
+    late_rows: int
+    notes: list[str]
+
+
+def drill(
+    site: Site,
+    files: Sequence[Path],
+    speed: float,
+    url: str | None = None,
+    from_now: bool = False,
+    progress: Progress = quietly,
+) -> Sent:
+    """`speed` is in times real time, and may be infinite. `url` is by default the site's own service."""
+    if not speed > 0:
+        raise SiteError(f"--speed is {speed}. Give the times real time, above 0, or inf for no pauses.")
+    if from_now and speed > 1:
+        raise SiteError(
+            "With --from-now, a --speed above 1 would stamp samples in the future. Drop one of them."
+        )
+    recordings, url = Recordings(site, files), url or _url_of(site)
+    longest_gap_ns = max(_LONGEST_GAP_NS, 2 * recordings.fastest.step_ns if recordings.fastest else 0)
+    token = token_for(LOOPBACK)
+    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    rows = late = future = 0
+    shift_ns = sent_ns = None
+    due_s = time.monotonic()
+    with httpx.Client(headers=headers, timeout=60, trust_env=False) as client:
+        for burst in bursts(recordings, _BURST_S * speed):
+            end_ns = max(int(each.block.time_ns[-1]) for each in burst)
+            due_s += min(end_ns - (sent_ns or end_ns), longest_gap_ns) / SECOND_NS / speed
+            time.sleep(max(0, due_s - time.monotonic()))
+            if shift_ns is None:
+                shift_ns = (time.time_ns() - end_ns) // SECOND_NS * SECOND_NS if from_now else 0
+            message = encode([_shifted(each, shift_ns) for each in burst])
+            receipt = _post(client, url, site, message, patience_s=_PATIENCE_S if rows else 0)
+            rows, late, future = (
+                rows + receipt["rows"],
+                late + receipt["late_rows"],
+                future + receipt["future_rows"],
+            )
+            sent_ns = end_ns
+            progress(f"Sending, at {moment(end_ns)}", None)
+    notes = list(recordings.notes)
+    if late:
+        notes.append(
+            f"{late:,} rows are older than the service's estimates, so they were only archived. "
+            "For a drill, run a copy of the site without its data folder."
+        )
+    if future:
+        notes.append(f"{future:,} rows are ahead of the service's clock, so they were only archived.")
+    return Sent(url, rows, late, notes)
+
+
+def bursts(recordings: Recordings, span_s: float) -> Iterator[list[Piece]]:
+    """The loggers' own columns in time order, as much at a time as a message may hold."""
+    readers = [partial(_tagged, source) for source in recordings.sources]
+    span_ns = max(1, round(min(span_s, 1e9) * SECOND_NS))
+    for blocks in merge_in_time(readers, names=[str(source.recording.path) for source in recordings.sources]):
+        pieces = [_untagged(block) for block in blocks]
+        for span in np.unique(np.concatenate([block.time_ns // span_ns for block in blocks])).tolist():
+            yield from in_portions(between(pieces, span * span_ns, (span + 1) * span_ns), _MESSAGE_VALUES)
+
+
+def _tagged(source: Source) -> Iterator[Block]:
+    """Each column's name says which file it is from, since two loggers may use the same names."""
+    columns: dict[str, list[str]] = defaultdict(list)
+    for sensor in source.sensors:
+        columns[f"{file_name(sensor)}.csv"] += sensor.columns.values()
+    for block in source.raw_blocks():
+        for origin, wanted in columns.items():
+            if names := [name for name in block.channels if name in wanted]:
+                yield Block(tuple(f"{origin}\0{name}" for name in names), block.time_ns, block.columns(names))
+
+
+def _untagged(block: Block) -> Piece:
+    names = tuple(name.partition("\0")[2] for name in block.channels)
+    return Piece(block.channels[0].partition("\0")[0], replace(block, channels=names))
+
+
+def _shifted(piece: Piece, by_ns: int) -> Piece:
+    return replace(piece, block=replace(piece.block, time_ns=piece.block.time_ns + by_ns))
+
+
+def _url_of(site: Site) -> str:
+    note = data_folder(site) / "url"
+    if not note.exists():
+        raise SiteError(
+            f"No service runs {site.folder}. Start one with: twin run {site.folder}, or give --to URL."
+        )
+    return note.read_text(encoding="utf-8")
+
+
+def _post(client: httpx.Client, url: str, site: Site, message: bytes, patience_s: float) -> dict[str, int]:
+    """Waits while the service is busy, and for `patience_s` while it is away."""
+    began_s = time.monotonic()
+    while True:
+        try:
+            response = client.post(
+                f"{url.rstrip('/')}/api/samples", params={"site": site.name}, content=message
+            )
+        except (httpx.TransportError, httpx.InvalidURL) as error:
+            if time.monotonic() - began_s >= patience_s:
+                raise SiteError(f"{url} does not answer ({error}). Check that twin run is there.") from None
+        else:
+            if response.status_code == httpx.codes.OK:
+                return dict(response.json())
+            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                raise SiteError(f"{url} refuses the samples ({response.status_code}): {response.text:.500}")
+        time.sleep(1)

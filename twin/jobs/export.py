@@ -1,0 +1,101 @@
+"""`twin export`: a period of the store as files of its own."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from twin.errors import SiteError
+from twin.progress import Progress, quietly
+from twin.report.wording import moment
+from twin.site import Site
+from twin.staging import staged
+from twin.store import Store
+from twin.store.index import FORMAT_VERSION
+from twin.store.recordings import write_recordings
+from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.tables import _FORMULA, ALARM_COLUMNS, alarm_row
+
+TableFormat = Literal["parquet", "csv"]
+
+
+@dataclass(frozen=True)
+class Exported:
+    samples: int
+    estimates: int
+    statistics: int
+    alarms: int
+
+
+def export(
+    site: Site,
+    out: Path,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    table_format: TableFormat = "parquet",
+    progress: Progress = quietly,
+) -> Exported:
+    """Writes `raw/`, which `twin replay` takes, and tables of displacement, wind, statistics and alarms."""
+    store = Store(site, create=False)
+    period = _ns(site, start, EARLIEST_NS), _ns(site, end, LATEST_NS)
+    spans = [span for kind in ("raw", "estimates") if (span := store.span(kind))]
+    events = store.events(*period)
+    if period[0] >= period[1]:
+        raise SiteError("--end is not after --start. Swap them, or check their dates.")
+    if not events and not any(first < period[1] and last >= period[0] for first, last in spans):
+        held = (
+            f"It runs from {moment(min(spans)[0])} to {moment(max(each[1] for each in spans))}."
+            if spans
+            else ""
+        )
+        raise SiteError(f"{store.folder} holds nothing of that period. {held or 'It is still empty.'}")
+    if out.exists() and any(out.iterdir()):
+        raise SiteError(f"{out} is not empty, and two exports would mix. Name a new folder.")
+
+    progress("Exporting samples", None)
+    samples = sum(write_recordings(store, *period, out / "raw"))
+    progress("Exporting estimates", None)
+    windows = list(store.windows("estimates", *period))
+    tables = {"displacement": store.estimates, "wind": store.wind, "statistics": store.statistics}
+    rows = {
+        name: _write(out / f"{name}.{table_format}", (read(*window) for window in windows))
+        for name, read in tables.items()
+    }
+    with staged(out / "alarms.csv") as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([ALARM_COLUMNS, *map(alarm_row, events)])
+    return Exported(samples, rows["displacement"], rows["statistics"], len(events))
+
+
+def _write(path: Path, pieces: Iterator[pl.DataFrame]) -> int:
+    """One piece at a time, so that a year takes no more memory than an hour."""
+    first, rows = next(pieces), 0
+    with staged(path) as scratch, scratch.open("wb") as file:
+        if path.suffix == ".csv":
+            first.clear().write_csv(file)
+            for piece in chain([first], pieces):
+                inert = pl.col(pl.String).str.replace(f"^(?:{_FORMULA.pattern})", "'$0")
+                piece.with_columns(inert).write_csv(file, include_header=False)
+                rows += len(piece)
+            return rows
+        with pq.ParquetWriter(
+            file, first.to_arrow().schema, compression="zstd", store_schema=False
+        ) as writer:
+            writer.add_key_value_metadata({"bridgetwin.format": str(FORMAT_VERSION)})
+            for piece in chain([first], pieces):
+                writer.write_table(piece.to_arrow())
+                rows += len(piece)
+    return rows
+
+
+def _ns(site: Site, given: datetime | None, otherwise: int) -> int:
+    if given is None:
+        return otherwise
+    zoned = given.replace(tzinfo=given.tzinfo or ZoneInfo(site.files.timezone))
+    return min(max(round(zoned.timestamp() * 1e6) * 1000, EARLIEST_NS), LATEST_NS)

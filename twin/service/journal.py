@@ -1,0 +1,150 @@
+"""The journal: numbered segments of entries, which only grow, and the checkpoint for a restart.
+
+A file is a line with the format's version, then frames: three 32-bit numbers (packed size, unpacked size and
+the CRC-32 of the rest) and one entry in Zstandard.
+"""
+
+import logging
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+from twin.errors import SiteError
+from twin.service.entries import Begin, Entry, pack, unpack
+from twin.store.files import durably, sync
+
+FORMAT_VERSION = 1
+
+_NAME = b"bridgetwin journal "
+_FIRST_LINE = b"%s%d\n" % (_NAME, FORMAT_VERSION)
+_FRAME = struct.Struct("<III")
+_SEGMENTS = "[0-9]*/[0-9]*.log"
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.size_bytes = 0  # of the open segment
+        self._descriptor: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor is not None
+
+    def numbers(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob(_SEGMENTS) if path.stem.isdigit())
+
+    def path(self, number: int) -> Path:
+        return self.folder / f"{number // 1000:06}" / f"{number:09}.log"
+
+    def open(self, number: int, entries: Sequence[Entry] = ()) -> None:
+        """Starts a new segment. After an `OSError`, here or in `append`, none is open."""
+        self.close()
+        path = self.path(number)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._descriptor, self.size_bytes = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), 0
+        try:
+            self._write(_FIRST_LINE + _frames(entries))
+            for folder in (path.parent, self.folder):
+                sync(folder)
+        except OSError:
+            self.close()
+            path.unlink()
+            raise
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        """When it returns, they would outlast a power cut."""
+        self._write(_frames(entries))
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            descriptor, self._descriptor = self._descriptor, None
+            with suppress(OSError):  # all that counts was synced
+                os.close(descriptor)
+
+    def entries(self, number: int) -> Iterator[Entry]:
+        return _read(self.path(number))
+
+    def begins(self, number: int) -> bool:
+        """Whether a replay can start at this segment."""
+        return isinstance(next(self.entries(number), None), Begin)
+
+    def write_checkpoint(self, number: int, begin: Begin) -> None:
+        """`begin` is the monitor before segment `number`. All that came before must be stored by now."""
+        with durably(self.folder / f"{number:09}.checkpoint") as scratch:
+            scratch.write_bytes(_FIRST_LINE + _frames([begin]))
+        for older in self._checkpoints()[:-1]:
+            older.unlink()
+
+    def checkpoint(self) -> tuple[int, Begin | None]:
+        """The segment at which a restart goes on, and the monitor before it unless the segment says."""
+        for path in self._checkpoints()[-1:]:
+            if isinstance(begin := next(_read(path), None), Begin):
+                return int(path.stem), begin
+        stored = self.stored_before()
+        return next((each for each in self.numbers()[::-1] if each <= stored and self.begins(each)), 0), None
+
+    def stored_before(self) -> int:
+        """The store holds all that came of the segments before this one."""
+        return max((int(path.stem) for path in self._checkpoints()), default=0)
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted(self.folder.glob("[0-9]*.checkpoint"))
+
+    def _write(self, data: bytes) -> None:
+        if self._descriptor is None:
+            raise OSError("the journal is closed")
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+            os.fsync(self._descriptor)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, self.size_bytes)
+            self.close()
+            raise
+        self.size_bytes += len(data)
+
+
+def is_journal(path: Path) -> bool:
+    for segment in path.glob(_SEGMENTS):
+        with segment.open("rb") as file:
+            if file.read(len(_NAME)) == _NAME:
+                return True
+    return False
+
+
+def _frames(entries: Sequence[Entry]) -> bytes:
+    frames = []
+    for plain in map(pack, entries):
+        packed = pa.compress(plain, "zstd", asbytes=True)
+        frames += [_FRAME.pack(len(packed), len(plain), _crc(len(plain), packed)), packed]
+    return b"".join(frames)
+
+
+def _crc(plain_size: int, packed: bytes) -> int:
+    return zlib.crc32(packed, plain_size)
+
+
+def _read(path: Path) -> Iterator[Entry]:
+    """As far as it is whole. A crash can leave part of a frame at the end, which was never acknowledged."""
+    with path.open("rb") as file:
+        size_bytes, line = os.fstat(file.fileno()).st_size, file.readline(64)
+        if line.startswith(_NAME) and line.endswith(b"\n") and line != _FIRST_LINE:
+            raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
+        while len(head := file.read(_FRAME.size)) == _FRAME.size:
+            packed_size, plain_size, crc = _FRAME.unpack(head)
+            left = size_bytes - file.tell()
+            packed = file.read(packed_size) if packed_size <= left else b""
+            if not packed or _crc(plain_size, packed) != crc:
+                log.warning("%s is cut off or damaged, so its last %d bytes are left out.", path, left)
+                return
+            yield unpack(pa.decompress(packed, plain_size, "zstd", asbytes=True))

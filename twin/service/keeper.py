@@ -1,0 +1,138 @@
+"""Keeps one site's monitor, journal and store in step, so that a crash at any moment loses nothing.
+
+1. An entry goes into the journal's open segment, and only then into the monitor.
+2. Its results gather in the store's open batch, which has the segment's number.
+3. When the segment closes, its batch is sealed and the monitor's state is taken.
+4. `store_up` writes the sealed batches, and then that state as the checkpoint.
+5. A restart applies the segments after the checkpoint again. Their files and events replace themselves.
+"""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from streams.grid import Grid
+from twin.predictors import load_predictors
+from twin.results import Results
+from twin.service.engine import Engine
+from twin.service.entries import Begin, Entry, Samples
+from twin.service.journal import Journal
+from twin.site import Site
+from twin.store import Store
+
+# A segment closes at the first of these. They bound memory, the time for a restart, and the files' lag.
+SEGMENT_VALUES, SEGMENT_WORK_S, SEGMENT_S = 2_000_000, 15.0, 600.0
+
+_BEGIN_EVERY_S = 3600.0  # retention can cut the journal only where a replay can start
+_RETRY_S = 1.0
+_ROOM_TO_RESUME_BYTES = 4_000_000
+
+
+class Keeper:
+    """One thread calls `store_up`, and another all the rest. `publish` gets all results, in a restart too."""
+
+    def __init__(self, site: Site, store: Store, publish: Callable[[Results], None]) -> None:
+        self.journal, self.engine = Journal(store.folder / "journal"), Engine(site.folder)
+        self.failure: str | None = None  # why the journal is closed
+        self._site, self._store, self._publish = site, store, publish
+        self._number = 0
+        self._journaled = True  # whether the open batch has a segment
+        self._checkpoint: tuple[int, Begin] | None = None
+        self._stored_checkpoint: int | None = None
+        self._values, self._work_s = 0, 0.0
+        self._opened_s = self._begun_s = self._tried_s = time.monotonic()
+
+    def recover(self) -> None:
+        """Goes on from where the last run ended, with the site file and predictors as they are now."""
+        version = load_predictors(self._site).version
+        first, saved = self.journal.checkpoint()
+        numbers = [number for number in self.journal.numbers() if number >= first]
+        if numbers and saved:
+            self.engine.apply(saved)
+        for number in numbers:
+            if self.engine.begun or self.journal.begins(number):
+                for entry in self.journal.entries(number):
+                    self.apply(entry)
+                self._store.seal(number)
+                self._try(self._store.flush)
+        if self.engine.begun:
+            saved = self.engine.snapshot()
+        self._number = max(first, self._store.last_batch() + 1, *(number + 1 for number in numbers))
+        site_toml = self._site.path.read_text(encoding="utf-8-sig")
+        begin = Begin(site_toml, version, saved.fastest if saved else None, saved.state if saved else b"")
+        self._open([begin])
+        self.apply(begin)
+
+    def record(self, entries: Sequence[Entry]) -> bool:
+        """Says whether they are safe in the journal. Either way they must then be applied."""
+        if self.journal.is_open and entries and not self._try(lambda: self.journal.append(entries)):
+            self._seal()
+            self._journaled = False
+        return self.journal.is_open
+
+    def apply(self, entry: Entry) -> None:
+        began_s = time.thread_time()
+        if isinstance(entry, Samples):
+            for sensors, block in self.engine.raw(entry):
+                self._store.write_raw(sensors, block)
+                self._values += block.values.size + 100  # a block costs memory however small
+        results = self.engine.apply(entry)
+        self._store.write(results)
+        self._values += sum(5 * each.value_m.size + 300 for each in results.estimates)
+        self._publish(results)
+        self._work_s += time.thread_time() - began_s
+
+    def regrid(self, fastest: Grid | None) -> None:
+        begin = replace(self.engine.snapshot(), fastest=fastest)
+        self.record([begin])
+        self.apply(begin)
+
+    def turn_over(self) -> bool:
+        """Starts a new segment if it is time. Says whether there is then something to store."""
+        now_s = time.monotonic()
+        full = self._values >= SEGMENT_VALUES or self._work_s >= SEGMENT_WORK_S
+        resuming = not self.journal.is_open and now_s - self._tried_s >= _RETRY_S and self._has_room()
+        if not (full or resuming or now_s - self._opened_s >= SEGMENT_S):
+            return False
+        state = self._seal()
+        if resuming or self.journal.is_open:
+            self._open([state] if resuming or now_s - self._begun_s >= _BEGIN_EVERY_S else [])
+        return True
+
+    def close(self) -> None:
+        self.journal.close()
+        self._seal()
+
+    def store_up(self) -> None:
+        """After an `OSError` it can be called again."""
+        checkpoint = self._checkpoint  # before the flush, which therefore takes all that came before it
+        self._store.flush()
+        if checkpoint and checkpoint[0] != self._stored_checkpoint:
+            self.journal.write_checkpoint(*checkpoint)
+            self._stored_checkpoint = checkpoint[0]
+
+    def _seal(self) -> Begin:
+        self._store.seal(self._number, expendable=not self._journaled)
+        self._number += 1
+        self._values, self._work_s, self._opened_s = 0, 0.0, time.monotonic()
+        self._checkpoint = self._number, self.engine.snapshot()
+        return self._checkpoint[1]
+
+    def _open(self, entries: Sequence[Entry]) -> None:
+        self._journaled = self._try(lambda: self.journal.open(self._number, entries))
+        if self._journaled:
+            self.failure = None
+            self._begun_s = time.monotonic() if entries else self._begun_s
+
+    def _has_room(self) -> bool:
+        self._tried_s = time.monotonic()
+        return shutil.disk_usage(self._store.folder).free >= _ROOM_TO_RESUME_BYTES
+
+    def _try(self, write: Callable[[], None]) -> bool:
+        try:
+            write()
+        except OSError as error:
+            self.failure = error.strerror or str(error)
+            return False
+        return True

@@ -1,0 +1,105 @@
+"""Makes live sources of a site's `[[source]]` tables."""
+
+import hashlib
+import os
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from streams.readers.gill import GillParser
+from streams.readers.nmea import NmeaParser
+from streams.sources.folder import Bookmark, WatchedFolder
+from streams.sources.message import MessageReader
+from streams.sources.mqtt import Subscription
+from streams.sources.sink import Sink
+from streams.sources.tcp import LineStream
+from twin.errors import SiteError
+from twin.service.inlet import Inlet
+from twin.service.settings import AnySource, FolderSource, HttpSource, MqttSource, TcpSource
+from twin.site import Site
+from twin.store import data_folder
+from twin.store.files import durably
+
+Attempt = Callable[[Sink, threading.Event], None]
+
+
+class _Bookmarks(BaseModel):
+    format_version: int = 1
+    files: dict[str, Bookmark]
+
+
+def with_http(site: Site) -> list[AnySource]:
+    """Every site takes samples by POST, whether or not it has a table for that."""
+    if any(isinstance(source, HttpSource) for source in site.sources):
+        return list(site.sources)
+    return [*site.sources, HttpSource(name="http", type="http")]
+
+
+def attempt_of(site: Site, inlet: Inlet) -> Attempt | None:
+    """What the source's thread runs. HTTP has no thread of its own."""
+    match source := inlet.source:
+        case MqttSource():
+            return _subscription(site, source, inlet).run
+        case TcpSource():
+            parser = NmeaParser if source.format == "nmea" else GillParser
+            return LineStream(source.host, source.port, source.name, parser).run
+        case FolderSource():
+            return _folder(site, source, inlet).run
+    return None
+
+
+def _subscription(site: Site, source: MqttSource, inlet: Inlet) -> Subscription:
+    place = f"{site.path}: source '{source.name}'"
+    password = os.environ.get(source.password_env) if source.password_env else None
+    if source.password_env and not password:
+        raise SiteError(f"{place} takes its password from {source.password_env}, which is not set. Set it.")
+    ca_file = source.ca_file and site.folder / source.ca_file
+    if ca_file and not ca_file.is_file():
+        raise SiteError(f"{place}: {ca_file} does not exist. Correct ca_file.")
+    port = source.port or (8883 if source.tls else 1883)
+    client_id = source.client_id or _client_id(site, source)
+    reader = MessageReader(inlet.columns, site.files)
+    return Subscription(
+        source.host, port, source.topic, client_id, reader, source.tls, ca_file, source.username, password
+    )
+
+
+def _client_id(site: Site, source: MqttSource) -> str:
+    """The same at every start, and another for a copy of the site, which would else take its messages."""
+    path = data_folder(site) / "identity"
+    if not path.exists():
+        with durably(path) as scratch:
+            scratch.write_text(uuid.uuid4().hex, encoding="utf-8")
+    return "twin" + _digest(
+        path.read_text(encoding="utf-8"), site.folder.resolve(), source.name, source.topic
+    )
+
+
+def _folder(site: Site, source: FolderSource, inlet: Inlet) -> WatchedFolder:
+    folder, data = (site.folder / source.path.expanduser()).resolve(), data_folder(site).resolve()
+    if data.is_relative_to(folder):
+        raise SiteError(
+            f"{site.path}: source '{source.name}' would watch the service's own files in {data}. "
+            "Give it a folder that holds only the loggers' files."
+        )
+    path = data / "bookmarks" / f"{_digest(source.name, source.path)}.json"
+
+    def load() -> dict[str, Bookmark]:
+        try:
+            return _Bookmarks.model_validate_json(path.read_bytes()).files
+        except (FileNotFoundError, ValidationError):
+            return {}  # all is read again, which loses nothing
+
+    def save(files: dict[str, Bookmark]) -> None:
+        with durably(path) as scratch:
+            scratch.write_text(_Bookmarks(files=files).model_dump_json(), encoding="utf-8")
+
+    return WatchedFolder(folder, source.pattern, inlet.columns, site.files, load, save, source.poll_s)
+
+
+def _digest(*parts: str | Path) -> str:
+    """Short enough that with a prefix it is a client id for any broker."""
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:18]

@@ -1,0 +1,231 @@
+"""One running site: its sources feed one loop, which journals each input and hands it to the monitor."""
+
+import fcntl
+import logging
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+from streams.block import SECOND_NS
+from streams.sources.sink import keep_going
+from twin.errors import SiteError
+from twin.notify.sender import Sender
+from twin.results import OperatorAction, Results
+from twin.service.entries import Entry, Samples
+from twin.service.inlet import Delivery, Door, Inlet
+from twin.service.keeper import Keeper
+from twin.service.pace import Survey, Ticker
+from twin.service.sources import attempt_of, with_http
+from twin.service.troubles import Troubles
+from twin.service.upkeep import Upkeep
+from twin.site import Site
+from twin.store import Store, data_folder
+from twin.web import LiveFeed, RunningSite, Vitals
+
+FURTHEST_AHEAD_NS = 600 * SECOND_NS  # of the machine's clock. A later stamp would make all true ones late.
+
+_ROUND_S = 0.25  # the loop comes round at least this often
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Request:
+    action: OperatorAction
+    done: Future[None] = field(default_factory=Future)
+
+
+class Station:
+    """Made by `open_station`. Only its loop touches the monitor."""
+
+    def __init__(self, site: Site, sender: Sender, stop: threading.Event) -> None:
+        self.site, self.store, self.feed = site, Store(site), LiveFeed(site)
+        self.crash: BaseException | None = None
+        self._sender, self._stop = sender, stop
+        self._troubles = Troubles(site.name)
+        self._keeper = Keeper(site, self.store, self._publish)
+        self._upkeep = Upkeep(self.store, self._keeper, self._troubles, sender)
+        self._queue: queue.SimpleQueue[Delivery | _Request] = queue.SimpleQueue()
+        self._closing, self._closed = threading.Lock(), False
+        door = Door(
+            self._put, lambda: self._keeper.journal.is_open, self._troubles, self.store.folder / "set-aside"
+        )
+        self.inlets = [Inlet(site, source, door) for source in with_http(site)]
+        self._attempts = [(inlet, attempt) for inlet in self.inlets if (attempt := attempt_of(site, inlet))]
+        self._estimated_ns = 0
+        self._came_round_s = time.monotonic()
+
+    @property
+    def running(self) -> RunningSite:
+        return RunningSite(self.feed, self.store, self.act, self.vitals)
+
+    def act(self, action: OperatorAction) -> None:
+        """Returns once the action is in the journal and has had its effect."""
+        self._put(request := _Request(action))
+        request.done.result()
+
+    def vitals(self) -> Vitals:
+        counters: Counter[str] = Counter(monitor_faults=self._keeper.engine.faults)
+        for inlet in self.inlets:
+            counters.update(inlet.counts)
+        gauges = self._upkeep.gauges | {
+            "journal_open": self._keeper.journal.is_open,
+            "queued": self._queue.qsize(),
+        }
+        complaints = filter(None, (inlet.complaint for inlet in self.inlets))
+        idle_s = time.monotonic() - self._came_round_s
+        return Vitals(idle_s, dict(counters), gauges, (*self._troubles.sentences(), *complaints))
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """On the way out the sources stop first, then the loop, and then all is stored."""
+        self._keeper.recover()
+        self._troubles.take_over(self._keeper.engine.monitor.active_alarms)
+        with ExitStack() as stack:
+            stack.enter_context(self._threads(self._upkeep.keep_storing, self._upkeep.keep_house))
+            stack.enter_context(self._threads(self._loop))
+            stack.enter_context(
+                self._threads(*(partial(keep_going, each, inlet) for inlet, each in self._attempts))
+            )
+            yield
+
+    def _loop(self, stop: threading.Event) -> None:
+        keeper, engine = self._keeper, self._keeper.engine
+        assert engine.begun
+        self._survey = Survey(self.site, engine.begun.fastest)
+        self._ticker = Ticker(time.monotonic(), min(inlet.lateness_s for inlet in self.inlets))
+        waiting: list[Delivery | _Request] = []
+        try:
+            while not (stop.is_set() and self._queue.empty()):
+                waiting = self._take()
+                self._feed([each for each in waiting if isinstance(each, Delivery)])
+                for request in (each for each in waiting if isinstance(each, _Request)):
+                    self._enter(request.action)
+                    request.done.set_result(None)
+
+                self._came_round_s = now_s = time.monotonic()
+                if tick := self._ticker.due(engine.monitor.clock_ns, now_s, time.time_ns()):
+                    self._enter(tick)
+                self._upkeep.watch_the_loop()
+                for condition in self._troubles.changes(engine.monitor.clock_ns or time.time_ns()):
+                    self._enter(condition)
+                if keeper.turn_over():
+                    self._upkeep.wake.set()
+            keeper.close()
+        finally:
+            keeper.journal.close()
+            with self._closing:
+                self._closed = True
+            for each in waiting + self._take(0):
+                _turn_away(each)
+
+    def _take(self, timeout_s: float = _ROUND_S) -> list[Delivery | _Request]:
+        """All that is waiting, so that a backlog shares one write to the disk and one call of the monitor."""
+        try:
+            first = self._queue.get(timeout=timeout_s)
+        except queue.Empty:
+            return []
+        return [first, *(self._queue.get() for _ in range(self._queue.qsize()))]
+
+    def _feed(self, deliveries: list[Delivery]) -> None:
+        keeper, engine = self._keeper, self._keeper.engine
+        for lateness_s, alike in groupby(deliveries, lambda each: each.inlet.lateness_s):
+            group = list(alike)
+            blocks = tuple(block for delivery in group for block in delivery.blocks)
+            samples = Samples(lateness_s, time.time_ns() + FURTHEST_AHEAD_NS, blocks)
+            if not self._survey.settled and self._survey.changes_the_grid(engine.channels(samples)):
+                keeper.regrid(self._survey.fastest)
+
+            kept = keeper.record([samples])
+            for delivery in group:
+                delivery.kept.set_result(kept)
+            clock_ns, estimated_ns = engine.monitor.clock_ns, self._estimated_ns
+            keeper.apply(samples)
+
+            self._ticker.hear(engine.fed, lateness_s, engine.monitor.clock_ns != clock_ns, time.monotonic())
+            fed = iter(engine.fed)
+            for delivery in group:
+                pairs = list(zip(delivery.blocks, fed, strict=False))
+                late = sum(int((used.time_ns <= estimated_ns).sum()) for _, used in pairs)
+                delivery.unused.set_result(
+                    (late, sum(max(0, len(sent) - len(used)) for (_, sent), used in pairs))
+                )
+
+    def _enter(self, entry: Entry) -> None:
+        self._keeper.record([entry])
+        self._keeper.apply(entry)
+
+    def _publish(self, results: Results) -> None:
+        self.feed.publish(results, self._keeper.engine.monitor)
+        self._estimated_ns = max([self._estimated_ns, *(int(each.time_ns[-1]) for each in results.estimates)])
+        if results.alarms:
+            self._sender.add(results.alarms)
+            self._upkeep.wake.set()
+        for each in results.alarms:
+            log.info("%s: %s %s (%s). %s", self.site.name, each.rule, each.event, each.subject, each.message)
+
+    def _put(self, item: Delivery | _Request) -> None:
+        with self._closing:
+            if not self._closed:
+                return self._queue.put(item)
+        return _turn_away(item)
+
+    @contextmanager
+    def _threads(self, *targets: Callable[[threading.Event], None]) -> Iterator[None]:
+        """Runs them while the block does. If one fails the service stops, since a restart loses nothing."""
+        ending = threading.Event()
+
+        def run(target: Callable[[threading.Event], None]) -> None:
+            try:
+                target(ending)
+            except BaseException as error:
+                self.crash = self.crash or error
+                self._stop.set()
+
+        threads = [threading.Thread(target=run, args=(target,), daemon=True) for target in targets]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            ending.set()
+            for thread in threads:
+                thread.join()
+
+
+@contextmanager
+def open_station(site: Site, stop: threading.Event) -> Iterator[Station]:
+    """The site, recovered and running. If it cannot go on it sets `stop`, and raises when the block ends."""
+    folder = data_folder(site)
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("a") as lock:  # the system lets go of it however the process ends
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SiteError(
+                f"{site.folder} is in use by another twin run. Stop that one, or run a copy of the site."
+            ) from None
+        with Sender(site, folder / "outbox.sqlite") as sender:
+            station = Station(site, sender, stop)
+            with station.started():
+                yield station
+    if station.crash:
+        raise station.crash
+
+
+def _turn_away(item: Delivery | _Request) -> None:
+    if isinstance(item, _Request):
+        if not item.done.done():
+            item.done.set_exception(SiteError("The service is stopping. Try again when it is back."))
+        return
+    if not item.kept.done():
+        item.kept.set_result(False)
+    if not item.unused.done():
+        item.unused.set_result((0, 0))
