@@ -79,16 +79,14 @@ def _columns(orders: list[Poles]) -> list[Mode]:
         free[members] = False
         hz, ratio, std = (float(np.median(each[members])) for each in (frequency_hz, damping, relative_std))
         central = members[np.argmin(unlike[np.ix_(members, members)].sum(axis=1))]
-        if ratio > _LEAST_DAMPING and np.quantile(strength[members], 0.75) > _LEAST_STRENGTH:
-            modes.append(
-                Mode(
-                    hz,
-                    float(np.hypot(std * hz, frequency_hz[members].std())),
-                    ratio,
-                    float(np.hypot(std, damping[members].std())),
-                    *_real_shape(shapes[central], shape_std[central]),
-                )
-            )
+        shape, its_std, collinearity = _real_shape(shapes[central], shape_std[central])
+        # Modes too close to be resolved give one pole, with a complex shape, anywhere within their peak.
+        blend = ratio * np.sqrt(max(0.0, 1 - collinearity))
+        std_hz = float(np.hypot(np.hypot(std, blend) * hz, frequency_hz[members].std()))
+        damping_std = float(np.hypot(np.hypot(std, blend), damping[members].std()))
+        is_strong = np.quantile(strength[members], 0.75) > _LEAST_STRENGTH
+        if is_strong and ratio > _LEAST_DAMPING and std_hz < _MOST_RELATIVE_STD * hz:
+            modes.append(Mode(hz, std_hz, ratio, damping_std, shape, its_std, collinearity))
     return modes
 
 

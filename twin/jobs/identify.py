@@ -149,7 +149,7 @@ def _why_nothing(found: Identification, names: list[str], grid: Grid, band_hz: t
     if not found.used.any():
         return f"every channel is empty or stuck at one value ({listed(names)}). Give other files."
     return (
-        f"{found.duration_s:.0f} s at {1 / grid.step_s:.3g} Hz, with all the channels reading at once, is too "
+        f"{found.duration_s:.0f} s at {1 / grid.step_s:.3g} Hz, with all channels reading at once, is too "
         f"little to show modes from {band_hz[0]:g} to {band_hz[1]:g} Hz. Give a longer record without "
         "gaps, sampled at least three times a period, or choose sensors with --sensor."
     )
