@@ -39,6 +39,8 @@ _YOUNG_SAMPLES = 20  # a filter that has seen fewer may itself have started on a
 _STRAY_SIGMAS = 4.0  # of the swing: integration that goes further from the centre may have run away
 _UNANCHORED_S, _COASTING_S = 10.0, 1.0  # how long a position lasts with an accelerometer, and without
 _CENTRE_S = 120.0
+_AWAY_S = 5.0
+_TELLING_DOUBT = 2.0  # a poorer position says nothing of the usual noise
 _SWING_S = 2.0  # about how long the bridge stays on one side of its centre
 
 
@@ -60,6 +62,8 @@ class KinematicState:
     age_s: Floats  # of the last position believed
     interval_s: Floats  # between the last two
     doubted_s: Floats
+    unsensed_s: Floats  # since the last acceleration
+    inherited_m: Floats  # the part of poor fixes' lasting error that the estimate has taken on
 
 
 class KinematicFilter:
@@ -89,21 +93,28 @@ class KinematicFilter:
             age_s=np.full(series, np.inf),
             interval_s=np.zeros(series),
             doubted_s=np.zeros(series),
+            unsensed_s=np.zeros(series),
+            inherited_m=np.zeros(series),
         )
 
-    def run(self, position_m: Floats, acceleration_m_s2: Floats) -> Estimate:
-        """Both are consecutive (rows, series), NaN where missing. A series starts at its first position."""
-        steps = [
-            self._step(*row) for row in zip(position_m, acceleration_m_s2 * self._step_s**2, strict=True)
-        ]
+    def run(self, position_m: Floats, acceleration_m_s2: Floats, doubt: Floats | None = None) -> Estimate:
+        """All are consecutive (rows, series), NaN where missing. A series starts at its first position.
+
+        `doubt` is how many times its sensor's usual noise each position has.
+        """
+        doubt = np.ones(position_m.shape) if doubt is None else doubt
+        rows = zip(position_m, acceleration_m_s2 * self._step_s**2, doubt, strict=True)
+        steps = [self._step(*row) for row in rows]
         value, variance, slow, unanchored = (np.array(part) for part in zip(*steps, strict=True))
         return Estimate(value, variance + slow + self._floor_m2, slow + self._floor_m2, unanchored)
 
-    def _step(self, position: Floats, acceleration: Floats) -> tuple[Floats, Floats, Floats, Mask]:
+    def _step(
+        self, position: Floats, acceleration: Floats, doubt: Floats
+    ) -> tuple[Floats, Floats, Floats, Mask]:
         state = self.state
         self._predict(acceleration)
         dispute_m2 = (
-            self._measure(position, np.isfinite(acceleration)) if np.isfinite(position).any() else 0.0
+            self._measure(position, np.isfinite(acceleration), doubt) if np.isfinite(position).any() else 0.0
         )
 
         started = np.isfinite(state.age_s)
@@ -123,7 +134,7 @@ class KinematicFilter:
         mistaken_m2 = np.maximum(np.sum(state.weights * self._scale_m2, axis=1) - self._noise_m2, 0)
         variance = np.sum(state.weights * spread, axis=1) + dispute_m2
         variance += np.isnan(acceleration) * mistaken_m2 + adrift * self._stray_m2(value)
-        return np.where(started, value, np.nan), variance, wander_m2, unanchored
+        return np.where(started, value, np.nan), variance, wander_m2 + state.inherited_m**2, unanchored
 
     @property
     def _scale_m2(self) -> Floats:
@@ -139,6 +150,9 @@ class KinematicFilter:
         state.age_s += self._step_s
         before, state.acceleration = state.acceleration, acceleration
         sensed = np.isfinite(before + acceleration)
+        if (back := sensed & (state.unsensed_s > _AWAY_S)).any():  # perhaps with another bias
+            state.covariance[back, :, 2, 2] += np.minimum(self._step_s**4 / self._scale_m2[back], 1e8)
+        state.unsensed_s = (state.unsensed_s + self._step_s) * ~sensed
         bias = state.mean[..., 2]
         # Acceleration is taken as linear over the step. Without a reading, the best guess is no push at all.
         to_position = np.where(sensed[:, None], (before / 3 + acceleration / 6)[:, None], bias / 2)
@@ -157,20 +171,21 @@ class KinematicFilter:
         net = np.sum(state.weights * (to_velocity - bias), axis=1)
         state.shaking += min(1, self._step_s / 10) * sensed * (net**2 - state.shaking)
 
-    def _measure(self, position: Floats, has_accelerometer: Mask) -> Floats:
+    def _measure(self, position: Floats, has_accelerometer: Mask, doubt: Floats) -> Floats:
         """Takes in the positions; gives the variance to add where one is in lasting dispute."""
         state = self.state
-        seen = np.isfinite(position)
+        seen, noise = np.isfinite(position), doubt[:, None] ** 2
+        lasting_m = np.sqrt((doubt**2 - 1) * self._noise_m2)
         if (first := seen & np.isinf(state.age_s)).any():
             self._start(first, position)
-            state.centre_m[first] = position[first]
+            state.centre_m[first], state.inherited_m[first] = position[first], lasting_m[first]
             seen &= ~first
         innovation = np.where(seen[:, None], position[:, None] - state.mean[..., 0], 0)
-        spread = state.covariance[..., 0, 0] + 1
+        spread = state.covariance[..., 0, 0] + noise
         predicted = np.sum(state.weights * state.mean[..., 0], axis=1)
         missed_m2 = np.where(seen, position - predicted, 0) ** 2
         expected_m2 = np.sum(state.weights * spread * self._scale_m2, axis=1)
-        wild = missed_m2 > _GATE_SIGMAS**2 * np.maximum(expected_m2, self._noise_m2)
+        wild = missed_m2 > _GATE_SIGMAS**2 * np.maximum(expected_m2, doubt**2 * self._noise_m2)
 
         # Of two that disagree, the one further from the centre is the suspect: accelerometers fail too.
         suspect = np.abs(predicted - state.centre_m) > np.abs(position - state.centre_m)
@@ -182,9 +197,17 @@ class KinematicFilter:
         np.copyto(state.doubted_s, wild * (state.doubted_s + waited_s), where=seen)
         refused = wild & (state.doubted_s <= np.where(has_accelerometer, _LONGEST_DOUBT_S, _SPIKE_S))
         believed = seen & ~refused
-        self._weigh(np.minimum(innovation**2 / spread, _GATE_SIGMAS**2 * self._scale_m2), spread, believed)
+        self._weigh(
+            np.minimum(innovation**2 / spread, _GATE_SIGMAS**2 * self._scale_m2),
+            spread,
+            believed & (doubt < _TELLING_DOUBT),
+        )
         state.covariance[..., 0, 0] += (wild & believed)[:, None] * innovation**2 / self._scale_m2
-        self._correct(innovation, 1.0, believed)
+        if lasting_m.any() or state.inherited_m.any():
+            known = state.covariance[..., 0, 0]
+            taken = believed * np.sum(state.weights * known / (known + noise), axis=1)
+            state.inherited_m += taken * (lasting_m - state.inherited_m)
+        self._correct(innovation, noise, believed)
         np.copyto(state.interval_s, np.minimum(state.age_s, 2 * waited_s), where=believed)
         state.age_s[believed] = 0
         plain_spike = has_accelerometer & ~suspect & (state.doubted_s <= _SPIKE_S)

@@ -22,6 +22,7 @@ _MISFIT_MEMORY_S = 10.0
 _USUAL_MISFIT = 2.0
 _USUAL_ERROR_SIGMAS = 4.0
 _UNANCHORED_S = 10.0
+_AWAY_S = 5.0
 
 
 @dataclass
@@ -55,8 +56,9 @@ class ModalFilter:
         )
         self._schedule = GainSchedule(self._space, self.state.schedule)
 
-    def run(self, readings: Floats) -> tuple[Estimate, Floats]:
-        """`readings` (rows, channels) are consecutive, in SI units and less their zeros.
+    def run(self, readings: Floats, doubt: Floats | None = None) -> tuple[Estimate, Floats]:
+        """`readings` (rows, channels) are consecutive, in SI units and less their zeros. `doubt` is how
+        many times its channel's usual noise each has.
 
         Gives the estimate, and the readings with each missing one replaced by what it would have been.
         """
@@ -64,7 +66,8 @@ class ModalFilter:
             self._schedule = GainSchedule(self._space, self.state.schedule)
         present = np.isfinite(readings)
         scaled = np.where(present, readings / self._system.channel_scale, 0.0)
-        steps = [self._step(row, its_present) for row, its_present in zip(scaled, present, strict=True)]
+        extra = np.zeros(present.shape) if doubt is None else doubt**2 - 1
+        steps = [self._step(*row) for row in zip(scaled, present, extra, strict=True)]
         mean, variances, misfit, expected, age = (np.array(part) for part in zip(*steps, strict=True))
 
         witnesses = self._system.witnesses
@@ -90,21 +93,24 @@ class ModalFilter:
         used = system.witnesses.any(axis=0)
         return np.asarray(np.max(excess_m2[:, None, used] * system.witnesses[:, used], axis=2, initial=0))
 
-    def _step(self, reading: Floats, present: Mask) -> tuple[Floats, ...]:
-        state, schedule = self.state, self._schedule
+    def _step(self, reading: Floats, present: Mask, extra: Floats) -> tuple[Floats, ...]:
+        state, schedule, away = self.state, self._schedule, self.state.attendance.age.copy()
         if (duty := state.attendance.note(present, schedule.state.duty)) is not None:
+            back = (duty > 0) & (schedule.state.duty == 0) & (away * self._step_s > _AWAY_S)
             schedule.change(duty)
+            if back.any():
+                schedule = self._forget_errors(back)
         stage = schedule.now
 
         innovation = (reading - state.means @ self._space.observation.T) * present
-        misfits = innovation**2 / stage.innovation_variance
+        misfits = innovation**2 / (stage.innovation_variance + extra)
         wild = misfits.min(axis=0) > _GATE_SIGMAS**2
         likeliest = state.evidence.argmax()
         misfit = misfits[likeliest] * state.attendance.usual_gap
         np.copyto(state.doubted_steps, (state.doubted_steps + 1) * wild, where=present)
         if wild.any():
             present, misfit = self._doubt(wild, present, misfit)
-        innovation, log_determinant = _without_absent(innovation, present, stage)
+        innovation, log_determinant = _discounted(innovation, present, extra, stage)
 
         column = innovation[:, :, None]
         surprise = (column.mT @ (stage.precision @ column)).ravel()
@@ -127,6 +133,16 @@ class ModalFilter:
         schedule.advance()
         return blend, variances, misfit, stage.innovation_variance[likeliest], age
 
+    def _forget_errors(self, back: Mask) -> GainSchedule:
+        """A sensor that has been away, or was knocked, may return with another bias."""
+        state = self._schedule.state
+        errors = np.flatnonzero(back) - len(back)
+        variances = np.maximum(state.covariance[:, errors, errors], self._space.prior[:, errors, errors])
+        state.covariance = state.covariance.copy()
+        state.covariance[:, errors, errors] = variances
+        self._schedule = GainSchedule(self._space, state)
+        return self._schedule
+
     def _doubt(self, wild: Mask, present: Mask, misfit: Floats) -> tuple[Mask, Floats]:
         """Sets aside readings that no tuning explains, unless so many do that the bridge is the cause."""
         if np.count_nonzero(wild) > max(3, np.count_nonzero(present) / 4):
@@ -135,16 +151,16 @@ class ModalFilter:
         return present & ~(wild & (doubted_s <= _LONGEST_DOUBT_S)), misfit * ~(wild & (doubted_s <= _SPIKE_S))
 
 
-def _without_absent(innovation: Floats, present: Mask, stage: Stage) -> tuple[Floats, Floats]:
-    """Gives absent channels the innovation that the present ones imply.
+def _discounted(innovation: Floats, present: Mask, extra: Floats, stage: Stage) -> tuple[Floats, Floats]:
+    """Gives absent channels the innovation that the others imply, and draws noisier ones towards it.
 
-    The stage's gain then acts exactly as a gain designed for the present channels would.
+    The stage's gain then acts exactly as a gain designed for this step's channels and noises would.
     """
-    absent = np.flatnonzero((stage.duty > 0) & ~present)
-    if not len(absent):
+    doubted = np.flatnonzero((stage.duty > 0) & (~present | (extra > 0)))
+    if not len(doubted):
         return innovation, stage.log_determinant
     innovation = innovation * present
-    rows = stage.precision[:, absent]
-    among = rows[:, :, absent]
-    innovation[:, absent] = -np.linalg.solve(among, rows @ innovation[:, :, None])[:, :, 0]
+    rows = stage.precision[:, doubted]
+    among = rows[:, :, doubted] + np.diag(present[doubted] / np.maximum(extra[doubted], 1e-12))
+    innovation[:, doubted] -= np.linalg.solve(among, rows @ innovation[:, :, None])[:, :, 0]
     return innovation, stage.log_determinant + np.linalg.slogdet(among).logabsdet

@@ -1,10 +1,12 @@
 """Jitter: a logger samples evenly, at a rate a little off its nominal one, but its stamps waver."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import minimum_filter1d
 
-from streams.block import Floats, Mask, Times
+from streams.block import SECOND_NS, Floats, Mask, Times
 
 _FITTED = 64  # stamps on which each line rests
 CONTEXT = 2 * _FITTED  # earlier stamps on which a corrected one depends
@@ -33,6 +35,48 @@ def steadied(time_ns: Times, most_ns: int) -> Times:
         moved[its] += np.where(np.abs(shift_ns) <= most_ns, np.rint(shift_ns), 0).astype(np.int64)
     order = np.arange(len(moved))
     return np.maximum.accumulate(moved - order) + order
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A channel's true rate and the jitter of its stamps, summed over stretches of them."""
+
+    intervals: int = 0
+    span_ns: int = 0
+    squares_ns2: float = 0.0
+
+    @classmethod
+    def of(cls, time_ns: Times) -> "Pace":
+        """Of strictly ascending stamps."""
+        if not len(intervals := np.diff(time_ns)):
+            return cls()
+        # Gaps are left out, but not an interval that only a late stamp makes long.
+        usual = np.quantile(intervals, 0.5, method="lower")
+        unbroken = intervals[intervals < 1.5 * usual + 6 * np.quantile(np.abs(intervals - usual), 0.4)]
+        return cls(len(unbroken), int(unbroken.sum()), len(unbroken) * float(unbroken.var()))
+
+    def __add__(self, other: "Pace") -> "Pace":
+        return Pace(
+            self.intervals + other.intervals,
+            self.span_ns + other.span_ns,
+            self.squares_ns2 + other.squares_ns2,
+        )
+
+    @property
+    def rate_hz(self) -> float | None:
+        return SECOND_NS * self.intervals / self.span_ns if self.span_ns else None
+
+    @property
+    def drift_ppm(self) -> float | None:
+        """How much faster it samples than the nearest round rate, or round interval."""
+        if not (rate_hz := self.rate_hz):
+            return None
+        nominal_hz = (float(f"{rate_hz:.3g}"), 1 / float(f"{1 / rate_hz:.2g}"))
+        return 1e6 * min((rate_hz / each - 1 for each in nominal_hz), key=abs)
+
+    @property
+    def jitter_s(self) -> float | None:
+        return float(np.sqrt(self.squares_ns2 / self.intervals / 2)) / SECOND_NS if self.intervals else None
 
 
 def _exact(intervals: Times) -> Mask:

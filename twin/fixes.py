@@ -1,11 +1,10 @@
 """How far a GNSS fix can be trusted, from what the receiver says of it."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from streams.block import Block, Floats
+from streams.block import Floats
 
 Codes = Literal["nmea", "rtklib"]
 
@@ -41,17 +40,3 @@ def std_m(said: dict[str, Floats], codes: Codes, axis: str, noise_m: float) -> F
 def quality_of(channel: str) -> str:
     """The name of the channel that carries a GNSS channel's `std_m`."""
     return f"{channel}_std"
-
-
-class Doubt:
-    """Reads how many times its usual noise each reading of some channels has."""
-
-    def __init__(self, channels: Sequence[str], noises: Sequence[float], known: Sequence[str]) -> None:
-        self._noises, self._names = np.array(noises), [quality_of(name) for name in channels]
-        self._is_stated = not set(self._names).isdisjoint(known)
-
-    def __call__(self, rows: Block) -> Floats:
-        """(rows, channels), at least 1."""
-        if not self._is_stated:
-            return np.ones((len(rows), len(self._names)))
-        return np.asarray(np.fmax(rows.columns(self._names) / self._noises, 1))

@@ -12,9 +12,12 @@ from streams.block import Block, Mask
 from streams.grid import Grid
 from streams.health.faults import FAULTS, MESSAGES, Fault, HealthChange
 from streams.health.jumps import JumpTerms
-from streams.health.screen import Screen, ScreenState, Terms
-from twin import fixes
-from twin.sensors import POSITION_KINDS, Channel
+from streams.health.review import WINDOW_S, Review, ReviewState
+from streams.health.screen import Screen, ScreenState, Terms, spell_rows
+from twin.estimation.doubt import Doubt
+from twin.estimation.expectation import beside, same, twins, with_model, without_model
+from twin.fixes import POOR
+from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
 
 _HOUR_S, _NEVER = 3600.0, np.inf
@@ -53,18 +56,37 @@ class Screened:
 @dataclass
 class HealthState:
     codes: NDArray[np.uint8]
-    screen: ScreenState | None = None
+    screen: ScreenState | None = None  # both begin with the first row
+    review: ReviewState | None = None
 
 
 class Health:
+    """Like the monitor it is causal, and independent of how the rows are cut."""
+
     def __init__(self, site: Site, grid: Grid, model: ModalModel | None = None) -> None:
         self._channels, self._grid = site.channels, grid
-        self._terms = _terms(site, has_model=model is not None)
-        names = [channel.name for channel in site.channels]
-        self._doubt = fixes.Doubt(names, [channel.noise or 1 for channel in site.channels], names)
+        self._terms, self._doubt = _terms(site, has_model=model is not None), Doubt(site, site.channels)
         self._is_signal = np.array([channel.kind != "quality" for channel in site.channels])
-        self._siblings = _same([channel.sensor for channel in site.channels]) & self._is_signal
-        self.state = HealthState(np.zeros(len(names), np.uint8))
+        self._siblings = same([channel.sensor for channel in site.channels]) & self._is_signal
+
+        moving = site.channels_of(*MOTION_KINDS, "strain")
+        self._moving = np.flatnonzero(
+            [channel.kind in (*MOTION_KINDS, "strain") for channel in site.channels]
+        )
+        self._spell = spell_rows(grid.step_s)
+        self._window = self._spell * max(1, round(WINDOW_S / (self._spell * grid.step_s)))
+        places = np.array([channel.kind in POSITION_KINDS for channel in moving])
+        if model:
+            self._expected = with_model(site, moving, model, grid.step_s, self._window)
+            self._partners = np.zeros((len(moving),) * 2, bool)
+            # A model cannot tell a position sensor that drifts from a bridge that settles.
+            self._stays = np.array([places, places & False])
+        else:
+            self._expected, alike = without_model(moving), twins(moving)
+            # Nor can anything tell which of just two is wrong. Their dispute widens the error bars.
+            self._partners = alike & (alike.sum(axis=1) == 2) & places
+            self._stays = np.array([self._partners.any(axis=1)] * 2)
+        self.state = HealthState(np.zeros(len(site.channels), np.uint8))
 
     @property
     def state(self) -> HealthState:
@@ -73,7 +95,9 @@ class Health:
     @state.setter
     def state(self, state: HealthState) -> None:
         self._state = state
-        self._screen = Screen(self._terms, state.screen, self._grid.step_s) if state.screen else None
+        if state.screen and state.review:
+            self._screen = Screen(self._terms, state.screen, self._grid.step_s)
+            self._review = Review(self._expected, state.review, self._grid.step_s)
 
     @property
     def faults(self) -> dict[str, Fault]:
@@ -81,33 +105,42 @@ class Health:
         codes = zip(self._channels, self.state.codes.tolist(), strict=True)
         return {channel.name: FAULTS[code - 1] for channel, code in codes if code}
 
-    def restart(self) -> None:
-        """After a gap in all data. A fault outlasts it."""
-
     def screen(self, rows: Block, zeroed: Block) -> Screened:
         """`rows` are the aligner's next, and `zeroed` the same less their zeros."""
         first = self._grid.index(int(rows.time_ns[0]))
-        if self._screen is None:
-            self.state.screen = ScreenState.at(first, len(self._channels))
-            self._screen = Screen(self._terms, self.state.screen, self._grid.step_s)
-        rough = self._doubt(rows) > fixes.POOR
-        spiked, clipped = (rows.spiked, rows.clipped) if isinstance(rows, Rows) else (rough & False,) * 2
-        codes, correction = np.zeros(rough.shape, np.uint8), np.empty(rough.shape)
-        spell = self._screen.spell_rows
-        for start in range(-(first % spell), len(rows), spell):
-            its = slice(max(start, 0), start + spell)
+        review = self.state.review or self._begin(first)
+        poor = self._doubt(rows) > POOR
+        spiked, clipped = (rows.spiked, rows.clipped) if isinstance(rows, Rows) else (poor & False,) * 2
+        codes, withheld = np.zeros(poor.shape, np.uint8), np.empty(poor.shape, bool)
+        for start in range(-(first % self._spell), len(rows), self._spell):
+            its = slice(max(start, 0), start + self._spell)
             found = self._screen.run(
-                first + its.start, zeroed.values[its], spiked[its], clipped[its], rough[its]
+                first + its.start, zeroed.values[its], spiked[its], clipped[its], poor[its]
             )
-            correction[its] = np.where(found.withheld, np.nan, found.bias)
-            if (faults := np.array(found.faults)).any():
-                codes[its] = self._codes(faults)
+            withheld[its], faults = found.withheld, np.array(found.faults)
+            if faults.any() or review.accused.any():
+                reported, left_out = self._reviewed(review)
+                withheld[its] |= left_out
+                lasting = np.repeat(reported[:, None], faults.shape[1], axis=1)
+                codes[its] = self._codes(np.concatenate([faults, lasting]))
+            trusted = np.where(found.withheld | poor[its], np.nan, zeroed.values[its])
+            self._review.add(first + its.start, trusted[:, self._moving])
         return Screened(
-            Block(rows.channels, rows.time_ns, rows.values - correction),
-            Block(rows.channels, rows.time_ns, zeroed.values - correction),
-            codes,
-            self._changes(rows, codes),
+            _without(rows, withheld), _without(zeroed, withheld), codes, self._changes(rows, codes)
         )
+
+    def _begin(self, row: int) -> ReviewState:
+        review = ReviewState.at(row - row % self._spell, self._window, len(self._moving))
+        self.state = HealthState(self.state.codes, ScreenState.at(row, len(self._channels)), review)
+        return review
+
+    def _reviewed(self, review: ReviewState) -> tuple[Mask, Mask]:
+        """The channels drifting and at odds (2, channels), and those that leave the estimate for it."""
+        accused = np.array([review.drifting, review.at_odds])
+        found = np.zeros((3, len(self._channels)), bool)
+        found[:2, self._moving] = accused | accused @ self._partners
+        found[2, self._moving] = (accused & ~self._stays).any(axis=0)
+        return found[:2], found[2]
 
     def _codes(self, faults: Mask) -> NDArray[np.uint8]:
         """A sensor that is silent as a whole has an alarm of its own."""
@@ -153,15 +186,13 @@ def _witnesses(channels: tuple[Channel, ...], has_model: bool) -> Mask:
     kinds = np.array([channel.kind for channel in channels])
     shakes, bends, is_gnss = (kinds == kind for kind in ("accelerometer", "strain", "gnss"))
     places = np.isin(kinds, POSITION_KINDS)
-    beside = _same([f"{channel.point}\n{channel.component}" for channel in channels])
     # Receivers share a base station and a sky, so they jump together; and their noise hides a jolt.
-    found = np.outer(shakes, shakes) | (np.outer(places, shakes | (places & ~is_gnss)) & beside)
+    found = np.outer(shakes, shakes) | (np.outer(places, shakes | (places & ~is_gnss)) & beside(channels))
     found |= np.outer(bends, bends | shakes) & (np.count_nonzero(bends) > 2)
     if has_model:
         found |= np.outer(is_gnss, shakes)
-    return np.asarray(found & ~_same([channel.sensor for channel in channels]))
+    return np.asarray(found & ~same([channel.sensor for channel in channels]))
 
 
-def _same(labels: list[str]) -> Mask:
-    _, number = np.unique(labels, return_inverse=True)
-    return np.asarray(number[:, None] == number)
+def _without(rows: Block, withheld: Mask) -> Block:
+    return Block(rows.channels, rows.time_ns, np.where(withheld, np.nan, rows.values))

@@ -15,8 +15,8 @@ MESSAGES: dict[Fault | None, str] = {
     "clipped": "It is at the end of its range.",
     "spiking": "It sends many spikes.",
     "jumped": "It jumped, and the bridge did not.",
-    "drifting": "It is drifting away from what the bridge does.",
-    "at-odds": "It disagrees with its neighbours in sign or gain.",
+    "drifting": "It is drifting. If it is sound, the bridge has changed there.",
+    "at-odds": "It disagrees with its neighbours in sign, gain or timing.",
 }
 
 

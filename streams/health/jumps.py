@@ -4,7 +4,7 @@ A channel that jumps is put on trial. It is acquitted if a witness is shaken too
 it comes back, so that the onset of an earthquake is never convicted. Arrays are by channel, in SI units.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _SHAKEN_SIGMAS, _SHAKEN_SHARE = 5.0, 0.1  # a witness's change: of its usual one
 _STILL_SIGMAS = 3.0
 _LEFT = 0.3  # the share of a jump that may be left once it is undone
 _LEVEL_S = 60.0
-_RESEAT_S = 30.0
+_LEAST_OUT_S = 15.0
 _LONGEST_S = 3600.0  # after which a channel that nothing else can contradict is believed
 
 
@@ -45,12 +45,6 @@ class Trial:
     convicted: bool = False
 
 
-@dataclass
-class JumpsState:
-    bias: Floats  # what the biased channels have jumped by in all
-    trials: list[Trial] = field(default_factory=list)
-
-
 @dataclass(frozen=True, eq=False)
 class Moment:
     """One row. `change` is from each channel's last reading, `waited_s` ago, and 0 without a new one."""
@@ -65,22 +59,21 @@ class Moment:
 
 
 class Jumps:
-    def __init__(self, terms: JumpTerms, state: JumpsState, step_s: float) -> None:
-        self._terms, self._state, self._step_s = terms, state, step_s
+    def __init__(self, terms: JumpTerms, step_s: float) -> None:
+        self._terms, self._step_s = terms, step_s
 
-    def judge(self, now: Moment) -> list[Trial]:
+    def judge(self, trials: list[Trial], now: Moment) -> list[Trial]:
         """Takes the next row, and gives the trials that are then open."""
-        state, shaken = self._state, np.abs(now.change) / now.usual
+        shaken = np.abs(now.change) / now.usual
         new = now.jumped.copy()
-        new[[trial.channel for trial in state.trials]] = False
+        new[[trial.channel for trial in trials]] = False
         opened = [self._open(int(channel), now) for channel in np.flatnonzero(new)]
-        going_on = [trial for trial in state.trials if self._goes_on(trial, now)]
-        state.trials = [
+        going_on = [trial for trial in trials if self._goes_on(trial, now)]
+        return [
             trial
             for trial in [*going_on, *filter(None, opened)]
             if trial.convicted or not self._is_witnessed(trial, shaken)
         ]
-        return state.trials
 
     def _open(self, channel: int, now: Moment) -> Trial | None:
         terms, change, value = self._terms, float(now.change[channel]), now.value[channel]
@@ -125,10 +118,9 @@ class Jumps:
 
     def _is_over(self, trial: Trial) -> bool:
         terms, moved = self._terms, trial.level - trial.centre
-        if trial.age_s < _RESEAT_S:
+        if trial.age_s < _LEAST_OUT_S:
             return False
         if terms.is_biased[trial.channel]:
-            self._state.bias[trial.channel] += moved
             return True
         alone = not terms.witnesses[trial.channel].any()
         return bool(abs(moved) < _LEFT * trial.size or (alone and trial.age_s > _LONGEST_S))

@@ -10,9 +10,9 @@ import numpy as np
 
 from streams.block import Floats, Mask
 from streams.health import jumps
-from streams.health.jumps import Jumps, JumpsState, JumpTerms, Moment
+from streams.health.jumps import Jumps, JumpTerms, Moment, Trial
 
-SPELL_S = 2.0
+_SPELL_S = 2.0
 _SILENT_S, _SILENT_INTERVALS = 30.0, 3
 _CHANCE = 1e-9  # that a sound channel repeats itself for as long as counts as stuck
 _RAREST_REPEAT = 0.02
@@ -54,7 +54,7 @@ class ScreenState:
     spell: Floats  # (5, channels): this spell's readings, repeats, sum of values, of squared changes; spikes
     usual: Floats  # (2, 3, channels): fading sums of weights and of repeats, values and squared changes
     most_repeats: Floats
-    jumps: JumpsState
+    trials: list[Trial]
 
     @classmethod
     def at(cls, row: int, channels: int) -> "ScreenState":
@@ -74,7 +74,7 @@ class ScreenState:
             spell=full(0, 5),
             usual=full(0, 2, 3),
             most_repeats=full(np.inf),
-            jumps=JumpsState(full(0)),
+            trials=[],
         )
 
 
@@ -84,15 +84,14 @@ class Findings:
 
     faults: list[Mask]  # the first five of `FAULTS`
     withheld: Mask
-    bias: Floats  # to take off the readings
 
 
 class Screen:
     def __init__(self, terms: Terms, state: ScreenState, step_s: float) -> None:
         self._terms, self._state, self._step_s = terms, state, step_s
-        self.spell_rows = max(1, round(SPELL_S / step_s))
+        self._spell_rows = spell_rows(step_s)
         self._columns = np.arange(len(terms.noise))
-        self._fading = np.exp(-self.spell_rows * step_s / np.array([[_REPEATS_S], [_CENTRE_S], [_USUAL_S]]))
+        self._fading = np.exp(-self._spell_rows * step_s / np.array([[_REPEATS_S], [_CENTRE_S], [_USUAL_S]]))
         self._fading = np.maximum(self._fading, 0.9 * (step_s > jumps.QUICK_S))
         self._recall()
 
@@ -116,9 +115,7 @@ class Screen:
         # The first reading after a freeze catches up with the bridge, which is no jump.
         thawed = np.concatenate([was_stuck[None], stuck[:-1]])
         change[np.isnan(change) | thawed | rough] = 0
-        suspect, convicted, bias = self._jumps(
-            np.where(rough, np.nan, values), change, waited * step_s, stuck
-        )
+        suspect, convicted = self._jumps(np.where(rough, np.nan, values), change, waited * step_s, stuck)
         lately_stuck, lately_clipped = _latest(stuck, row, state.stuck), _latest(clipped, row, state.clipped)
         state.stuck, state.clipped = lately_stuck[-1], lately_clipped[-1]
         clipped = lately_clipped[1:] > row - _CLIPPED_S / step_s
@@ -127,10 +124,10 @@ class Screen:
         counted = present & ~(stuck | suspect | rough)
         squares = np.minimum(change**2, self._largest_square)
         state.spell += np.where(counted, [present, repeated, values, squares, spiked], 0).sum(axis=1)
-        if (first + len(values)) % self.spell_rows == 0:
+        if (first + len(values)) % self._spell_rows == 0:
             self._end_spell(first + len(values))
         faults = [silent, lately_stuck[1:] > row - _STUCK_S / step_s, clipped, spiking, convicted]
-        return Findings(faults, stuck | clipped | spiking | suspect, bias)
+        return Findings(faults, stuck | clipped | spiking | suspect)
 
     def _stuck(self, present: Mask, repeated: Mask, row: Floats, values: Floats) -> Mask:
         state, terms = self._state, self._terms
@@ -159,29 +156,27 @@ class Screen:
             row - heard[1:] > np.maximum(_SILENT_S / self._step_s, _SILENT_INTERVALS * interval)
         )
 
-    def _jumps(
-        self, values: Floats, change: Floats, waited_s: Floats, stuck: Mask
-    ) -> tuple[Mask, Mask, Floats]:
-        """Which readings are withheld, which are convicted, and the bias that earlier jumps have left."""
-        state, terms = self._state.jumps, self._terms
+    def _jumps(self, values: Floats, change: Floats, waited_s: Floats, stuck: Mask) -> tuple[Mask, Mask]:
+        """Which readings are withheld, and which are convicted."""
+        state, terms = self._state, self._terms
         quick = self._least_jump + terms.fastest * np.maximum(waited_s - 0.1, 0)
         unseen = np.where(
             waited_s <= _LONGEST_OUTAGE_S, np.maximum(self._least_jump, terms.jump_unseen), np.inf
         )
         jumped = np.abs(change) > np.where(waited_s <= jumps.QUICK_S, quick, unseen)
         withheld, convicted = np.zeros((2, *values.shape), bool)
-        bias = np.tile(state.bias, (len(values), 1))
-        court = Jumps(terms.jumps, state, self._step_s)
+        court = Jumps(terms.jumps, self._step_s)
         for row, any_jumped in enumerate(np.logical_or.reduce(jumped, axis=1)):
             if any_jumped or state.trials:
                 now = values[row], change[row], waited_s[row], jumped[row]
-                for trial in court.judge(Moment(*now, self._usual_change, self._centre, stuck[row])):
+                moment = Moment(*now, self._usual_change, self._centre, stuck[row])
+                state.trials = court.judge(state.trials, moment)
+                for trial in state.trials:
                     withheld[row, trial.channel], convicted[row, trial.channel] = (
                         trial.withheld,
                         trial.convicted,
                     )
-                bias[row:] = state.bias
-        return withheld, convicted, bias
+        return withheld, convicted
 
     def _end_spell(self, row: int) -> None:
         state = self._state
@@ -190,11 +185,11 @@ class Screen:
         state.usual *= np.where(readings > 0, self._fading, 1)
         state.usual[0] += readings
         state.usual[1] += sums
-        state.spikes = state.spikes * np.exp(-SPELL_S / _SPIKES_S) + spikes
+        state.spikes = state.spikes * np.exp(-_SPELL_S / _SPIKES_S) + spikes
         state.spiking = state.spikes > np.where(state.spiking, _FEW_SPIKES, _MANY_SPIKES)
         weight, repeats = state.usual[:, 0]
         chance = np.clip((repeats + 1) / (weight + 1), _RAREST_REPEAT, 1 - 1e-12)
-        moving = state.changed >= row - self.spell_rows
+        moving = state.changed >= row - self._spell_rows
         state.most_repeats = np.where(moving, np.log(_CHANCE) / np.log(chance), state.most_repeats)
         state.spell = np.zeros_like(state.spell)
         self._recall()
@@ -207,6 +202,10 @@ class Screen:
         settled = weights[0] >= _SETTLED_READINGS
         self._least_jump = np.where(settled, usual_jump, np.inf)
         self._largest_square = (4 * self._least_jump) ** 2
+
+
+def spell_rows(step_s: float) -> int:
+    return max(1, round(_SPELL_S / step_s))
 
 
 def _latest(happened: Mask, row: Floats, before: Floats) -> Floats:

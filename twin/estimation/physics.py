@@ -1,5 +1,6 @@
 """Wires a site's channels to the physics filter, with a model or without one."""
 
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -10,14 +11,30 @@ from models.fusion import pool
 from models.kinematic_filter import KinematicFilter
 from models.modal_filter import ModalFilter
 from models.modal_states import Observation
-from models.modal_system import modal_system
+from models.modal_system import ModalSystem, modal_system
 from streams.block import Block
+from twin.estimation.doubt import Doubt
 from twin.estimation.zeros import is_relative
+from twin.fixes import POOR
 from twin.layout import probe_of
 from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
 
 _UNKNOWN_ZERO = {"gnss": 0.5, "strain": 200e-6}  # how far a first reading may be from the true zero
+
+
+_last_system = lru_cache(maxsize=1)(modal_system)  # a monitor's filter and its health checks share one
+
+
+def system_of(site: Site, model: ModalModel, step_s: float) -> ModalSystem:
+    """Its channels are the site's accelerometers, position sensors and gauges, in the site's order."""
+    relative = is_relative(site)
+    observations = tuple(
+        Observation(each.kind, probe_of(each), each.noise, _zero_doubt(each, relative))
+        for each in site.channels_of(*MOTION_KINDS, "strain")
+    )
+    outputs = tuple(Probe._make(series) for series in site.series(with_model=True))
+    return _last_system(model, observations, outputs, step_s)
 
 
 class ModalPhysics:
@@ -26,19 +43,18 @@ class ModalPhysics:
     def __init__(self, site: Site, model: ModalModel, step_s: float) -> None:
         channels = site.channels_of(*MOTION_KINDS, "strain")
         self._names = tuple(channel.name for channel in channels)
-        relative = is_relative(site)
-        observations = [
-            Observation(each.kind, probe_of(each), each.noise, _zero_doubt(each, relative))
-            for each in channels
-        ]
-        outputs = [Probe._make(series) for series in site.series(with_model=True)]
-        self.filter = ModalFilter(modal_system(model, observations, outputs, step_s))
+        self.filter = ModalFilter(system_of(site, model, step_s))
+        self._doubt = Doubt(site, channels)
         positions = [channel.name for channel in site.channels_of(*POSITION_KINDS)]
-        self.zeros_behind = [positions if relative else [] for _ in outputs]
+        self.zeros_behind = [positions if is_relative(site) else []] * len(site.series(with_model=True))
 
     def run(self, rows: Block) -> tuple[Estimate, Block]:
         """The estimate, and the readings with the missing ones filled in."""
-        estimate, completed = self.filter.run(rows.columns(self._names))
+        # The model knows the bridge's place better than a poor fix, whose error does not average out.
+        doubt = self._doubt(rows)
+        estimate, completed = self.filter.run(
+            np.where(doubt > POOR, np.nan, rows.columns(self._names)), doubt
+        )
         return estimate, Block(self._names, rows.time_ns, completed)
 
 
@@ -56,6 +72,7 @@ class KinematicPhysics:
         ]
         flat = [pair for its in pairs for pair in its]
         self._positions, self._accelerations = [pair[0].name for pair in flat], [pair[1] for pair in flat]
+        self._doubt = Doubt(site, [pair[0] for pair in flat])
         self.filter = KinematicFilter(
             np.array([pair[0].noise for pair in flat]),
             np.array([pair[0].kind == "gnss" for pair in flat]),
@@ -68,7 +85,9 @@ class KinematicPhysics:
         self.zeros_behind = [[channel.name for channel in its] for its in positions]
 
     def run(self, rows: Block) -> tuple[Estimate, Block]:
-        paired = self.filter.run(rows.columns(self._positions), rows.columns(self._accelerations))
+        paired = self.filter.run(
+            rows.columns(self._positions), rows.columns(self._accelerations), self._doubt(rows)
+        )
         return pool([paired.columns(rank) for rank in self._ranks]), rows
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.block import SECOND_NS, Block, Floats, Times
+from streams.block import SECOND_NS, Block, Floats, Mask, Times
+from twin.estimation.doubt import Doubt
+from twin.fixes import POOR
 from twin.predictors import ProvisionalZero
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
@@ -56,7 +58,7 @@ class ZerosState:
 
 
 class Zeros:
-    """Takes each such channel's first reading as its zero, unless `inherited` has one.
+    """Takes each such channel's first good reading as its zero, unless `inherited` has one.
 
     That reading may be a false fix or a glitch. So at first, readings beyond a jump are withheld, and once
     they outnumber those before it, the zero is taken again.
@@ -67,6 +69,7 @@ class Zeros:
         # Strain relative to the unloaded bridge would contradict GNSS relative to some moment.
         again = ("strain",) if is_relative(site) else ()
         self._provisional = np.array([each.zero is None or each.kind in again for each in site.channels])
+        self._doubt = Doubt(site, site.channels)
         self._kinds = [channel.kind for channel in site.channels]
         self._is_gnss = np.array([channel.kind == "gnss" for channel in site.channels])
         value, time_ns = np.where(self._provisional, np.nan, 0), np.zeros(len(self._names), np.int64)
@@ -79,25 +82,28 @@ class Zeros:
 
     def apply(self, rows: Block) -> Block:
         """The next rows less their zeros, without the readings that cannot be of the bridge."""
-        state, present = self.state, np.isfinite(rows.values)
+        state, poor = self.state, self._doubt(rows) > POOR
+        present = np.isfinite(rows.values) & ~poor
+        unborn = np.isnan(state.value) & ~np.logical_or.accumulate(present)
         for column in np.flatnonzero(np.isnan(state.value) & present.any(axis=0)):
             first = present[:, column].argmax()
             state.value[column], state.time_ns[column] = rows.values[first, column], rows.time_ns[first]
-        values = rows.values - state.value
+        values = np.where(unborn, np.nan, rows.values - state.value)
         for probation in list(state.probations):
-            self._try(probation, rows, values[:, probation.column])
+            self._try(probation, rows, values[:, probation.column], present[:, probation.column])
         values[self._is_gnss & (np.abs(values) > FURTHEST_M)] = np.nan
         return Block(rows.channels, rows.time_ns, values)
 
     def in_hindsight(self, rows: Block) -> Block:
-        """Past rows less the zeros as they now stand, without the readings of a zero that was given up."""
+        """Past rows less the zeros as they now stand, without poor fixes or those of a zero given up."""
         given_up = self._on_probation & (rows.time_ns[:, None] < self.state.time_ns)
+        given_up |= self._doubt(rows) > POOR
         return Block(rows.channels, rows.time_ns, np.where(given_up, np.nan, rows.values - self.state.value))
 
-    def _try(self, probation: _Probation, rows: Block, zeroed: Floats) -> None:
+    def _try(self, probation: _Probation, rows: Block, zeroed: Floats, voting: Mask) -> None:
         """Holds the vote, and corrects the column `zeroed` in place."""
         state, column, terms = self.state, probation.column, _TERMS[self._kinds[probation.column]]
-        for row in np.flatnonzero(np.isfinite(zeroed)):
+        for row in np.flatnonzero(voting):
             reading, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
             reach = terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS
             probation.heard_ns = time_ns

@@ -1,23 +1,30 @@
 """`twin check`: validates a site, and files against it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from streams.block import SECOND_NS, Block, concatenate
+from fem.modal import ModalModel
+from streams.align import Aligner
+from streams.block import Block, Floats
 from streams.grid import choose_grid
+from streams.health.faults import MESSAGES, Fault
+from streams.jitter import Pace
+from streams.tracks import tracks
+from twin.clocks import aligner_for
+from twin.comparison import ClockOffset, Comparison
 from twin.errors import NotCommissioned
-from twin.estimation.zeros import FURTHEST_M
-from twin.learning.lessons import aligned
+from twin.estimation.doubt import Doubt
+from twin.estimation.zeros import FURTHEST_M, Zeros
+from twin.fixes import POOR
+from twin.health import Health
 from twin.predictors import load_predictors
 from twin.recordings import Recordings, listed
-from twin.sensors import POSITION_KINDS
+from twin.sensors import KINDS
 from twin.site import Site
-
-_COMPARED_ROWS = 36_000
-_GAIN_TOLERANCE = 1.3
+from twin.store import gigabytes_a_day
 
 
 @dataclass
@@ -27,6 +34,15 @@ class ChannelSummary:
     rate_hz: float | None = None
     start: str = ""
     end: str = ""
+    drift_ppm: float | None = None  # of its sample clock, against its stamps
+    jitter_s: float | None = None
+
+
+@dataclass(frozen=True)
+class FaultSummary:
+    channel: str
+    fault: Fault
+    start: str  # of the first time
 
 
 @dataclass
@@ -35,14 +51,19 @@ class Checked:
     version: str = ""
     predictors: list[str] = field(default_factory=list)
     channels: list[ChannelSummary] = field(default_factory=list)
+    clocks: list[ClockOffset] = field(default_factory=list)
+    faults: list[FaultSummary] = field(default_factory=list)
+    gigabytes_a_day: float | None = None
     notes: list[str] = field(default_factory=list)
 
 
 def check(site: Site, files: Sequence[Path] = ()) -> Checked:
     """What cannot work is an error; what a person should look at is in the notes."""
     checked = Checked(series=len(site.series(with_model=bool(site.structure))))
+    model = None
     try:
         stored = load_predictors(site)
+        model = stored.model
         checked.version, checked.predictors = stored.version, [each.name for each in stored.predictors]
     except NotCommissioned as reason:
         checked.notes.append(str(reason))
@@ -50,65 +71,94 @@ def check(site: Site, files: Sequence[Path] = ()) -> Checked:
         checked.notes.append(
             f"No zero is set for {listed(unzeroed)}, so first readings stand in. Set one with: twin zero"
         )
+    if site.bearing_deg is None and (turned := [each.name for each in site.sensors if each.is_turned]):
+        checked.notes.append(f"No bearing_deg is set, so for {listed(turned)} x is north and y is west.")
     if files:
-        _check_files(site, Recordings(site, files), checked)
+        _check_files(site, model, Recordings(site, files), checked)
     return checked
 
 
-def _check_files(site: Site, recordings: Recordings, checked: Checked) -> None:
-    summaries = {channel.name: ChannelSummary(channel.name) for channel in site.channels}
-    for name, sampling in recordings.sampling.items():
-        summaries[name].rate_hz = SECOND_NS / sampling.step_ns
-    slices = _counted(recordings, summaries)
+def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, checked: Checked) -> None:
     grid, _ = choose_grid(recordings.fastest, None)
-    start: list[Block] = []
-    for rows in aligned(site, grid, slices):
-        start.append(rows)
-        if sum(map(len, start)) > _COMPARED_ROWS:
-            break
-    for _ in slices:  # the rest is read only to be counted, and to meet any fault in it
-        pass
+    tally, aligner = _Tally(site), aligner_for(site, grid)
+    zeros, health, comparison = Zeros(site, {}), Health(site, grid, model), Comparison(site, grid)
+    doubt = Doubt(site, site.channels)
+    faults: dict[tuple[str, Fault], int] = {}
+    nearest_m, least_doubt = np.full((2, len(site.channels)), np.nan)
+    for rows in _aligned(aligner, map(tally.add, recordings.slices())):
+        its_doubt = np.where(np.isfinite(rows.values), doubt(rows), np.nan)
+        nearest_m = np.fmin(nearest_m, np.fmin.reduce(np.abs(rows.values)))
+        least_doubt = np.fmin(least_doubt, np.fmin.reduce(its_doubt))
+        comparison.add(Block(rows.channels, rows.time_ns, np.where(its_doubt > POOR, np.nan, rows.values)))
+        for change in health.screen(rows, zeros.apply(rows)).changes:
+            if change.fault:
+                faults.setdefault((change.channel, change.fault), change.time_ns)
+    comparison.finish()
 
-    checked.channels = [summary for summary in summaries.values() if summary.samples]
-    checked.notes += recordings.notes
-    if empty := [name for name in recordings.channels if not summaries[name].samples]:
-        checked.notes.append(f"These hold no possible value; check their unit: {listed(empty)}.")
-    if start:
-        rows = concatenate(start)
-        checked.notes += [*_far_from_zero(site, rows), *_disagreements(site, rows, grid.step_s)]
-
-
-def _counted(recordings: Recordings, summaries: dict[str, ChannelSummary]) -> Iterator[list[Block]]:
-    for blocks in recordings.slices():
-        for block in blocks:
-            for name, present in zip(block.channels, np.isfinite(block.values).T, strict=True):
-                if len(times := block.time_ns[present]):
-                    summary = summaries[name]
-                    summary.samples += len(times)
-                    first, summary.end = np.datetime_as_string(
-                        times[[0, -1]].astype("datetime64[ns]"), "s", "UTC"
-                    ).tolist()
-                    summary.start = summary.start or first
-        yield blocks
+    checked.channels, checked.clocks = tally.summaries(), comparison.offsets()
+    checked.faults = [FaultSummary(*which, _iso(time_ns)) for which, time_ns in faults.items()]
+    checked.gigabytes_a_day = gigabytes_a_day(site, recordings.sampling)
+    checked.notes += [
+        *recordings.notes,
+        *_unusable(site, set(recordings.channels) - {each.name for each in checked.channels}),
+        *_untrusted(site, nearest_m, least_doubt),
+        *comparison.notes(),
+        *(f"{each.channel}, first at {each.start}: {MESSAGES[each.fault]}" for each in checked.faults),
+    ]
+    if aligner.set_aside:
+        checked.notes.append(f"Rows left out for a wild time stamp: {aligner.set_aside:,}.")
 
 
-def _far_from_zero(site: Site, rows: Block) -> Iterator[str]:
-    names = [channel.name for channel in site.channels_of("gnss") if channel.zero is not None]
-    nearest_m = np.fmin.reduce(np.abs(rows.columns(names)))
-    if far := [name for name, its in zip(names, nearest_m, strict=True) if its > FURTHEST_M]:
+def _aligned(aligner: Aligner, slices: Iterable[list[Block]]) -> Iterator[Block]:
+    for blocks in slices:
+        yield from aligner.feed(blocks)
+    yield from aligner.finish()
+
+
+class _Tally:
+    def __init__(self, site: Site) -> None:
+        names = [channel.name for channel in site.channels_of(*KINDS)]
+        self._found = {name: (ChannelSummary(name), Pace()) for name in names}
+
+    def add(self, blocks: list[Block]) -> list[Block]:
+        for track in (track for block in blocks for track in tracks(block)):
+            stretch, first, last = Pace.of(track.time_ns), _iso(track.time_ns[0]), _iso(track.time_ns[-1])
+            for name in self._found.keys() & set(track.channels):
+                summary, pace = self._found[name]
+                summary.samples += len(track)
+                summary.start, summary.end = summary.start or first, last
+                self._found[name] = summary, pace + stretch
+        return blocks
+
+    def summaries(self) -> list[ChannelSummary]:
+        return [
+            replace(summary, rate_hz=pace.rate_hz, drift_ppm=pace.drift_ppm, jitter_s=pace.jitter_s)
+            for summary, pace in self._found.values()
+            if summary.samples
+        ]
+
+
+def _iso(time_ns: int) -> str:
+    return str(np.datetime_as_string(np.datetime64(int(time_ns), "ns"), "s", "UTC"))
+
+
+def _unusable(site: Site, empty: set[str]) -> Iterator[str]:
+    receivers = [each.name for each in site.channels_of("gnss") if each.name in empty]
+    if receivers:
+        yield f"These hold no usable fix; check their unit, origin, fix_codes and noise: {listed(receivers)}."
+    if others := [each.name for each in site.channels_of(*KINDS) if each.name in empty - set(receivers)]:
+        yield f"These hold no possible value; check their unit: {listed(others)}."
+
+
+def _untrusted(site: Site, nearest_m: Floats, least_doubt: Floats) -> Iterator[str]:
+    """From each channel's reading nearest to its zero, and the doubt of its best fix."""
+    receivers = [
+        each for each in zip(site.channels, nearest_m, least_doubt, strict=True) if each[0].kind == "gnss"
+    ]
+    if far := [each.name for each, its_m, _ in receivers if each.zero is not None and its_m > FURTHEST_M]:
         yield f"Over {FURTHEST_M:.0f} m from their zero, so not used: {listed(far)}. Check unit and zero."
-
-
-def _disagreements(site: Site, rows: Block, step_s: float) -> Iterator[str]:
-    from streams.agreement import apparent_gain  # scipy.signal is slow to import
-
-    for series in site.series(with_model=False):
-        for accelerometer in site.channels_at(series, "accelerometer"):
-            for position in site.channels_at(series, *POSITION_KINDS)[:1]:
-                acceleration, displacement = rows.columns([accelerometer.name, position.name]).T
-                gain = apparent_gain(acceleration, displacement, step_s)
-                one, other = accelerometer.name, position.name
-                if gain is not None and gain < 0:
-                    yield f"{one} has the opposite sign to {other}. Set sign = -1 for the one that is wrong."
-                if gain is not None and not 1 / _GAIN_TOLERANCE < abs(gain) < _GAIN_TOLERANCE:
-                    yield f"{one} reads {abs(gain):.2g} times what {other} implies. Check their units."
+    if poor := [each.name for each, _, doubt in receivers if doubt > POOR]:
+        yield (
+            f"Every fix of {listed(poor)} is poor, and none can give a zero. Check fix_codes, "
+            "or if the receiver does no better, raise its noise."
+        )

@@ -12,6 +12,8 @@ from streams.block import Block
 from twin.calibration import calibrations, recalibrated
 from twin.calm import Moments, Summary, objection
 from twin.errors import SiteError
+from twin.estimation.doubt import Doubt
+from twin.fixes import POOR
 from twin.monitor import Monitor
 from twin.predictors import Predictor, PredictorSet, fitted, read_current, still_valid, store_predictors
 from twin.recordings import Recordings, listed
@@ -52,7 +54,11 @@ def zero(
     readings = _read(site, recordings, period)
     wanted = [each for each in zeroable if not replaced or each.sensor in replaced]
     chosen = [each for each in wanted if each.name in readings]
-    if problem := objection(site, readings, chosen) if chosen else "the period holds no reading to zero":
+    if (
+        problem := objection(site, readings, chosen)
+        if chosen
+        else "the period holds no reading to zero, or only poor fixes"
+    ):
         raise SiteError(
             f"{files[0]}: {problem}. Choose some calm minutes with --start and --end, or other files."
         )
@@ -88,9 +94,10 @@ def _within(recordings: Recordings, period: Period) -> Iterator[list[Block]]:
 
 def _read(site: Site, recordings: Recordings, period: Period) -> dict[str, Summary]:
     moments = Moments(channel.name for channel in site.channels)
+    doubt = Doubt(site, site.channels)
     for blocks in _within(recordings, period):
         for block in blocks:
-            moments.add(block.time_ns, block.columns(moments.names))
+            moments.add(block.time_ns, np.where(doubt(block) > POOR, np.nan, block.columns(moments.names)))
     return moments.summaries()
 
 
