@@ -19,7 +19,7 @@ from fem.loads.vortex import check_shedding, vortex_lift
 from fem.loads.wind import Wind, damping_in_wind, still_air, turbulent_wind, wind_forces
 from fem.modal import UPWARD, Floats, ModalModel
 from fem.response import resample
-from fem.scenarios import Flow, Scenario, Traffic
+from fem.scenarios import Scenario, Traffic
 
 SECOND_NS = 10**9
 CHUNK_S = 120
@@ -43,12 +43,20 @@ class Loading:
 
     def through(self, influence: Floats) -> Floats:
         """(steps + 1, effects): what the forces do, given what a unit force does (3, stations, effects)."""
-        of_wind = np.tensordot(self.of_wind, influence)
-        of_wind = resample(of_wind, SECOND_NS // turbulence.RATE_HZ, steps(self.step_ns))
-        return of_wind + np.tensordot(self.on_deck, influence)
+        return self._at_steps(np.tensordot(self.of_wind, influence)) + np.tensordot(self.on_deck, influence)
+
+    def forces(self) -> Floats:
+        """(steps + 1, 3, stations): all of them."""
+        return (
+            self._at_steps(self.of_wind.reshape(len(self.of_wind), -1)).reshape(self.on_deck.shape)
+            + self.on_deck
+        )
 
     def modal_force(self, bridge: ModalModel) -> Floats:
         return self.through(bridge.load_shapes) - self.ground_acceleration @ bridge.participation
+
+    def _at_steps(self, of_wind: Floats) -> Floats:
+        return resample(of_wind, SECOND_NS // turbulence.RATE_HZ, steps(self.step_ns))
 
 
 def offsets(period_ns: int) -> NDArray[np.int64]:
@@ -96,7 +104,7 @@ def loadings(bridge: ModalModel, scenario: Scenario, duration_s: float, seed: Se
     on_deck, sprung = [], None
     if isinstance(scenario.flow, Traffic):
         sprung = SprungTraffic(generator(seed, "traffic"), bridge, scenario.flow, -CHUNK_S)
-    elif isinstance(scenario.flow, Flow):
+    else:
         on_deck.append(traffic_forces(generator(seed, "traffic"), bridge, scenario.flow, rate_hz, CHUNK_S))
     if scenario.ambient_forces:
         on_deck.append(ambient_forces(generator(seed, "ambient"), bridge, rate_hz, CHUNK_S))

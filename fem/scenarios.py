@@ -21,6 +21,9 @@ class Flow(NamedTuple):
     buses: float
     lorries: float
 
+    def times(self, factor: float) -> "Flow":
+        return Flow(*(factor * each for each in self))
+
 
 @dataclass(frozen=True)
 class Traffic:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from fem.modal import ModalModel, Probe
-from fem.scenarios import Scenario, ScenarioName
+from fem.scenarios import Scenario, ScenarioName, named
 from fem.simulation import Chunk, Instrument, simulate, simulate_means
+from fem.solvers import MODAL, Solver
 from models.scoring import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats, Times
 from streams.grid import Grid, choose_grid
@@ -15,7 +17,7 @@ from twin.errors import DAMAGE, SiteError
 from twin.layout import Layout
 from twin.predictors import read_current
 from twin.results import Estimates, Series
-from twin.sensors import Position
+from twin.sensors import KINDS, Kind, Position
 from twin.site import Site
 from twin.staging import staged
 
@@ -32,11 +34,22 @@ class Passage:
     truth_m: Floats
 
 
+def true_layout(site: Site) -> Layout:
+    """What simulated bridges scatter about: the site file's structure, fitted to the modes that it lists.
+
+    An update from recordings leaves it alone, or the twin would chase a bridge that moves with it.
+    """
+    layout, commissioned = Layout.of(site), read_current(site).layout
+    if not commissioned or commissioned.lacks(layout):
+        return layout
+    # With the commissioned places, removing a sensor needs no new solve.
+    layout = layout.model_copy(update={"points": commissioned.points, "gauges": commissioned.gauges})
+    return layout.with_factors(commissioned.factors) if site.modes else layout
+
+
 def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
     """A bridge that differs from the twin as a real one would. It is solved once, and kept in the site."""
-    layout, commissioned = Layout.of(site), read_current(site).layout
-    if commissioned and not commissioned.lacks(layout):
-        layout = commissioned  # so that removing a sensor needs no new solve
+    layout = true_layout(site)
     path = site.folder / "bridges" / f"{layout.fingerprint}-{bridge_seed}.npz"
     if not path.exists():
         bridge = layout.solve(bridge_seed)
@@ -49,13 +62,19 @@ def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
 
 
 def rehearse(
-    site: Site, bridge: ModalModel, scenario: ScenarioName | Scenario, duration_s: float, seed: Seed
+    site: Site,
+    bridge: ModalModel,
+    scenario: ScenarioName | Scenario,
+    duration_s: float,
+    seed: Seed,
+    solver: Solver = MODAL,
 ) -> Iterator[Passage]:
     grid, _ = choose_grid(None, site.estimate.rate_hz)
     is_round = SECOND_NS % grid.step_ns == 0
     truth_hz = SECOND_NS / (grid.step_ns if is_round else _FINEST_NS)
+    loads = named(scenario).carrying(site.traffic)
     chunks = simulate(
-        bridge, scenario, duration_s, seed, _instruments(site, bridge), _outputs(site), truth_hz
+        bridge, loads, duration_s, seed, _instruments(site, bridge), _outputs(site), truth_hz, solver=solver
     )
     passages = (_passage(site, chunk) for chunk in chunks)
     return passages if is_round else (_with_truth_on(grid, passage) for passage in passages)
@@ -63,7 +82,8 @@ def rehearse(
 
 def rehearse_means(site: Site, bridge: ModalModel, days: float, seed: Seed) -> Passage:
     """Ten-minute means of wind, weather and displacement."""
-    return _passage(site, simulate_means(bridge, days, seed, _instruments(site, bridge), _outputs(site)))
+    means = simulate_means(bridge, days, seed, _instruments(site, bridge), _outputs(site), flow=site.traffic)
+    return _passage(site, means)
 
 
 def against_truth(
@@ -97,13 +117,14 @@ def _with_truth_on(grid: Grid, passage: Passage) -> Passage:
 def position_m(site: Site, bridge: ModalModel, place: str) -> Position:
     """An anemometer that the site file does not place stands at the middle of the deck."""
     x_m, y_m, z_m = np.average(bridge.stations_m, axis=0, weights=bridge.deck_length_m).tolist()
-    return site.positions_m.get(place, (x_m, y_m, z_m))
+    stated = bridge.places_m.get(place) or site.positions_m.get(place)
+    return stated if isinstance(stated, tuple) else (x_m, y_m, z_m)
 
 
 def _instruments(site: Site, bridge: ModalModel) -> list[Instrument]:
     return [
-        Instrument(each.kind, each.place, each.component, position_m(site, bridge, each.place))
-        for each in site.channels
+        Instrument(cast(Kind, each.kind), each.place, each.component, position_m(site, bridge, each.place))
+        for each in site.channels_of(*KINDS)
     ]
 
 

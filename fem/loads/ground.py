@@ -89,11 +89,14 @@ class GroundRecord:
         """All components by one factor, so that the strongest has this peak."""
         return replace(self, acceleration=self.acceleration * peak_m_s2 / np.abs(self.acceleration).max())
 
+    def onset_in(self, record_s: float) -> float:
+        usual_s = max(int(min(ONSET_S[0], record_s - self.duration_s)), 0)
+        return usual_s if self.onset_s is None else self.onset_s
+
     def earthquake(self, rate_hz: int, record_s: float) -> Earthquake:
-        onset_s = self.onset_s
-        if onset_s is None:
-            onset_s = max(int(min(ONSET_S[0], record_s - self.duration_s)), 0)
         ratio = Fraction(rate_hz * self.step_s).limit_denominator(1000)
         return Earthquake(
-            onset_s, rate_hz, resample_poly(self.acceleration, ratio.numerator, ratio.denominator)
+            self.onset_in(record_s),
+            rate_hz,
+            resample_poly(self.acceleration, ratio.numerator, ratio.denominator),
         )

@@ -92,7 +92,7 @@ class Interaction:
 
     def _under(self, path: Path, part: slice) -> Floats:
         """(rows, modes): the mode shapes under an axle."""
-        lane = self._shapes[UPWARD] + path.lane_y_m * self._shapes[TWISTING]
+        lane = self._shapes[UPWARD] + path.lever_m * self._shapes[TWISTING]
         before, onward = path.before[part], path.onward[part, None]
         return np.asarray((1 - onward) * lane[before] + onward * lane[before + 1])
 

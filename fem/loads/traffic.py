@@ -46,7 +46,7 @@ class Path:
     rows: NDArray[np.intp]
     before: NDArray[np.intp]  # the station on its −x side
     onward: Floats  # the share of the way from there to the next
-    lane_y_m: float
+    lever_m: float  # with which its weight twists them
 
     @classmethod
     def of(cls, bridge: ModalModel, vehicle: Vehicle, time_s: Floats) -> "Path":
@@ -56,13 +56,14 @@ class Path:
         x_m = stations_m[0] + driven_m if vehicle.lane_y_m < 0 else stations_m[-1] - driven_m
         position = np.interp(x_m, stations_m, np.arange(len(stations_m)))
         before = np.minimum(position.astype(int), len(stations_m) - 2)
-        return cls(rows, before, position - before, vehicle.lane_y_m)
+        stations, lever_m = bridge.lane(vehicle.lane_y_m)
+        return cls(rows, stations[before], position - before, lever_m)
 
     def press(self, forces: Floats, upward_n: Floats) -> None:
         """Adds the vehicle's force to `forces` (rows, 3, stations). The two stations around it share it."""
         for station, share in ((self.before, 1 - self.onward), (self.before + 1, self.onward)):
             forces[self.rows, UPWARD, station] += share * upward_n
-            forces[self.rows, TWISTING, station] += share * upward_n * self.lane_y_m
+            forces[self.rows, TWISTING, station] += share * upward_n * self.lever_m
 
 
 def traffic_forces(
@@ -136,8 +137,9 @@ def mean_lane_loads(
 def lane_forces(bridge: ModalModel) -> Floats:
     """(lanes, 3, stations): the station forces of 1 N/m along each lane."""
     forces = np.zeros((len(bridge.lanes_y_m), 3, len(bridge.stations_m)))
-    forces[:, UPWARD] = -bridge.deck_length_m
-    forces[:, TWISTING] = -np.outer(bridge.lanes_y_m, bridge.deck_length_m)
+    lengths_m = bridge.deck_length_m[bridge.deck_length_m > 0]
+    for of_lane, (stations, lever_m) in zip(forces, map(bridge.lane, bridge.lanes_y_m), strict=True):
+        of_lane[UPWARD, stations], of_lane[TWISTING, stations] = -lengths_m, -lever_m * lengths_m
     return forces
 
 

@@ -24,6 +24,18 @@ def critical_speed_m_s(bridge: ModalModel) -> Floats:
     return bridge.frequency_hz * _depth_m(bridge) / STROUHAL_NUMBER
 
 
+def describe_shedding(bridge: ModalModel, spell: VortexShedding) -> str:
+    if spell.frequency_hz:
+        frequency_hz = bridge.frequency_hz[_nearest_mode(bridge, spell.frequency_hz)]
+        return f"Vortices drive the vertical mode at {frequency_hz:.3g} Hz."
+    lowest, highest = np.outer(LOCK_IN, critical_speed_m_s(bridge))
+    ranges = (
+        f"{lowest[mode]:.1f}-{highest[mode]:.1f} m/s ({bridge.frequency_hz[mode]:.3g} Hz)"
+        for mode in vertical_modes(bridge)[:3]
+    )
+    return f"Vortices act only while the mean wind locks them on, first at {', '.join(ranges)}."
+
+
 def check_shedding(bridge: ModalModel, spell: VortexShedding) -> None:
     if not len(vertical_modes(bridge)):
         raise StructureError("vortex shedding needs a model with a vertical mode of the deck")
@@ -32,9 +44,9 @@ def check_shedding(bridge: ModalModel, spell: VortexShedding) -> None:
 
 
 def locked_mode(bridge: ModalModel, spell: VortexShedding, wind: Wind) -> int | None:
-    modes = vertical_modes(bridge)
     if spell.frequency_hz:
-        return int(modes[np.abs(bridge.frequency_hz[modes] - spell.frequency_hz).argmin()])
+        return _nearest_mode(bridge, spell.frequency_hz)
+    modes = vertical_modes(bridge)
     speed_m_s = np.average(np.abs(wind.across.mean(axis=0)), weights=bridge.deck_length_m)
     ratio = speed_m_s / critical_speed_m_s(bridge)[modes]
     locked = modes[(LOCK_IN[0] <= ratio) & (ratio <= LOCK_IN[1])]
@@ -61,6 +73,11 @@ def vortex_lift(
     tone = np.sin(omega * elapsed_s) * ((elapsed_s >= 0) & (elapsed_s < spell.duration_s))
     spread = bridge.deck_length_m * shape
     return np.outer(modal_force * tone, spread / (spread @ shape))
+
+
+def _nearest_mode(bridge: ModalModel, frequency_hz: float) -> int:
+    modes = vertical_modes(bridge)
+    return int(modes[np.abs(bridge.frequency_hz[modes] - frequency_hz).argmin()])
 
 
 def _depth_m(bridge: ModalModel) -> float:

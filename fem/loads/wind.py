@@ -87,13 +87,18 @@ def wind_forces(bridge: ModalModel, wind: Wind) -> Floats:
     return forces
 
 
+def wind_dashpots(bridge: ModalModel, wind: Wind) -> Floats:
+    """(3, stations) in N s/m: the drag and lift that the structure's own velocity causes."""
+    areas = np.zeros_like(bridge.wind_area)
+    areas[SIDEWAYS], areas[UPWARD] = bridge.wind_area[SIDEWAYS], bridge.wind_area_slope[UPWARD] / 2
+    return np.asarray(AIR_DENSITY_KG_M3 * np.abs(wind.across).mean(axis=0) * areas)
+
+
 def damping_in_wind(bridge: ModalModel, wind: Wind) -> Floats:
-    """(modes,): the damping ratio, with the drag and lift that the structure's own velocity causes.
+    """(modes,): the damping ratio, with the wind's dashpots.
 
     Galloping and flutter are not modelled, so the wind takes away at most half of the structure's damping.
     """
-    flux = AIR_DENSITY_KG_M3 * np.abs(wind.across).mean(axis=0)
-    from_drag = (flux * bridge.wind_area[SIDEWAYS]) @ bridge.load_shapes[SIDEWAYS] ** 2
-    from_lift = (flux * bridge.wind_area_slope[UPWARD] / 2) @ bridge.load_shapes[UPWARD] ** 2
-    total = bridge.damping_ratio + (from_drag + from_lift) / (2 * bridge.angular_frequency)
+    from_wind = np.tensordot(wind_dashpots(bridge, wind), bridge.load_shapes**2)
+    total = bridge.damping_ratio + from_wind / (2 * bridge.angular_frequency)
     return np.asarray(np.clip(total, bridge.damping_ratio / 2, 0.95))

@@ -1,4 +1,4 @@
-"""`twin commission`: FE model, then simulation, then training, then ONNX."""
+"""`twin commission`: FE model, then updating, then simulation, then training, then ONNX."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,6 +14,7 @@ from streams.block import Block, Floats, concatenate
 from streams.grid import Grid, choose_grid
 from twin.estimation.physics import ModalPhysics
 from twin.estimation.zeros import Zeros
+from twin.jobs.update import updated_layout
 from twin.layout import Layout
 from twin.learning import lessons
 from twin.predictors import read_current, store_predictors
@@ -47,8 +48,10 @@ class _Lessons:
 
 def commission(site: Site, thoroughness: float = 1.0, progress: Progress = quietly) -> lessons.Trained:
     """Stores a new version with the twin's modal model and predictors. `thoroughness` scales the work."""
-    layout, current = Layout.of(site), read_current(site)
+    Layout.of(site)  # a site without a structure hears of that first
+    current = read_current(site)
     lessons.need_training_extra()
+    layout, notes = updated_layout(site, progress)
     seeds = [(_TRAINING, number) for number in range(FOLDS * max(1, round(np.sqrt(thoroughness))))]
     models = []
     with ThreadPoolExecutor(2) as pool:  # each solve has a process of its own
@@ -58,6 +61,7 @@ def commission(site: Site, thoroughness: float = 1.0, progress: Progress = quiet
             progress("Solving the twin and its variants", len(models) / (len(seeds) + 1))
 
     trained = teach(site, models[0], models[1:], thoroughness, progress)
+    trained.notes[:0] = notes
     # A measured MHA-BiLSTM learned the errors of the filter without a model, which is no longer in use.
     kept = [each for each in current.predictors if each.is_measured and each.card.kind != "mha_bilstm"]
     trained.version = store_predictors(

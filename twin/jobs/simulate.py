@@ -1,36 +1,86 @@
 """`twin simulate`: a record of the site's sensors, and the truth behind it."""
 
+import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePath
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fem.scenarios import ScenarioName
-from streams.block import Block, concatenate
+from fem.direct import DirectSolver
+from fem.loads.ground import GroundRecord
+from fem.loads.measured_wind import WindRecord
+from fem.loads.vortex import describe_shedding
+from fem.modal import ModalModel
+from fem.scenarios import Scenario, ScenarioName, named
+from fem.solvers import MODAL, Solver
+from streams.block import SECOND_NS, Block, concatenate
 from twin.intake import to_columns
+from twin.layout import naming_the_site
+from twin.load_mix import LoadMix, SolverName
 from twin.progress import Progress, quietly
-from twin.rehearsal import rehearse, true_bridge
+from twin.rehearsal import Passage, rehearse, true_bridge, true_layout
 from twin.sensors import Sensor
 from twin.site import Site
 from twin.staging import staged
 from twin.tables import TruthWriter
 
+_USUAL_S = 600.0
+
 
 def simulate(
     site: Site,
-    scenario: ScenarioName,
-    minutes: float,
+    scenario: ScenarioName | Scenario,
+    minutes: float | None,
     seed: int,
     out: Path,
     bridge_seed: int = 0,
     progress: Progress = quietly,
-) -> None:
-    """Writes `sensors/*.parquet`, as the site's loggers would have, and `truth.parquet` in `out`."""
+    mix: LoadMix | None = None,
+    solver: SolverName = "modal",
+    time_limit_s: float = DirectSolver.time_limit_s,
+) -> list[str]:
+    """Writes `sensors/*.parquet`, as the site's loggers would have, and `truth.parquet` in `out`.
+
+    Without `minutes` a record lasts ten, or as long as its measured wind. The result is notes for the user.
+    """
     progress("Solving the bridge", None)
     bridge = true_bridge(site, bridge_seed)
+    loads = (mix or LoadMix()).applied_to(named(scenario), site, bridge, 60 * (minutes or math.inf))
+    whole_s = loads.wind.duration_s if isinstance(loads.wind, WindRecord) else _USUAL_S
+    duration_s = whole_s if minutes is None else 60 * minutes
+    passages = rehearse(
+        site, bridge, loads, duration_s, seed, _solver(site, solver, bridge_seed, time_limit_s)
+    )
+    progress("Simulating", None)
+    _write(site, passages, duration_s, out, progress)
+    return list(_notes(bridge, loads, duration_s))
+
+
+def _solver(site: Site, name: SolverName, bridge_seed: int, time_limit_s: float) -> Solver:
+    if name == "modal":
+        return MODAL
+    layout, strengths = true_layout(site), site.strengths if name == "nonlinear" else None
+    with naming_the_site(site.folder):
+        frame = layout.frame(bridge_seed)
+    return DirectSolver(frame, layout.points, layout.gauges, strengths, time_limit_s=time_limit_s)
+
+
+def _notes(bridge: ModalModel, loads: Scenario, duration_s: float) -> Iterator[str]:
+    if isinstance(ground := loads.earthquake, GroundRecord):
+        yield (
+            f"The ground motion peaks at {np.abs(ground.acceleration).max():.3g} m/s2, "
+            f"starts {ground.onset_in(duration_s):g} s into the record and lasts {ground.duration_s:.0f} s."
+        )
+    for spell in loads.vortices:
+        yield describe_shedding(bridge, spell)
+
+
+def _write(site: Site, passages: Iterator[Passage], duration_s: float, out: Path, progress: Progress) -> None:
     files: dict[Path, list[Sensor]] = defaultdict(list)
     for sensor in site.sensors:
         files[out / "sensors" / f"{_file_stem(sensor)}.parquet"].append(sensor)
@@ -39,7 +89,7 @@ def simulate(
         truth = stack.enter_context(TruthWriter(out / "truth.parquet"))
         writers: dict[Path, pq.ParquetWriter] = {}
         start_ns = None
-        for passage in rehearse(site, bridge, scenario, 60 * minutes, seed):
+        for passage in passages:
             truth.write(passage.truth_ns, site.series(with_model=True), passage.truth_m)
             for path, sensors in files.items():
                 logged = (to_columns(site, block, sensors) for block in passage.blocks)
@@ -51,7 +101,7 @@ def simulate(
                     )
                 writers[path].write_table(table)
             start_ns = start_ns or passage.truth_ns[0]
-            progress("Simulating", (passage.truth_ns[-1] - start_ns) / (60e9 * minutes))
+            progress("Simulating", (passage.truth_ns[-1] - start_ns) / (SECOND_NS * duration_s))
 
 
 def _file_stem(sensor: Sensor) -> str:

@@ -1,0 +1,79 @@
+"""The modal solver against direct integration on Sutong, with the same loads and the same damping."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.figures import Figure, show
+from fem.direct import DirectSolver, rayleigh_damped
+from fem.loading import SECOND_NS, Loading, loadings
+from fem.modal import Floats, ModalModel, Probe
+from fem.scenarios import Scenario
+from fem.sensors import Readout
+from fem.solvers import ModalSolver, Solver
+from fem.strengths import Strengths
+from twin.jobs.init import init
+from twin.rehearsal import true_bridge, true_layout
+from twin.site_file import load_site
+
+SEED = 31
+READ_NS = SECOND_NS // 50
+SHAKING_S = 30
+PEAKS_M_S2 = (0.1, 0.3, 1.0, 2.0, 4.0)
+FROM_REST = ModalSolver(settled=False)
+
+
+@dataclass(frozen=True)
+class Sutong:
+    bridge: ModalModel
+    direct: DirectSolver
+    outputs: Readout  # x, y and z of each point in turn
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Sutong":
+        init(folder, "sutong")
+        site = load_site(folder)
+        layout, bridge = true_layout(site), rayleigh_damped(true_bridge(site, 0))
+        outputs = Readout.direct(bridge, [Probe._make(each) for each in site.series(with_model=True)])
+        return cls(bridge, DirectSolver(layout.frame(0), layout.points, layout.gauges), outputs)
+
+    def loads(self, scenario: Scenario, duration_s: int) -> list[Loading]:
+        return list(loadings(self.bridge, scenario, duration_s, SEED))
+
+    def solve(self, solver: Solver, loads: list[Loading], duration_s: int) -> tuple[Floats, float]:
+        """The displacements, and the seconds that they took."""
+        start = time.perf_counter()
+        [(_, response)] = solver.respond(self.bridge, iter(loads), duration_s)
+        moved_m = response.read(self.outputs, READ_NS)[: duration_s * SECOND_NS // READ_NS]
+        return moved_m, time.perf_counter() - start
+
+
+def percent_apart(modal_m: Floats, direct_m: Floats) -> float:
+    """The RMS difference over the RMS of the direct solution, from which each series' mean is taken."""
+    return float(100 * np.linalg.norm(modal_m - direct_m) / np.linalg.norm(direct_m - direct_m.mean(axis=0)))
+
+
+def figures(folder: Path) -> Iterator[Figure]:
+    sutong = Sutong.in_folder(folder / "solver-checks")
+    before, shaking = sutong.loads(Scenario(earthquake=True), SHAKING_S)
+    unit = shaking.ground_acceleration / np.abs(shaking.ground_acceleration).max()
+    linear_m, _ = sutong.solve(FROM_REST, [before, replace(shaking, ground_acceleration=unit)], SHAKING_S)
+    nonlinear = replace(sutong.direct, strengths=Strengths(), steps_per_load=1)
+    for peak in PEAKS_M_S2:
+        moved_m, _ = sutong.solve(
+            nonlinear, [before, replace(shaking, ground_acceleration=peak * unit)], SHAKING_S
+        )
+        name = f"Sutong, simulated: modal from nonlinear at a ground peak of {peak:g} m/s2, % RMS"
+        yield Figure(
+            name, percent_apart(peak * linear_m, moved_m), at_most=1 if peak == PEAKS_M_S2[0] else None
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(show(figures(Path(scratch))))

@@ -1,0 +1,129 @@
+"""Hands a frame and a record's loads to the child program, and reads its answer as instruments would."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import nnls
+
+from fem.direct.yielding import with_yielding
+from fem.errors import StructureError
+from fem.frame import Frame
+from fem.loading import CHUNK_NS, SECOND_NS, Loading, offsets
+from fem.loads.wind import wind_dashpots
+from fem.modal import Floats, ModalModel, rows_of
+from fem.places import Places
+from fem.probes import readings
+from fem.response import resample
+from fem.runner import run_child
+from fem.sensors import Readout
+from fem.solvers import Response
+from fem.stations import frame_stations
+from fem.strengths import Strengths
+from fem.tangent import tangent_model
+
+CHILD = Path(__file__).with_name("child.py")
+LONGEST_S = 600.0  # the child holds the whole record's loads
+
+
+@dataclass(frozen=True, eq=False)
+class DirectSolver:
+    """`frame`, `points` and `gauges` are those that the modal model was reduced from.
+
+    The record starts at rest under its first forces. With `strengths`, cables and towers can yield.
+    """
+
+    frame: Frame
+    points: Places
+    gauges: Places
+    strengths: Strengths | None = None
+    steps_per_load: int = 2  # time steps from one sample of the loads to the next
+    time_limit_s: float = 3600.0
+
+    def respond(
+        self, bridge: ModalModel, loads: Iterator[Loading], duration_s: float
+    ) -> Iterator[tuple[Loading, Response]]:
+        if duration_s > LONGEST_S:
+            raise StructureError(f"direct integration takes records of up to {LONGEST_S / 60:g} minutes")
+        if self.steps_per_load not in (1, 2, 4, 5, 8, 10):
+            raise StructureError(f"steps_per_load must be 1, 2, 4, 5, 8 or 10, not {self.steps_per_load}")
+        next(loads)
+        chunks = list(loads)
+        step_ns = chunks[0].step_ns // self.steps_per_load
+        moved = self._integrate(bridge, chunks, step_ns, ceil(duration_s * SECOND_NS / step_ns))
+        per_chunk = CHUNK_NS // step_ns
+        for number, loading in enumerate(chunks):
+            displacement, acceleration = moved[:, number * per_chunk : (number + 1) * per_chunk + 1]
+            yield loading, _DirectResponse(step_ns, displacement, acceleration)
+
+    def _integrate(self, bridge: ModalModel, chunks: list[Loading], step_ns: int, steps: int) -> Floats:
+        """(2, steps + 1, the bridge's probes): displacement and acceleration."""
+        model = tangent_model(self.frame)
+        read = readings(self.frame, model, self.points, self.gauges)
+        stations = frame_stations(self.frame, [x_m for x_m, _, _ in read.places_m.values()])
+        if stations.places_m.shape != bridge.stations_m.shape:
+            raise StructureError("the modal model was not reduced from this frame, points and gauges")
+        weights = read.weights[rows_of(read.probes, bridge.probes)]
+        watched = np.flatnonzero(weights.any(axis=(0, 2)))
+
+        # A path is zero from its last value on, so it must outlast the last step.
+        rows = steps // self.steps_per_load + 3
+        dashpots = np.mean([wind_dashpots(bridge, each.wind) for each in chunks], axis=0).clip(min=0)
+        shares = stations.weights.tocoo()
+        model, members = with_yielding(self.frame, model, self.strengths) if self.strengths else (model, {})
+        problem = {
+            **vars(model),
+            **members,
+            "rayleigh": rayleigh_coefficients(bridge),
+            "dashpots": (dashpots.ravel() @ abs(stations.weights)).reshape(model.mass.shape),
+            "forces": _joined([each.forces() for each in chunks], rows),
+            "ground": _joined([each.ground_acceleration for each in chunks], rows),
+            "load_step_s": chunks[0].step_ns / SECOND_NS,
+            "load_numbers": shares.row,
+            "load_freedoms": shares.col,
+            "load_shares": shares.data,
+            "watched": watched,
+            "step_s": step_ns / SECOND_NS,
+            "steps": steps,
+        }
+        answer = run_child(CHILD, problem, self.time_limit_s)
+        moved = np.array([answer["displacement"], answer["acceleration"]])
+        if not np.isfinite(moved).all():
+            raise StructureError("direct integration diverged; check the structure, or use more steps")
+        return np.tensordot(moved, weights[:, watched], axes=([2, 3], [1, 2]))
+
+
+def rayleigh_coefficients(bridge: ModalModel) -> Floats:
+    """Of mass and of stiffness: the best fit to the modes' damping, where slow modes count the most."""
+    omega = bridge.angular_frequency
+    coefficients, _ = nnls(_rayleigh_ratios(bridge) / omega[:, None], bridge.damping_ratio / omega)
+    return np.asarray(coefficients)
+
+
+def rayleigh_damped(bridge: ModalModel) -> ModalModel:
+    """The modal model with the damping that direct integration gives it, to compare like with like."""
+    return replace(bridge, damping_ratio=_rayleigh_ratios(bridge) @ rayleigh_coefficients(bridge))
+
+
+def _rayleigh_ratios(bridge: ModalModel) -> Floats:
+    """(modes, 2): the damping ratio for each unit of the two coefficients."""
+    return np.column_stack([0.5 / bridge.angular_frequency, 0.5 * bridge.angular_frequency])
+
+
+def _joined(chunks: list[Floats], rows: int) -> Floats:
+    """(rows, columns). Chunks share their ends, and the last value holds."""
+    whole = np.concatenate([*(chunk[:-1] for chunk in chunks), chunks[-1][-1:]])
+    return whole.reshape(len(whole), -1).take(np.arange(rows), axis=0, mode="clip")
+
+
+@dataclass(frozen=True)
+class _DirectResponse:
+    step_ns: int
+    displacement: Floats  # (rows, probes), which stop where the record does
+    acceleration: Floats
+
+    def read(self, readout: Readout, period_ns: int) -> Floats:
+        values = self.displacement @ readout.of_probes.T + self.acceleration @ readout.of_probe_acceleration.T
+        return resample(values, self.step_ns, offsets(period_ns))

@@ -1,0 +1,22 @@
+"""What the materials can bear, which only the nonlinear solver asks."""
+
+from dataclasses import dataclass
+
+from fem.errors import StructureError
+
+
+@dataclass(frozen=True)
+class Strengths:
+    cable_yield_pa: float = 1570e6
+    steel_yield_pa: float = 400e6  # of the towers' bars, or of their plates if they are steel
+    concrete_pa: float = 40e6
+    cracking_pa: float = 2.6e6
+    reinforcement: float = 0.02  # the bars' share of a concrete section
+    hardening: float = 0.02  # steel's stiffness after yielding, over that before
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name.endswith("_pa") and not 1e5 <= value <= 1e10:
+                raise StructureError(f"{name} is in pascals: write 40e6 for 40 MPa, not {value:g}")
+            if not name.endswith("_pa") and not 0 < value <= 0.1:
+                raise StructureError(f"{name} is a fraction up to 0.1: write 0.02 for 2 %, not {value:g}")

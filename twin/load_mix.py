@@ -1,0 +1,59 @@
+"""The changes that `twin simulate` can make to a named scenario. Importing it costs no numerical library."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from fem.scenarios import Scenario, VortexShedding
+from twin.errors import SiteError
+
+if TYPE_CHECKING:
+    from fem.modal import ModalModel
+    from twin.site import Site
+
+SolverName = Literal["modal", "direct", "nonlinear"]
+
+
+@dataclass(frozen=True)
+class LoadMix:
+    """None, or nothing, leaves a load as the scenario has it."""
+
+    wind_files: Sequence[Path] = ()
+    wind_speed_m_s: float | None = None
+    ground_files: Mapping[str, str] = field(default_factory=dict)  # by axis: FILE or FILE#COLUMN
+    ground_unit: str | None = None
+    ground_peak_m_s2: float | None = None
+    earthquake: bool | None = None
+    white_noise: bool | None = None
+    temperature: bool | None = None
+    traffic_factor: float = 1.0
+    vortices: tuple[VortexShedding, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.wind_files and self.wind_speed_m_s is not None:
+            raise SiteError("Give either --wind or --wind-speed, not both.")
+        if self.ground_files and self.earthquake is False:
+            raise SiteError("Give either a ground motion or --no-earthquake, not both.")
+        if (self.ground_unit or self.ground_peak_m_s2 is not None) and not self.ground_files:
+            raise SiteError("--ground-unit and --ground-peak need --ground-x, --ground-y or --ground-z.")
+
+    def applied_to(self, scenario: Scenario, site: "Site", bridge: "ModalModel", needed_s: float) -> Scenario:
+        from twin.load_records import read_ground, read_wind
+
+        if self.wind_files:
+            scenario = replace(scenario, wind=read_wind(site, bridge, self.wind_files, needed_s))
+        elif self.wind_speed_m_s is not None:
+            scenario = replace(scenario, wind=(self.wind_speed_m_s, self.wind_speed_m_s))
+        if self.ground_files:
+            ground, peak = read_ground(self.ground_files, self.ground_unit), self.ground_peak_m_s2
+            scenario = replace(scenario, earthquake=ground if peak is None else ground.scaled_to(peak))
+        elif self.earthquake is not None:
+            scenario = replace(scenario, earthquake=self.earthquake)
+        return replace(
+            scenario,
+            flow=scenario.flow.times(self.traffic_factor),
+            ambient_forces=scenario.ambient_forces if self.white_noise is None else self.white_noise,
+            temperature=scenario.temperature if self.temperature is None else self.temperature,
+            vortices=scenario.vortices + self.vortices,
+        )
