@@ -29,7 +29,7 @@ class Position:
     lines: int = 0
     rows: dict[str, int] = field(default_factory=dict)  # given so far, for each set of columns
     latest_ns: int | None = None
-    unfinished: bool = False  # a file that is read as a whole, and was left part way
+    unfinished: bool = False  # samples before `offset` may be yet to come
 
 
 class Follower:
@@ -61,7 +61,8 @@ class Follower:
         if size < self.position.offset or self._mark(self.position.offset) != self.position.mark:
             self.position, self.recording, self._parser, self._rest = Position(), None, None, None
         self.behind = False
-        if size == self.position.offset and not self.position.unfinished and not (final and self._parser):
+        more_to_give = self.position.unfinished and (final or not self._parser)
+        if size == self.position.offset and not more_to_give:
             return []
         try:
             if self._is_text(size):
@@ -98,11 +99,13 @@ class Follower:
         if self._parser is None:
             self._parser = recording.parser(self.position.latest_ns)
             self._parser.feed(self._bytes(max(0, self.position.offset - _RUN_UP_BYTES), self.position.offset))
+            if not self.position.unfinished:
+                self._parser.finish()
         before = self._parser.set_aside
         blocks = self._parser.feed(data) + (self._parser.finish() if final else [])
         self.set_aside += self._parser.set_aside - before
-        if blocks:
-            self.position = replace(self.position, latest_ns=int(blocks[0].time_ns[-1]))
+        latest_ns = int(blocks[0].time_ns[-1]) if blocks else self.position.latest_ns
+        self.position = replace(self.position, latest_ns=latest_ns, unfinished=not final)
         return [recording.picked(block, recording.positions(self._names)) for block in blocks]
 
     def _tabulated(self, recording: TextRecording, data: bytes) -> list[Block]:

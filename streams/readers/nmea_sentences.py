@@ -30,11 +30,17 @@ def sentences_in(line: bytes) -> Iterator[Any | None]:
         if not stated or (kind in _FEWEST_FIELDS and int(stated, 16) != checksum(text[1:-3])):
             yield None
         elif kind in _FEWEST_FIELDS:
-            try:
-                whole = text.count(b",") >= _FEWEST_FIELDS[kind]
-                yield NMEAReader.parse(text + b"\r\n", validate=0) if whole else None
-            except (NMEAParseError, NMEAMessageError, NMEATypeError, ValueError, OverflowError):
-                yield None
+            yield _message(text) if text.count(b",") >= _FEWEST_FIELDS[kind] else None
+
+
+def _message(text: bytes) -> Any | None:
+    try:
+        message = NMEAReader.parse(text + b"\r\n", validate=0)
+    except (NMEAParseError, NMEAMessageError, NMEATypeError, ValueError, OverflowError):
+        return None
+    if message.msgID == "GGA" and number(message.quality) > 0:
+        return message if abs(number(message.lat)) <= 90 and abs(number(message.lon)) <= 180 else None
+    return message
 
 
 def number(field: object) -> float:

@@ -93,7 +93,7 @@ def meaning_of(column: Found) -> Meaning | None:
 
 def label_of(name: str, kind: Kind) -> str:
     """What is left of a name without the words that only tell the kind."""
-    label = " ".join(re.sub(_whole(f"{_KINDS[kind]}|{_FILLER}"), " ", _words(name)).split())
+    label = " ".join(re.sub(_whole(f"{_KINDS.get(kind, kind)}|{_FILLER}"), " ", _words(name)).split())
     return "" if label in ("a", "u") else label
 
 

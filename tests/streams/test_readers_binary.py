@@ -1,0 +1,273 @@
+"""TDMS, miniSEED, MATLAB, earthquake records, workbooks and archives."""
+
+import gzip
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import h5py
+import numpy as np
+import pytest
+from nptdms import ChannelObject, TdmsWriter
+from pymseed import DataEncoding, MS3TraceList
+from scipy.io import savemat
+
+from streams.block import SECOND_NS
+from streams.errors import RecordingError
+from streams.readers import (
+    Column,
+    ReadOptions,
+    Undated,
+    files,
+    files_in,
+    open_all,
+    open_recording,
+    open_undated,
+)
+from tests.logger_files import gga, ns, read, rmc, saved, workbook, zipped
+
+NOON = ns("2024-03-15T12:00")
+START = datetime(2024, 3, 15, 12, tzinfo=UTC)
+CSV = "time,a\n2024-03-15T12:00:00Z,1\n2024-03-15T12:00:00.5Z,2\n"
+
+
+def tdms(path, *channels):
+    with TdmsWriter(path) as writer:
+        writer.write_segment([ChannelObject(*channel) for channel in channels])
+    return path
+
+
+def waveform(**more):
+    return {
+        "wf_start_time": np.datetime64("2024-03-15T11:59:59", "us"),
+        "wf_start_offset": 1.0,
+        "wf_increment": 0.5,
+        **more,
+    }
+
+
+def miniseed(path, sources, values=(1, 2)):
+    traces = MS3TraceList()
+    for source in sources:
+        traces.add_data(f"FDSN:{source}", list(values), "i", 2.0, starttime=NOON)
+    traces.to_file(path, max_record_length=256, encoding=DataEncoding.INT32, format_version=2)
+    return path
+
+
+def matlab(path, **variables):
+    savemat(path, variables, appendmat=False, do_compression=True)
+    return path
+
+
+def matlab_hdf5(path, **variables):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            file.create_dataset(name, data=np.atleast_2d(values)).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    return path
+
+
+WRITERS = {
+    "csv": lambda path: saved(path.parent, CSV, path.name),
+    "tdms waveform": lambda path: tdms(path, ("g", "a", [1.0, 2.0], waveform())),
+    "tdms table": lambda path: tdms(
+        path,
+        ("g", "Stamp", np.array([NOON, NOON + SECOND_NS // 2], "M8[ns]").astype("M8[us]")),
+        ("g", "a", [1.0, 2.0]),
+    ),
+    "matlab count": lambda path: matlab(path, t=[0, 0.5], a=[1, 2]),
+    "matlab rate": lambda path: matlab(path, Fs=2, a=[[1], [2]]),
+    "matlab datenum": lambda path: matlab(path, time=[739_326.5, 739_326.5 + 0.5 / 86400], a=[1, 2]),
+    "matlab 7.3": lambda path: matlab_hdf5(path, t=[0, 0.5], a=[1.0, 2.0]),
+    "xlsx": lambda path: workbook(
+        path,
+        {
+            "S": [
+                ["Test 5"],
+                [],
+                ["Time", "a [g]"],
+                [("date", 45366.5), 1],
+                [("date", 45366.5 + 0.5 / 86400), 2],
+            ]
+        },
+    ),
+    "xlsx with date and time apart": lambda path: workbook(
+        path,
+        {
+            "S": [
+                ["Date", "Time", "a"],
+                *([("date", 45366), ("date", 0.5 + i / 172800), i + 1] for i in (0, 1)),
+            ]
+        },
+    ),
+}
+PACKERS = {
+    "plain": lambda path: path,
+    "gzip": lambda path: saved(path.parent, gzip.compress(path.read_bytes()), "packed"),
+    "zip in a zip": lambda path: zipped(
+        path.with_name("outer"),
+        {
+            "a/inner": zipped(
+                path.with_name("inner"), {"x": path.read_bytes(), "__MACOSX/._x": "junk"}
+            ).read_bytes()
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+@pytest.mark.parametrize("write", WRITERS)
+def test_each_format_is_known_by_its_content_however_it_is_packed(tmp_path, write, pack):
+    block = read(PACKERS[pack](WRITERS[write](tmp_path / "log")), ["A"], start=START)
+    assert (block.time_ns - NOON).tolist() == [0, SECOND_NS // 2]
+    assert block.values.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize("write", ["tdms waveform", "matlab count", "matlab 7.3", "xlsx"])
+def test_a_file_cut_short_is_refused_by_name(tmp_path, write):
+    path = WRITERS[write](tmp_path / "log")
+    path.write_bytes(path.read_bytes()[:150])
+    with pytest.raises(RecordingError, match=str(path)):
+        read(path, ["a"], start=START)
+
+
+def test_tdms_channels_of_one_name_go_by_their_groups(tmp_path):
+    channels = [
+        ("north", "z", [1.0], waveform(unit_string="g")),
+        ("south", "z", [2.0], waveform()),
+        ("south", "y", [3.0], waveform()),
+    ]
+    path = tdms(tmp_path / "log", *channels)
+    assert open_recording(path, ReadOptions()).columns == (
+        Column("north/z", "g"),
+        Column("south/z"),
+        Column("y"),
+    )
+    assert read(path, ["south/z", "south/y"]).values.tolist() == [[2, 3]]
+
+
+def test_tdms_of_1904_has_no_date(tmp_path):
+    path = tdms(
+        tmp_path / "log", ("g", "a", [1.0], waveform(wf_start_time=np.datetime64("1904-01-01", "us")))
+    )
+    with pytest.raises(Undated, match="channel a has no date"):
+        open_recording(path, ReadOptions())
+
+
+def test_miniseed_counts_are_all_values_and_a_cut_last_record_is_set_aside(tmp_path):
+    path = miniseed(tmp_path / "log", ["XX_A__H_N_Z"], [-999] * 200)
+    path.write_bytes(path.read_bytes()[:600])
+    recording = open_recording(path, ReadOptions())
+    (block,) = recording.blocks(["XX.A..HNZ"])
+    assert (recording.columns, recording.set_aside) == ((Column("HNZ", "counts"),), 1)
+    assert len(block) > 90
+    assert (block.values == -999).all()
+    np.testing.assert_array_equal(block.time_ns, NOON + np.arange(len(block)) * SECOND_NS // 2)
+
+
+def test_miniseed_stations_with_one_code_go_by_their_whole_names(tmp_path):
+    recording = open_recording(miniseed(tmp_path / "log", ["XX_A__H_N_Z", "XX_B__H_N_Z"]), ReadOptions())
+    assert [column.name for column in recording.columns] == ["XX.A..HNZ", "XX.B..HNZ"]
+
+
+def test_matlab_structs_and_matrices_keep_their_own_times(tmp_path):
+    fast, slow = {"t": [0, 1, 2.0], "acc": [[1, 4], [2, 5], [3, 6]]}, {"t": [10, 20, 30.0], "z": [7, 8, 9]}
+    recording, undated = open_undated(
+        matlab(tmp_path / "log", fast=fast, slow=slow, modes=[1, 2], note="x"), ReadOptions()
+    )
+    assert [column.name for column in recording.columns] == ["fast.acc(1)", "fast.acc(2)", "slow.z"]
+    first, second = recording.blocks(["slow.z", "fast.acc(2)"])
+    assert (first.values[:, 0].tolist(), (second.time_ns // SECOND_NS).tolist()) == ([4, 5, 6], [10, 20, 30])
+    assert undated.lacks == "start"
+
+
+PEER = "PEER RECORD\nNowhere, 90\nACCELERATION TIME SERIES IN UNITS OF G\n{}\n  .1E-01-.2E-01\n  .3E-01 0.0\n"
+
+
+@pytest.mark.parametrize("count", ["NPTS=    3, DT=   .0050 SEC", "3  0.00500  NPTS, DT"])
+def test_peer_records(tmp_path, count):
+    block = read(saved(tmp_path, PEER.format(count)), ["acceleration [g]"], start=START)
+    assert (block.values[:, 0].tolist(), block.time_ns[-1] - NOON) == ([0.01, -0.02, 0.03], 10_000_000)
+
+
+def test_a_peer_record_with_too_few_values_is_refused(tmp_path):
+    with pytest.raises(RecordingError, match="has 4 of its 9 values"):
+        read(saved(tmp_path, PEER.format("NPTS= 9, DT= .01")), ["acceleration"], start=START)
+
+
+def test_csmip_fields_may_touch(tmp_path):
+    text = (
+        "Corrected accelerogram\r\nStart time:  3/15/24, 12:00: 0.5 UTC\r\n"
+        "Chan  1:  Up      (Sta Chn: 17)     Location: Deck\r\n"
+        "     3 points of accel data equally spaced at  .010 sec, in cm/sec2. (8f10.5)\r\n"
+        "-443.49700-400.00000    .01000\r\n/& End\r\n"
+    )
+    recording = open_recording(saved(tmp_path, text), ReadOptions(timezone="America/Los_Angeles"))
+    (block,) = recording.blocks(["CHAN017"])
+    assert (recording.columns, recording.remarks) == ((Column("CHAN017", "cm/s2"),), {"CHAN017": "Up, Deck"})
+    assert (block.values[:, 0].tolist(), block.time_ns[0] - NOON) == ([-443.497, -400, 0.01], SECOND_NS // 2)
+
+
+def test_a_workbook_keeps_small_numbers_and_passes_over_its_notes(tmp_path):
+    rows = [["time", "strain"], [("date", 45366.5), 1.23456789e-7], [("date", 45366.75), "n/a"]]
+    ((recording, _),) = open_all(
+        workbook(tmp_path / "b.xlsx", {"Notes": [["By the lab"]], "Data": rows}),
+        ReadOptions(separator=";", decimal=","),
+    )
+    np.testing.assert_array_equal(next(recording.blocks(["strain"])).values, [[1.23456789e-7], [np.nan]])
+
+
+def test_an_archive_gives_its_recordings_and_a_path_may_lead_into_it(tmp_path):
+    path = zipped(
+        tmp_path / "a.zip",
+        {"x/1.csv": CSV, "2.csv": CSV.replace(",2", ",5"), "README.txt": "Hello", "p.png": bytes(99)},
+    )
+    assert [each.path for each, _ in open_all(path, ReadOptions())] == [path / "2.csv", path / "x/1.csv"]
+    assert read(path / "2.csv", ["a"]).values.tolist() == [[1], [5]]
+
+
+def test_a_fault_in_a_member_is_not_passed_over(tmp_path):
+    path = zipped(tmp_path / "a.zip", {"1.csv": CSV, "2.csv": "time,a\n01/02/2024 10:00,1\n"})
+    with pytest.raises(RecordingError, match=r"a.zip/2.csv, line 2.*day_first"):
+        [list(each.blocks(["a"])) for each, _ in open_all(path, ReadOptions())]
+
+
+@pytest.mark.parametrize("pack", ["gzip", "zip in a zip"])
+def test_what_swells_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(files, "ALWAYS_UNPACKED_BYTES", 10**6)
+    with pytest.raises(RecordingError, match="over 200 times its own size"):
+        files_in(PACKERS[pack](saved(tmp_path, bytes(2 * 10**6))))
+    assert len(files_in(PACKERS[pack](saved(tmp_path, bytes(10**6 // 2))))) == 1
+
+
+def test_archives_may_not_nest_without_end(tmp_path):
+    content = CSV.encode()
+    for _ in range(files.DEEPEST_NESTING + 1):
+        content = gzip.compress(content)
+    with pytest.raises(RecordingError, match="inside 3 other archives"):
+        files_in(saved(tmp_path, content))
+
+
+def test_a_gzip_cut_short_is_refused(tmp_path):
+    with pytest.raises(RecordingError, match="damaged, incomplete"):
+        files_in(saved(tmp_path, gzip.compress(CSV.encode())[:-9]))
+
+
+@pytest.mark.parametrize(
+    ("write", "library"),
+    [
+        (WRITERS["tdms waveform"], "nptdms"),
+        (lambda path: saved(path.parent, rmc("120000", "150324") + gga("120000")), "pynmeagps"),
+    ],
+)
+def test_a_format_loads_only_its_own_library(tmp_path, write, library):
+    script = (
+        "import sys, pathlib; from streams.readers import *;"
+        "list(open_recording(pathlib.Path(sys.argv[1]), ReadOptions()).blocks(['a', 'fix']));"
+        "print(*{'nptdms', 'pymseed', 'pymatreader', 'pynmeagps', 'fastexcel', 'scipy'} & set(sys.modules))"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", script, write(tmp_path / "log")], capture_output=True, text=True
+    )
+    assert run.stdout.split() == [library], run.stderr

@@ -1,0 +1,156 @@
+"""`twin inspect` and `twin init --from`."""
+
+import json
+import tomllib
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from streams.block import concatenate
+from streams.errors import RecordingError
+from tests.logger_files import gga, rmc, saved, zipped
+from twin.cli import app
+from twin.errors import SiteError
+from twin.jobs.init import init_from
+from twin.recordings import Recordings
+from twin.site_file import load_site
+
+SECONDS = np.arange(3000) / 10
+NOISE = np.random.default_rng(0).normal(size=(2, len(SECONDS)))
+SWAY_M = 0.02 * np.sin(2 * np.pi * 0.4 * SECONDS)
+SWAY_M_S2 = -((2 * np.pi * 0.4) ** 2) * SWAY_M + 1e-3 * NOISE[0]
+
+
+def table(folder, columns, name="log.csv", day="2024-03-15"):
+    stamps = np.datetime64(day, "ms") + np.rint(1000 * SECONDS).astype(int)
+    pl.DataFrame({"time": stamps, **columns}).write_csv(folder / name)
+    return folder / name
+
+
+def drafted(folder, *paths):
+    draft = init_from(folder / "site", paths)
+    return draft, tomllib.loads(draft.text).get("sensor", [])
+
+
+def channels(folder, *paths):
+    return concatenate(
+        [block for blocks in Recordings(load_site(folder / "site"), paths).slices() for block in blocks]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "rate_hz"),
+    [
+        (
+            "time,a [g]\n2024-03-15T13:00:00.25+01:00,1\n2024-03-15T13:00:00.75+01:00,2\n",
+            "2024-03-15T12:00:00.250Z",
+            2,
+        ),
+        ("time,a [g]\n15.03.2024 1:00:00 PM,1\n15.03.2024 1:00:01 PM,2\n", "2024-03-15T13:00:00", 1),
+        ("time,a [g]\n23:59:59,1\n00:00:01,2\n", "23:59:59", 0.5),
+        ("t,a [g]\n0,1\n0.1,2\n", None, 10),
+        ("a [g]\n1\n2\n", None, None),
+    ],
+)
+def test_inspect_says_as_much_of_the_time_as_the_file_does(tmp_path, text, start, rate_hz):
+    result = CliRunner().invoke(app, ["inspect", str(saved(tmp_path, text)), "--json"])
+    (channel,) = json.loads(result.stdout)["channels"]
+    assert [channel[key] for key in ("name", "unit", "samples", "start", "rate_hz")] == [
+        "a",
+        "g",
+        2,
+        start,
+        rate_hz,
+    ]
+
+
+def test_inspect_prints_each_member_of_an_archive(tmp_path):
+    path = zipped(
+        tmp_path / "a.zip", {"1.log": rmc("120000", "150324") + gga("120000"), "2.csv": "[bold]x\n1\n2\n"}
+    )
+    printed = CliRunner().invoke(app, ["inspect", str(path)]).stdout
+    assert "1.log: nmea, 2024-03-15T12:00:00Z to 2024-03-15T12:00:00Z" in printed
+    assert "[bold]x" in printed
+    assert "It has no time" in printed
+
+
+def test_init_takes_several_files_and_their_stated_units(tmp_path):
+    first = table(tmp_path, {"ACC01_z [mg]": SWAY_M_S2 / 9.80665e-3, "Temp [°F]": 68 + 0 * SECONDS}, "a.csv")
+    second = table(tmp_path, {"gnss01_z_mm": 1000 * SWAY_M, "gnss01_z_std": NOISE[0]}, "b.csv")
+    result = CliRunner().invoke(app, ["init", str(tmp_path / "site"), "--from", str(first), str(second)])
+    assert "fused" in result.stdout
+    found = channels(tmp_path, first, second).columns(["acc-01.z", "gnss-01.z", "weather.temperature"])
+    np.testing.assert_allclose(np.nanmax(found, axis=0), [SWAY_M_S2.max(), 0.02, 20], rtol=0.01)
+
+
+@pytest.mark.parametrize(("unit", "size"), [("g", 9.80665), ("m/s2", 1), ("cm/s2", 0.01)])
+def test_an_accelerometers_unit_is_found_from_the_receiver_beside_it(tmp_path, unit, size):
+    path = table(tmp_path, {"Acc_Z": SWAY_M_S2 / size, "GPS_Z": 100 + SWAY_M + 0.002 * NOISE[1]})
+    draft, sensors = drafted(tmp_path, path)
+    assert ([each["unit"] for each in sensors], draft.questions) == ([unit, "m"], [])
+    assert f'unit = "{unit}" # GUESS' in draft.text
+
+
+def test_an_accelerometers_unit_is_found_from_gravity(tmp_path):
+    _, (sensor,) = drafted(tmp_path, table(tmp_path, {"ax": SWAY_M_S2, "az": 9.8 + SWAY_M_S2}))
+    assert (sensor["unit"], sensor["columns"]) == ("m/s2", {"x": "ax", "z": "az"})
+
+
+@pytest.mark.parametrize("heading", ["acc_z", "deflection", "acc_z [V]"])
+def test_a_unit_that_nothing_tells_is_left_open_and_the_site_refuses_to_run(tmp_path, heading):
+    draft, _ = drafted(tmp_path, table(tmp_path, {heading: SWAY_M_S2}))
+    assert "unit" in draft.questions[0]
+    with pytest.raises(SiteError, match="unit is missing"):
+        load_site(tmp_path / "site")
+
+
+def test_volts_need_a_gain(tmp_path):
+    path = table(tmp_path, {"acc_z [V]": SWAY_M_S2})
+    draft, _ = drafted(tmp_path, path)
+    saved(tmp_path / "site", draft.text.replace('# unit = "?"', 'unit = "g" #'), "site.toml")
+    with pytest.raises(RecordingError, match=r"is in V, but .* no gain"):
+        channels(tmp_path, path)
+
+
+def test_files_of_one_period_are_two_sensors_and_those_that_follow_are_one(tmp_path):
+    for place, size in (("north", 1), ("south", 2)):
+        for day in ("2024-03-15", "2024-03-16"):
+            table(tmp_path, {"acc_z [g]": size * NOISE[0]}, f"{place}_{day}.csv", day)
+    paths = sorted(tmp_path.glob("*.csv"))
+    _, sensors = drafted(tmp_path, *paths)
+    assert [(each["point"], each["file"]) for each in sensors] == [
+        ("north", "north_*.csv"),
+        ("south", "south_*.csv"),
+    ]
+    assert np.isfinite(channels(tmp_path, *paths).values).sum() == 4 * len(SECONDS)
+
+
+def test_a_receivers_log_gives_metres_from_its_first_fix(tmp_path):
+    path = saved(tmp_path, rmc("120000", "150324") + gga("120000", 10) + gga("120001", 10.025))
+    drafted(tmp_path, path)
+    np.testing.assert_allclose(channels(tmp_path, path).columns(["gnss.z"])[:, 0], [0, 0.025], atol=1e-6)
+
+
+def test_what_the_files_leave_open_is_marked(tmp_path):
+    draft, _ = drafted(tmp_path, saved(tmp_path, "time,disp [mm]\n01/02/2024 10:00,1\n01/02/2024 10:01,2\n"))
+    assert "day_first = true # GUESS" in draft.text
+    assert 'timezone = "UTC" # GUESS' in draft.text
+
+
+def test_a_columns_name_cannot_write_settings(tmp_path):
+    names = ['x\n[[alarm]]\nname = "y"', 'acc "z" \\ [g]']
+    path = tmp_path / "log.parquet"
+    pl.DataFrame({"time": [1.7e9, 1.7e9 + 0.1], **{name: [1.0, 2.0] for name in names}}).write_parquet(path)
+    draft, (sensor,) = drafted(tmp_path, path)
+    assert (set(tomllib.loads(draft.text)), sensor["columns"]) == ({"name", "sensor"}, {"z": 'acc "z" \\'})
+
+
+def test_a_lone_undated_file_serves_only_where_no_date_is_needed(tmp_path):
+    drafted(tmp_path, table(tmp_path, {"acc_z [g]": NOISE[0]}))
+    site, path = load_site(tmp_path / "site"), saved(tmp_path, "t,acc_z\n0,1\n0.1,2\n")
+    assert Recordings(site, [path], need_date=False).fastest.step_s == 0.1
+    for paths, need_date in (([path], True), ([path, tmp_path / "log.csv"], False)):
+        with pytest.raises(RecordingError, match=r"Set \[files\] start"):
+            Recordings(site, paths, need_date)
