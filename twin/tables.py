@@ -54,7 +54,7 @@ _METHODS = [
     "+".join(part for bit, part in enumerate(PARTS) if present >> bit & 1)
     for present in range(2 ** len(PARTS))
 ]
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 class _Writer:
@@ -200,5 +200,5 @@ def _nullable(values: Floats) -> pa.Array:
 def alarm_row(alarm: AlarmEvent) -> list[str]:
     time = np.datetime_as_string(np.datetime64(alarm.time_ns, "ns"), unit="ms", timezone="UTC")
     texts = (alarm.rule, alarm.level, alarm.event, alarm.subject, alarm.message, alarm.operator)
-    inert = (f"'{text}" if _FORMULA.match(text) else text for text in texts)
+    inert = (f"'{text}" if FORMULA.match(text) else text for text in texts)
     return [str(time), *inert, str(alarm.shelved).lower(), alarm.id, alarm.alarm_id]

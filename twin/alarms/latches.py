@@ -80,7 +80,7 @@ class Latches:
         rows_above = streaks(above, (least <= limits) | below, state.rows_above[awake])
         rows_below = streaks(below, np.fmax(least, most) >= releases, state.rows_below[awake])
         state.rows_above[awake], state.rows_below[awake] = rows_above[-1], rows_below[-1]
-        known_ns = np.where(np.isnan(most[:, :, 0]) & ~above.any(axis=2), 0, time_ns[:, None]).max(axis=0)
+        known_ns = np.where(np.isnan(most[:, :, 0]), 0, time_ns[:, None]).max(axis=0)
         state.known_ns[awake] = np.maximum(state.known_ns[awake], known_ns)
         due_on = above & (rows_above >= self._rows_on[awake])
         due_off = below & (rows_below >= self._rows_off[awake])

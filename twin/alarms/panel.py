@@ -109,7 +109,7 @@ class Panel:
         most = np.concatenate([each.most for each in evidence], axis=1)
         for row, before, after in self._latches.run(pulse.time_ns, least, most):
             self._pass_time(time_ns := int(pulse.time_ns[row]))
-            blind = {self._keys[member] for member in np.flatnonzero(np.isnan(least[row]) & (before >= 0))}
+            blind = {self._keys[member] for member in np.flatnonzero(np.isnan(most[row]) & (before >= 0))}
             by_alarm: dict[str, tuple[Watch, list[Cause]]] = {}
             for member in np.flatnonzero(before != after):
                 owner = self._starts.searchsorted(member, "right") - 1

@@ -1,0 +1,161 @@
+"""Each kind of rule measures what it says, and is quiet for what only looks alike."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import alarm_checks
+from streams.block import SECOND_NS
+from tests.twin.alarms.rig import REST, Rig, missing, path, rule, seconds, sensor
+from twin.jobs.demo import demo_site
+from twin.monitor import Monitor
+from twin.predictors import load_predictors
+from twin.rehearsal import rehearse, true_bridge
+from twin.site import Site
+
+
+def tone(amplitude, frequency_hz, start_s=0, rise_s=5):
+    return lambda time_s: (
+        amplitude * np.clip((time_s - start_s) / rise_s, 0, 1) * np.sin(2 * np.pi * frequency_hz * time_s)
+    )
+
+
+def test_a_doubtful_exceedance_needs_more_than_a_sure_one(tmp_path):
+    def raised_s(**settings):
+        limit = rule("displacement", unit="mm", warning=100, **settings)
+        rig = Rig(tmp_path, sensor("gnss", extra="zero = 0\nnoise = 0.03"), limit)
+        return rig.play(200, {"gnss.z": path((0, 0), (200, 0.2))}).story[0][0]
+
+    assert raised_s(confidence=0.5) == pytest.approx(100, abs=8)
+    assert raised_s() > 125  # multipath alone leaves 0.7 × 30 mm in the error bar, and the ramp is 1 mm/s
+
+
+def test_an_absolute_limit_is_not_armed_on_a_provisional_zero(tmp_path):
+    rules = [
+        rule("displacement", name=part, part=part, unit="mm", warning=100) for part in ("total", "dynamic")
+    ]
+    rig = Rig(tmp_path, sensor("gnss"), *rules).play(100, {"gnss.z": tone(0.2, 0.1, start_s=60)})
+    assert [(each.rule, each.event) for each in rig.all("alarms")] == [
+        ("total", "not-armed"),
+        ("dynamic", "raised"),
+    ]
+    assert rig.monitor.unarmed == {"total": "The zero of gnss is provisional. Set it with: twin zero"}
+
+
+def test_an_accelerometer_alone_raises_late_and_clears(tmp_path):
+    rig = Rig(tmp_path, sensor("acc"), rule("displacement", unit="mm", warning=100, off_delay_s=20))
+    swing = tone(0.15 * (2 * np.pi * 0.3) ** 2, 0.3, start_s=60)
+    rig.play(220, {"acc.z": lambda time_s: swing(time_s) * np.clip((120 - time_s) / 5, 0, 1)})
+    assert [each[1] for each in rig.story] == ["raised", "cleared"]
+    assert 60 + 21 < rig.story[0][0] < 66 + 22
+
+
+@pytest.mark.parametrize(("other_way", "story"), [(1, []), (-1, [(27, "raised", "warning")])])
+def test_twist_is_the_difference_across_the_deck(tmp_path, other_way, story):
+    limit = rule("twist", pairs=[["laser-l", "laser-r"]], width_m=20, unit="deg", warning=1)
+    signals = {"laser-l.z": path((10, 0), (40, 0.3)), "laser-r.z": path((10, 0), (40, 0.3 * other_way))}
+    assert (
+        Rig(tmp_path, sensor("laser-l"), sensor("laser-r"), limit).play(50, signals).story == story
+    )  # at 175 mm
+
+
+def test_a_gust_is_the_mean_over_three_seconds_from_any_side(tmp_path):
+    rig = Rig(tmp_path, sensor("laser"), sensor("wind", "xy"), rule("gust", unit="km/h", warning=72))
+    shape = path((10, 0), (10.5, 1), (11.5, 1), (12, 0), (30, 0), (30.5, 1))
+    rig.play(60, {"wind.x": lambda time_s: -18 * shape(time_s), "wind.y": lambda time_s: 24 * shape(time_s)})
+    assert rig.story == [(32, "raised", "warning")]
+    (wind,) = rig.all("wind")
+    assert (wind.gust_m_s[-1, 0], wind.direction_deg[-1, 0]) == pytest.approx((30, 53.13), abs=0.1)
+
+
+def test_rules_of_one_name_make_one_alarm(tmp_path):
+    rules = (
+        rule("gust", name="wind", unit="m/s", notice=15),
+        rule("mean-wind", name="wind", unit="m/s", critical=15),
+    )
+    rig = Rig(tmp_path, sensor("laser"), sensor("wind", "y"), *rules).play(
+        1100, {"wind.y": path((700, 10), (702, 20))}
+    )
+    assert [each[1:] for each in rig.story] == [("raised", "notice"), ("escalated", "critical")]
+    assert rig.story[1][0] == pytest.approx(1001, abs=6)
+
+
+def test_rms_acceleration_ignores_bias_and_is_held_by_a_dead_sensor(tmp_path):
+    limit = rule("rms-acceleration", name="comfort", unit="m/s2", warning=0.5, off_delay_s=0)
+    rig = Rig(tmp_path, sensor("acc"), sensor("laser"), limit)
+    shaking = tone(1.0, 0.5, start_s=600, rise_s=0.01)
+    rig.play(2000, {"acc.z": missing(lambda time_s: 9.81 + shaking(time_s), 1000)})
+    (event,) = (each for each in rig.all("alarms") if each.rule == "comfort")
+    assert seconds(event.time_ns) == pytest.approx(900, abs=6)  # half the window at an RMS of √½
+
+
+def test_vortex_shedding_is_one_lasting_tone(tmp_path):
+    def events(signal):
+        return (
+            Rig(tmp_path, sensor("acc"), rule("vortex", unit="m/s2", warning=0.1))
+            .play(300, {"acc.z": signal})
+            .all("alarms")
+        )
+
+    (event,) = events(tone(0.2, 0.23))
+    assert event.message.startswith(
+        "acc shows a steady vibration in z at 0.23 Hz, of 0.2 m/s2 or about 96 mm."
+    )
+    assert not events(tone(0.09, 0.23))
+    assert not events(lambda time_s: sum(tone(0.3, each)(time_s) for each in (0.2, 0.4, 0.65, 0.9)))
+    assert not events(lambda time_s: tone(0.5, 0.23, 50)(time_s) * np.exp(-np.abs(time_s - 55) / 10))
+
+
+@pytest.mark.parametrize(
+    ("shaken", "rise_s", "raised"),
+    [("abc", 1, True), ("a", 1, False), ("abc", 600, False)],
+    ids=["quake", "knock", "gale"],
+)
+def test_an_earthquake_is_sudden_and_widely_felt(tmp_path, shaken, rise_s, raised):
+    rig = Rig(
+        tmp_path, *(sensor(f"acc-{each}", "y") for each in "abc"), rule("earthquake", unit="g", warning=0.03)
+    )
+    start_s = 600 - rise_s
+    rig.play(700, {f"acc-{each}.y": tone(0.6, 1.0, start_s, rise_s) for each in shaken})
+    assert rig.story == ([(600, "raised", "warning")] if raised else [])
+
+
+def sutong_with(*rules):
+    site = demo_site()
+    return Site.model_validate(site.model_dump(by_alias=True) | {"alarm": rules}, context=site.folder)
+
+
+def test_a_gap_is_measured_against_the_bnn_alone():
+    site = sutong_with({"kind": "gap", "unit": "mm", "warning": 100, "window_s": 20, "on_delay_s": 20})
+    (passage,) = rehearse(site, true_bridge(site, 0), "ambient", 100, seed=5)
+
+    def run(sag_m):
+        monitor, start_ns = Monitor(site, load_predictors(site)), passage.truth_ns[0]
+        blocks = []
+        for block in passage.blocks:
+            sag = sag_m * np.clip((block.time_ns - start_ns) / (30 * SECOND_NS), 0, 1)
+            blocks.append(
+                replace(block, values=block.values - np.outer(sag, np.equal(block.channels, "gnss-deck-4.z")))
+            )
+        return monitor.feed(*blocks)
+
+    assert not run(0).alarms
+    results = run(0.4)
+    (event,) = (each for each in results.alarms if each.rule == "gap")
+    column = results.estimates[0].series.index(("deck-4-left", "z"))
+    expected_m = results.estimates[0].parts_m["bnn"][-1, column]
+    gap_mm = float(re.search(r"gnss-deck-4.z reads (\S+) mm", event.message)[1])
+    assert gap_mm / 1000 == pytest.approx(passage.truth_m[-1, column] - 0.4 - expected_m, abs=0.04)
+
+
+def test_a_gap_rule_with_no_bnn_says_so(tmp_path):
+    rig = Rig(tmp_path, sensor("laser"), rule("gap", unit="mm", warning=10)).play(10, {"laser.z": REST})
+    assert rig.story == [(0, "not-armed", "notice")]
+
+
+def test_sutong_is_quiet_through_faults_and_quick_at_an_exceedance():
+    site = demo_site()
+    assert not [each for each in alarm_checks.calm(site, 0.1, 50) if each.rule not in alarm_checks.OF_SENSORS]
+    assert -1 < alarm_checks.swing(site, true_bridge(site, 0), 51, "z", 1.5, 8).delay_s(site) < 2

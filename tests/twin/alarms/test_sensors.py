@@ -1,0 +1,84 @@
+"""The alarms that a site gets with no rules: faults, and silence of a sensor or of all."""
+
+import numpy as np
+
+from streams.block import Block
+from tests.twin.alarms.rig import REST, Rig, missing, rule, seconds, sensor
+from twin.results import OperatorAction
+
+FOUR = [sensor(f"gnss-{number}", extra="zero = 0") for number in range(4)]
+
+
+def told(rig):
+    return [(seconds(each.time_ns), each.rule, each.event, each.subject) for each in rig.all("alarms")]
+
+
+def dead(**from_s):
+    return {f"gnss-{name[1]}.z": missing(REST, *np.atleast_1d(when)) for name, when in from_s.items()}
+
+
+def test_sensors_that_fall_silent_together_make_one_alarm(tmp_path):
+    rig = Rig(tmp_path, *FOUR).play(200, dead(g0=(20, 100), g1=(22, 103), g2=(25, 101)))
+    names = "gnss-0, gnss-1, gnss-2"
+    assert told(rig) == [(50, "silent-sensor", "raised", names), (163, "silent-sensor", "cleared", names)]
+
+
+def test_a_shelved_dead_sensor_does_not_hide_the_next(tmp_path):
+    rig = Rig(tmp_path, *FOUR).play(100, dead(g0=20))
+    rig.monitor.act(OperatorAction("shelve", "silent-sensor"))
+    rig.play(200, dead(g0=20, g3=120))
+    assert told(rig)[1:] == [(150, "silent-sensor", "renewed", "gnss-0, gnss-3")]
+    assert not rig.all("alarms")[-1].shelved
+
+
+def test_a_silent_site_is_one_alarm_and_a_sensor_that_stays_away_is_another(tmp_path):
+    rig = Rig(tmp_path, *FOUR).play(20).wait(40).wait(1000)
+    assert {each.state for each in rig.monitor.sensor_health} == {"silent"}
+    assert told(rig.play(1100, dead(g0=0, g1=(0, 1005)))) == [
+        (50, "silent-site", "raised", "river"),
+        (1010, "silent-site", "cleared", "river"),
+        (1030, "silent-sensor", "raised", "gnss-0"),
+    ]
+
+
+def test_a_site_that_never_speaks_is_silent(tmp_path):
+    rig = Rig(tmp_path, *FOUR).wait(0)
+    assert {each.state for each in rig.monitor.sensor_health} == {"waiting"}
+    assert [each[1:] for each in told(rig.wait(10).wait(60))] == [("silent-site", "raised", "river")]
+    assert not rig.monitor.active_alarms[0].stale
+
+
+def test_short_dropouts_and_slow_sensors_raise_nothing_until_one_dies(tmp_path):
+    def minutely(time_s):
+        return np.where((np.round(10 * time_s) % 600 == 0) & (time_s < 400), 0, np.nan)
+
+    rig = Rig(tmp_path, *FOUR).play(600, dead(g0=(20, 45), g1=(100, 125)) | {"gnss-2.z": minutely})
+    assert told(rig) == [(360 + 3 * 60 + 30, "silent-sensor", "raised", "gnss-2")]
+
+
+def test_a_flickering_sensor_does_not_chatter(tmp_path):
+    rig = Rig(tmp_path, *FOUR).play(600, {"gnss-0.z": lambda time_s: np.where(time_s % 60 < 15, 0, np.nan)})
+    assert len(told(rig)) == 1
+
+
+def test_a_stuck_sensor_is_a_fault_and_is_not_cleared_by_falling_silent(tmp_path):
+    rig = Rig(tmp_path, *FOUR)
+    block = rig.block(0, 600, dead(g0=100))
+    block.values[400:1000, 0] = block.values[400, 0]
+    rig.keep(rig.monitor.feed(Block(block.channels, block.time_ns, block.values)))
+    assert [each[1:] for each in told(rig)] == [
+        ("sensor-fault", "raised", "gnss-0"),
+        ("silent-sensor", "raised", "gnss-0"),
+    ]
+    assert rig.all("alarms")[0].message == "gnss-0.z: It keeps sending the same value."
+    states = [each.state for each in rig.all("health") if each.sensor == "gnss-0"]
+    assert (states[:2], states[-1]) == (["ok", "faulty"], "silent")
+
+
+def test_a_rule_for_some_sensors_leaves_the_default_to_the_others(tmp_path):
+    own = rule("silent-sensor", name="key", sensors="gnss-0", unit="min", notice=0.25, critical=2)
+    assert told(Rig(tmp_path, *FOUR, own).play(200, dead(g0=20, g1=20))) == [
+        (35, "key", "raised", "gnss-0"),
+        (50, "silent-sensor", "raised", "gnss-1"),
+        (140, "key", "escalated", "gnss-0"),
+    ]
