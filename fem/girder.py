@@ -229,12 +229,13 @@ class GirderBridge(Builder):
         for row, ends in enumerate(pairwise(nodes)):
             part = int(SEGMENTS_IN_A_SPAN * np.interp(row + 0.5, supported, range(len(supported))))
             draft.beams.append(Beam(ends, section, "deck", f"girder {index + 1} part {part + 1}"))
-        # One line of bearings guides the deck sideways, so that it may widen when it warms.
-        sideways_n_m = BEARING_N_M * (index == self.girders.count // 2)
+        # Braced end frames guide the deck sideways, at one girder, so that it may widen when it warms.
+        if index == self.girders.count // 2:
+            draft.supports += [Support(nodes[row], ("y",)) for row in supported]
         for row in supported:
             seat_m = (x_m[row], y_m, -self.depth_m)
             ground = draft.node(seat_m)
-            bearing = (BEARING_N_M * (row == 0), sideways_n_m, self.bearing_stiffness_n_m, 0.0, 0.0, 0.0)
+            bearing = (BEARING_N_M * (row == 0), 0.0, self.bearing_stiffness_n_m, 0.0, 0.0, 0.0)
             draft.springs.append(Spring((ground, draft.arm(nodes[row], seat_m)), bearing))
             draft.supports.append(Support(ground))
         return nodes

@@ -146,7 +146,7 @@ def _gauge_seat(skeleton: Skeleton, place: Place, what: str) -> _Seat:
         return seat
     seat = _nearest_seat(skeleton, place, skeleton.gauged)
     # The outline is centred on the axis, but the real section may lie all to one side of it.
-    reach_m = skeleton.outline_m[seat.member, 1] / 2 if skeleton.gauged.any() else 0.0
+    reach_m = skeleton.outline_m[seat.member].min() / 2 if skeleton.gauged.any() else 0.0
     _refuse_beyond(reach_m, seat, f"{what} at {place}")
     return seat
 

@@ -101,12 +101,18 @@ def frame_spectrum(frame: Frame, points: Places, gauges: Places, modes: int) -> 
 
 def frame_outline(frame: Frame, points: Places, gauges: Places) -> Outline:
     """It needs no OpenSees."""
-    model = elastic_model(frame)
+    model, roadway = elastic_model(frame), Roadway.of(frame)
+    bearings = model.arms[np.isin(model.arms[:, 1], [spring.ends for spring in frame.springs])]
+    at_start = set(roadway.sections[0])
     return Outline(
         nodes_m=model.nodes_m,
-        beams=model.beam_ends,
+        beams=np.concatenate([model.beam_ends, bearings]),
         cables=model.link_ends[: len(frame.cables)],
         supports=np.array([support.node for support in frame.supports], dtype=np.intp),
+        deck_m=roadway.axis_m,
+        deck_width_m=sum(
+            beam.section.width_m for beam in frame.beams if beam.gauged and at_start.intersection(beam.ends)
+        ),
         places_m=readings(frame, model, points, gauges).places_m,
     )
 

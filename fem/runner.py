@@ -21,13 +21,17 @@ Arrays = dict[str, NDArray[Any]]
 
 CHILD = Path(__file__).with_name("opensees_child.py")
 TIME_LIMIT_S = 300.0
+_LAST_BYTES = 100_000
 # Round-off leaves a mechanism a trace of stiffness. The slowest bridges sway at about 0.03 Hz.
 MECHANISM_BELOW_HZ = 0.001
 
 UNSTABLE = (
-    "the structure is a mechanism or buckles under its own weight; "
-    "check its supports, links and sections, and their units"
+    "is a mechanism or buckles under its own weight; check its supports, links and sections, and their units"
 )
+
+
+class TimeLimit(StructureError):
+    """The child was ended because it ran too long."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +69,10 @@ def solve(model: LinearModel, loads: Floats, modes: int = 0, time_limit_s: float
     )
 
 
-def require_stable(eigenvalues: Floats, *results: Floats) -> None:
+def require_stable(eigenvalues: Floats, *results: Floats, what: str = "the structure") -> None:
     stiff = eigenvalues > (2 * np.pi * MECHANISM_BELOW_HZ) ** 2
     if not (stiff.all() and all(np.isfinite(values).all() for values in results)):
-        raise StructureError(UNSTABLE)
+        raise StructureError(f"{what} {UNSTABLE}")
 
 
 def has_opensees() -> bool:
@@ -88,23 +92,26 @@ def run_child(program: Path, problem: Mapping[str, Any], time_limit_s: float = T
 def _run(program: Path, problem_path: Path, answer_path: Path, time_limit_s: float) -> None:
     if not has_opensees():
         raise StructureError("solving a structure needs OpenSees: pip install 'bridgetwin[fem]'")
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", program, problem_path, answer_path],
-            env=_child_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=time_limit_s,
-        )
-    except subprocess.TimeoutExpired:
-        raise StructureError(
-            f"OpenSees did not finish in {time_limit_s:g} s; use fewer nodes or fewer modes"
-        ) from None
-    # On some errors OpenSees exits with status 0.
-    if child.returncode != 0 or not answer_path.exists():
-        raise StructureError(f"OpenSees stopped with status {child.returncode}: {_last_words(child.stderr)}")
+    # Into a file, not a pipe, so that a child that prints without end cannot fill this process's memory.
+    with answer_path.with_name("stderr").open("w+b") as printed:
+        try:
+            status = subprocess.run(
+                [sys.executable, "-P", program, problem_path, answer_path],
+                env=_child_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=printed,
+                timeout=time_limit_s,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            raise TimeLimit(
+                f"OpenSees did not finish in {time_limit_s:g} s; use fewer nodes or fewer modes"
+            ) from None
+        # On some errors OpenSees exits with status 0.
+        if status != 0 or not answer_path.exists():
+            printed.seek(max(0, printed.tell() - _LAST_BYTES))
+            reason = _last_words(printed.read().decode(errors="replace"))
+            raise StructureError(f"OpenSees stopped with status {status}: {reason}")
 
 
 def _child_environment() -> dict[str, str]:

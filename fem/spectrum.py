@@ -23,6 +23,8 @@ class Outline:
     beams: NDArray[np.intp]  # (beams, 2), their nodes
     cables: NDArray[np.intp]  # (cables, 2)
     supports: NDArray[np.intp]  # (supports,)
+    deck_m: Floats  # (sections, 3), the deck's axis
+    deck_width_m: float
     places_m: dict[str, Vector]
 
 

@@ -53,7 +53,7 @@ class Roadway:
         """Sideways, upward, twisting and lengthwise, (4, sections, fields), from (fields, nodes, 6)."""
         ties = map(self._as_a_whole, self.sections)
         moved: list[Floats] = [np.einsum("dnf,mnf->dm", weights, fields[:, nodes]) for nodes, weights in ties]
-        return np.stack(moved, axis=1)
+        return np.array(moved).swapaxes(0, 1)
 
     def stations(
         self,

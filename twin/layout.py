@@ -1,6 +1,7 @@
 """What a modal model is built from: the structure, and the places where it is probed."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from fem.errors import StructureError
 from fem.frame import Frame, vary
+from fem.imported import ModeTable, Script
 from fem.modal import ModalModel, Probe
+from fem.parameters import Builder
 from fem.spectrum import Spectrum
 from twin.errors import SiteError
 from twin.places import Place
@@ -25,6 +28,7 @@ class Layout(BaseModel, frozen=True):
     points: dict[str, Place]
     gauges: dict[str, Place]
     factors: dict[str, float] = {}  # on the structure's parameters, as updating found them
+    digests: dict[str, str] = {}  # of the files of a script or a table
     folder: Path = Field(default=Path(), exclude=True)  # the site's
 
     @classmethod
@@ -41,6 +45,7 @@ class Layout(BaseModel, frozen=True):
             structure=site.structure,
             points={place: site.places[place] for place in moving},
             gauges={each.place: site.places[each.place] for each in site.channels_of("strain")},
+            digests=_digests(site.structure, site.folder),
             folder=site.folder,
         )
 
@@ -48,6 +53,8 @@ class Layout(BaseModel, frozen=True):
         """Why a model of this layout cannot serve for `wanted`, if it cannot."""
         if wanted.structure != self.structure:
             return "[structure] has changed"
+        if changed := set(wanted.digests.items()) ^ set(self.digests.items()):
+            return f"{min(changed)[0]} has changed"
         for own, needed in ((self.points, wanted.points), (self.gauges, wanted.gauges)):
             for place, position in needed.items():
                 if own.get(place) != position:
@@ -56,44 +63,71 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.model_dump_json(exclude=self._unused).encode()).hexdigest()[:12]
-
-    @property
-    def _unused(self) -> set[str]:
-        return {name for name in ("factors",) if not getattr(self, name)}
+        unused = {name for name in ("factors", "digests") if not getattr(self, name)}
+        return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:12]
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(self.structure.PARAMETERS)
+        """What updating may put a factor on."""
+        structure = self.structure
+        return tuple(structure.parameters if isinstance(structure, Script) else structure.PARAMETERS)
 
     def with_factors(self, factors: Mapping[str, float]) -> "Layout":
         """With these factors on the site file's parameters, in place of any that it had."""
         return self.model_copy(update={"factors": {name: float(each) for name, each in factors.items()}})
 
     def frame(self, bridge_seed: Seed | None = None) -> Frame:
+        if not isinstance(self.structure, Builder):
+            raise StructureError(
+                f"this needs a builder's members, which a {self.structure.type} does not give"
+            )
         frame = self.structure.scaled(self.factors).frame()
         return frame if bridge_seed is None else vary(frame, bridge_seed)
 
     def solve(self, bridge_seed: Seed | None = None) -> ModalModel:
         """The twin, or with a seed a bridge that differs from it as a real one would."""
         from fem.reduction import reduce
+        from fem.script_model import script_model
+        from fem.table_model import table_model
 
-        with self._naming_the_site():
+        request = (self.folder, self.points, self.gauges, self.factors, bridge_seed)
+        with naming_the_site(self.folder):
+            if isinstance(self.structure, Script):
+                return script_model(self.structure, *request)
+            if isinstance(self.structure, ModeTable):
+                return table_model(self.structure, *request)
             return reduce(self.frame(bridge_seed), self.points, self.gauges)
 
     def spectrum(self, modes: int = 30) -> Spectrum:
-        """The lowest modes alone, which is several times quicker."""
+        """The lowest modes alone, without the static correction that takes most of a solve's time."""
         from fem.reduction import frame_spectrum
+        from fem.script_model import script_spectrum
+        from fem.table_model import table_spectrum
 
-        with self._naming_the_site():
+        request = (self.folder, self.points, self.gauges, self.factors, modes)
+        with naming_the_site(self.folder):
+            if isinstance(self.structure, Script):
+                return script_spectrum(self.structure, *request)
+            if isinstance(self.structure, ModeTable):
+                return table_spectrum(self.structure, *request)
             return frame_spectrum(self.frame(), self.points, self.gauges, modes)
 
-    @contextmanager
-    def _naming_the_site(self) -> Iterator[None]:
-        try:
-            yield
-        except StructureError as error:
-            raise StructureError(f"{self.folder / 'site.toml'}: {error}") from None
+
+@contextmanager
+def naming_the_site(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except StructureError as error:
+        raise StructureError(f"{folder / 'site.toml'}: {error}") from None
+
+
+def _digests(structure: Structure, folder: Path) -> dict[str, str]:
+    with naming_the_site(folder):
+        sources = [] if isinstance(structure, Builder) else structure.sources(folder)
+    return {
+        Path(os.path.relpath(path, folder)).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sources
+    }
 
 
 def probe_of(channel: Channel) -> Probe:

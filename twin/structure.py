@@ -6,9 +6,10 @@ from pydantic import BeforeValidator, Field
 
 from fem.cable_stayed import CableStayed
 from fem.girder import GirderBridge
+from fem.imported import ModeTable, Script
 from fem.suspension import Suspension
 
-_Any = CableStayed | Suspension | GirderBridge
+_Any = CableStayed | Suspension | GirderBridge | Script | ModeTable
 _TYPES = [get_args(each.__annotations__["type"])[0] for each in get_args(_Any)]
 
 

@@ -1,0 +1,62 @@
+"""Solves a site's structure and fills the drawing's template."""
+
+from pathlib import Path
+
+import jinja2
+
+from fem.imported import ModeTable
+from fem.parameters import Builder
+from fem.reduction import frame_outline
+from fem.runner import has_opensees
+from fem.spectrum import Outline, Spectrum
+from twin.drawing.views import ELEVATION, PLAN, SWING, WIDTH, Mark, View
+from twin.layout import Layout, naming_the_site
+from twin.predictors import read_current
+from twin.site import Site
+from twin.staging import staged
+
+FILE_NAME = "structure.html"
+DRAWN_MODES = 12
+
+
+def draw(site: Site) -> Path | None:
+    """Writes the drawing into the site's folder. Without OpenSees it has no modes, and a script has none."""
+    layout, commissioned = Layout.of(site), read_current(site).layout
+    if commissioned and not commissioned.lacks(layout):
+        layout = layout.with_factors(commissioned.factors)
+    if has_opensees() or isinstance(layout.structure, ModeTable):
+        spectrum = layout.spectrum(DRAWN_MODES)
+        page = _page(site, layout, spectrum.outline, spectrum)
+    elif isinstance(layout.structure, Builder):
+        with naming_the_site(site.folder):
+            page = _page(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
+    else:
+        return None
+    with staged(site.folder / FILE_NAME) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return site.folder / FILE_NAME
+
+
+def _page(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> str:
+    places_m = site.positions_m | outline.places_m
+    named = [("point", point.name, point.name) for point in site.points]
+    named += [(sensor.kind, sensor.name, sensor.place) for sensor in site.sensors]
+    marks = [Mark(kind, name, places_m[place]) for kind, name, place in named if place in places_m]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("structure.html").render(
+        site=site,
+        layout=layout,
+        outline=outline,
+        spectrum=spectrum,
+        marks=marks,
+        unplaced=[name for _, name, place in named if place not in places_m],
+        width=WIDTH,
+        views=[View.of(outline, axis) for axis in (ELEVATION, PLAN)],
+        mode_views=[View.of(outline, axis, margin=SWING + 4) for axis in (ELEVATION, PLAN)],
+    )
