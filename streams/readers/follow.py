@@ -18,6 +18,7 @@ from streams.readers.recording import NoRows, Recording
 from streams.readers.text import HEAD_CHARACTERS, TextRecording
 
 _PIECE_BYTES = 1 << 20
+_YOUNG_BYTES = 1 << 14
 _MARK_BYTES = 256
 _RUN_UP_BYTES = 1 << 16  # read again on resuming, so that a parser knows the date and what it was holding
 
@@ -72,14 +73,19 @@ class Follower:
             return []
 
     def _is_text(self, size: int) -> bool:
-        """A few rows say little about a layout, so a young file is looked over again as it doubles."""
-        if self.recording is None or 2 * self._opened_at_size <= min(size, 2 * HEAD_CHARACTERS):
+        """A few rows say little about a layout, so a young file is looked over again as it grows."""
+        again_at = (
+            self._opened_at_size + 1 if self._opened_at_size < _YOUNG_BYTES else 2 * self._opened_at_size
+        )
+        if self.recording is None or again_at <= min(size, 2 * HEAD_CHARACTERS):
             if is_packed(self._file) or is_binary(self._file):
                 return False
             self.recording, self._opened_at_size = open_recording(self._file, self._options), size
         return isinstance(self.recording, LineRecording) or _has_plain_rows(self.recording)
 
     def _next_lines(self, size: int, final: bool) -> list[Block]:
+        if size < _YOUNG_BYTES and not (self.recording and self.recording.positions(self._names)):
+            return []  # a title with numbers in it may have passed for the first row
         start = self.position.offset
         data = self._bytes(start, min(size, start + _PIECE_BYTES))
         self.behind = start + len(data) < size

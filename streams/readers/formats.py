@@ -21,7 +21,7 @@ _BINARY = {
 _TEXT = {
     "catman.CatmanRecording": rb"\A.{0,12}HBM_CATMAN_DATAFILE",
     "strong_motion.CsmipRecording": rb"(?i)" + _TEXT_START + rb"corrected accelerogram",
-    "strong_motion.PeerRecording": rb"(?i)" + _TEXT_START + rb"(?:.*\n){3}.*\bNPTS\b.*\bDT\b",
+    "strong_motion.PeerRecording": rb"(?i)" + _TEXT_START + rb"(?:[^\r\n]*(?:\r\n?|\n)){3}[^\r\n]*?\bNPTS\b",
     "rtklib.RtklibRecording": rb"% +(?:GPST|UTC|JST)[\s,;]+(?:latitude|x-ecef|e-baseline)\(",
     "gill.GillRecording": rb"\x02[A-Z],[-+\d.,]*,[MNPKF],[ -~]{0,200}\x03[0-9A-Fa-f]{2}",
     "nmea_file.open_nmea": rb"\$[A-Z]{2}(?:GGA|RMC|GSV|MWV),[ -~]{0,200}\*[0-9A-Fa-f]{2}",

@@ -34,7 +34,7 @@ class Layout:
 def find_layout(lines: Sequence[str], separator: str | None) -> Layout | None:
     """None if no line looks like data."""
     last_lines = [line for line in lines if re.search(r"\d", line) and not _COMMENT_MARK.match(line)]
-    last_lines = last_lines[-_SAMPLE_ROWS:]
+    last_lines = [line for line in last_lines[-_SAMPLE_ROWS:] if not line.lstrip('"').startswith("TOA5")]
     if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):  # Excel's convention
         separator = separator or declared[1]
     separator = separator or max("\t;|, ", key=lambda candidate: _fit(last_lines, candidate))
@@ -119,7 +119,8 @@ def _headings_and_units(above: Sequence[tuple[Row, bool]], kinds: Sequence[str])
     """The row that looks most like a header, and the first row of units below it."""
     rows = [row for row, _ in above]
     if len(rows) > 2 and rows[0][0] == "TOA5":
-        return rows[1], rows[2]
+        names = next((i for i, row in enumerate(rows[:-1]) if row[0] in ("TIMESTAMP", "RECORD")), 1)
+        return rows[names], rows[names + 1]
     last_value = max((i for i, kind in enumerate(kinds) if kind not in ("empty", "text")), default=0)
 
     def likeness(index: int) -> tuple[int, ...]:

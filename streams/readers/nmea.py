@@ -83,6 +83,8 @@ class NmeaParser(LineParser):
 
     def _flush(self) -> list[Block]:
         self._release(len(self._waiting))
+        self.set_aside += sum(map(len, self._early_winds.values()))  # no time ever came
+        self._early_winds.clear()
         return self._blocks()
 
     def _take(self, message: Any, live: bool) -> None:

@@ -22,6 +22,7 @@ class Recording(ABC):
     format: str
     header: Header
     columns: tuple[Column, ...]
+    text_columns: tuple[str, ...] = ()
     keeps_utc = False  # whether the file itself says which time it keeps
     set_aside = 0  # the damaged lines or records that the last reading passed over
 

@@ -1,5 +1,6 @@
 """Earthquake records: PEER's AT2, VT2 and DT2, and the V2 files of California's CSMIP."""
 
+import io
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -55,8 +56,8 @@ class _WholeRecording(TraceRecording):
     def _series(self, text: str) -> Iterator[_Series]: ...
 
     def _read(self) -> list[_Series]:
-        with self.file.open() as stream:
-            return list(self._series(stream.read().decode("latin-1").replace("\r", "")))
+        with self.file.open() as stream, io.TextIOWrapper(stream, "latin-1") as text:
+            return list(self._series(text.read()))
 
     @contextmanager
     def _samples(self) -> Iterator[Samples]:

@@ -23,13 +23,17 @@ class TableRecording(Table):
         """Tells time, text and measurements apart by the first rows."""
         self._clock = find_clock(self, sample)
         self.keeps_utc = self._clock.keeps_utc(sample)
-        self.columns = tuple(
-            self.header.unique_column(position)
+        headings = self.header.headings
+        others = [
+            position
             for position in sample.cells
-            if position not in self._clock.positions
-            and self.header.headings[position]
-            and not _mostly_text(*self.numbers(sample.cells[position]))
+            if position not in self._clock.positions and headings[position]
+        ]
+        text = [position for position in others if _mostly_text(*self.numbers(sample.cells[position]))]
+        self.columns = tuple(
+            self.header.unique_column(position) for position in others if position not in text
         )
+        self.text_columns = tuple(headings[position] for position in text)
 
     def _first_batch(self, positions: Sequence[int]) -> Batch:
         for batch in self.batches(positions):

@@ -52,11 +52,9 @@ def _sheet_as_text(reader: fastexcel.ExcelReader, name: str) -> bytes:
     columns = []
     for text, number, stamp in zip(texts, numbers, stamps, strict=True):
         is_stamp = (text.str.contains(_STAMP) & stamp.is_not_null()).fill_null(False)
-        is_number = text.cast(pl.Float64, strict=False).is_not_null() & number.is_not_null()
+        is_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False) & number.is_finite()
         only_dates = (stamp.filter(is_stamp).dt.time() == time()).all()
         written = stamp.dt.to_string("%F" if only_dates else "%F %T%.3f").str.replace(_NO_DATE, "")
-        cells = written.zip_with(
-            is_stamp, number.cast(pl.String).str.strip_suffix(".0").zip_with(is_number, text)
-        )
+        cells = written.zip_with(is_stamp, number.cast(pl.String).zip_with(is_rounded, text))
         columns.append(cells.str.replace_all(r"\s+", " ").alias(text.name))
     return pl.DataFrame(columns).write_csv(include_header=False, separator="\t").encode()

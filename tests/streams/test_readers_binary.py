@@ -186,9 +186,17 @@ PEER = "PEER RECORD\nNowhere, 90\nACCELERATION TIME SERIES IN UNITS OF G\n{}\n  
 
 
 @pytest.mark.parametrize("count", ["NPTS=    3, DT=   .0050 SEC", "3  0.00500  NPTS, DT"])
-def test_peer_records(tmp_path, count):
-    block = read(saved(tmp_path, PEER.format(count)), ["acceleration [g]"], start=START)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_peer_records(tmp_path, count, end):
+    block = read(saved(tmp_path, PEER.format(count).replace("\n", end)), ["acceleration [g]"], start=START)
     assert (block.values[:, 0].tolist(), block.time_ns[-1] - NOON) == ([0.01, -0.02, 0.03], 10_000_000)
+
+
+def test_a_note_above_the_names_of_a_toa5_file(tmp_path):
+    path = saved(
+        tmp_path, "TOA5,1,CR6\nChecked,,\nTIMESTAMP,RECORD,a\nTS,RN,g\n,,Smp\n2024-03-15 12:00:00,0,1\n"
+    )
+    assert open_recording(path, ReadOptions()).columns[-1] == Column("a", "g")
 
 
 def test_a_peer_record_with_too_few_values_is_refused(tmp_path):

@@ -75,6 +75,24 @@ def test_bad_lines_are_counted_and_the_rest_is_read(tmp_path):
     assert follower.set_aside == 5
 
 
+@pytest.mark.parametrize(
+    "head", ['"TOA5","6843","CR6","6843","Std.22","CPU:x","24006","t"\n', "Test,5,2024\n"]
+)
+def test_no_row_is_lost_to_a_header_that_is_written_first(tmp_path, head):
+    path = saved(tmp_path, head)
+    follower, blocks = Follower(path, OPTIONS, ["a"]), []
+    for text in (
+        "",
+        "TIMESTAMP,RECORD,a\nTS,RN,g\n",
+        "2024-03-15 12:00:00,0,1\n",
+        "2024-03-15 12:00:01,1,2\n",
+    ):
+        with path.open("a") as file:
+            file.write(text)
+        blocks += drained(follower)
+    assert concatenate(blocks).values.tolist() == [[1], [2]]
+
+
 def test_a_replaced_file_is_read_from_its_start(tmp_path):
     path = saved(tmp_path, TOA5 + '"2024-03-15 12:00:00",0,1\r\n')
     follower = Follower(path, ReadOptions(), ["a"])

@@ -76,6 +76,11 @@ def test_inspect_prints_each_member_of_an_archive(tmp_path):
     assert "It has no time" in printed
 
 
+def test_inspect_names_the_columns_that_it_cannot_read_as_numbers(tmp_path):
+    path = saved(tmp_path, 't,a,b\n0,1.5,"1,200"\n1,2.5,"1,300"\n')
+    assert "need [files] decimal: b." in CliRunner().invoke(app, ["inspect", str(path)]).stdout
+
+
 def test_init_takes_several_files_and_their_stated_units(tmp_path):
     first = table(tmp_path, {"ACC01_z [mg]": SWAY_M_S2 / 9.80665e-3, "Temp [°F]": 68 + 0 * SECONDS}, "a.csv")
     second = table(tmp_path, {"gnss01_z_mm": 1000 * SWAY_M, "gnss01_z_std": NOISE[0]}, "b.csv")

@@ -69,7 +69,10 @@ def draft_site(name: str, paths: Sequence[Path]) -> Draft:
     if not any(sensor.point for sensor in sensors):
         draft.questions.append("No column is recognisably an accelerometer, gnss or displacement sensor.")
         draft.lines += ["", *map(_comment, _TO_FILL_IN)]
-    if unused := dict.fromkeys(each.name for each in found if (each.name, each.pattern) not in taken):
+    unused = dict.fromkeys(each.name for each in found if (each.name, each.pattern) not in taken)
+    for recording in dict.fromkeys(each.recording for each in found):
+        unused |= dict.fromkeys(f"{name} (text)" for name in recording.text_columns)
+    if unused:
         draft.lines += ["", *map(_comment, textwrap.wrap(f"Columns not used: {', '.join(unused)}", 108))]
     return draft
 
@@ -115,9 +118,9 @@ def _file_settings(
             settings["rate_hz"] = Setting(
                 "?", question=f"the samples a second of {timeless[0].recording.path.name}"
             )
-    for each in columns:
-        if hint := swapped_date_hint(each.recording.path, each.summary.start_ns):
-            settings["swap_day_month"] = Setting(True, hint.rstrip("."))
+    hints = [swapped_date_hint(each.recording.path, each.summary.start_ns) for each in columns]
+    if all(hints):  # the setting holds for every file
+        settings["swap_day_month"] = Setting(True, str(hints[0]).rstrip("."))
     if garbled := [each.name for each in found if UNREADABLE in each.name]:
         settings["encoding"] = Setting("cp1252", f"{garbled[0]} is not UTF-8, so it was left out")
     return settings

@@ -98,6 +98,8 @@ def _notes(
     recording: Recording, undated: Undated | None, in_utc: bool, summaries: list[Summary]
 ) -> list[str]:
     notes = [_LACKS[undated.lacks]] if undated else [] if in_utc else [_NO_ZONE]
+    if text := ", ".join(recording.text_columns):
+        notes.append(f"These columns hold text, or numbers that need [files] decimal: {text}.")
     if recording.set_aside:
         notes.append(f"{recording.set_aside:,} damaged lines or records were set aside.")
     if hint := swapped_date_hint(recording.path, next((each.start_ns for each in summaries), None)):
