@@ -102,13 +102,13 @@ def test_a_replaced_file_is_read_from_its_start(tmp_path):
 
 
 def test_the_repeated_hour_is_told_apart_as_the_file_grows(tmp_path):
-    path = saved(tmp_path, "time,a\n")
+    path = saved(tmp_path, "time,a\n" + "2024-10-27 01:00:00,1\n" * 1000)  # too long to be opened afresh
     follower, blocks = Follower(path, ReadOptions(timezone="Europe/Berlin"), ["a"]), []
     for clock in ("01:20", "01:40", "02:00", "02:20", "02:40", "02:00", "02:20", "02:40", "03:00"):
         with path.open("a") as file:
             file.write(f"2024-10-27 {clock}:00,1\n")
         blocks += drained(follower)
-    assert np.diff(concatenate(blocks).time_ns).tolist() == [1200 * SECOND_NS] * 8
+    assert np.diff(concatenate(blocks).time_ns[1000:]).tolist() == [1200 * SECOND_NS] * 8
 
 
 def test_a_packed_file_is_read_once_it_has_settled_and_then_only_what_it_gains(tmp_path):
