@@ -21,6 +21,19 @@ from twin.site import Site
 
 SECONDS = 75
 SAME_M = 1e-5
+NEWS = ("alarms", "health", "captures", "statistics")
+# Limits so low, and delays so short, that every kind of rule comes and goes.
+JUMPY = {"off_delay_s": 1, "unit": "m/s2"}
+SWING = JUMPY | {"kind": "displacement", "part": "dynamic", "unit": "mm", "notice": 20, "warning": 30}
+SUTONG_RULES = [
+    SWING | {"points": "deck-4-*", "notice": 80, "warning": 120, "on_delay_s": 0.3},
+    JUMPY | {"kind": "twist", "pairs": [["deck-4-left", "deck-4-right"]], "unit": "deg", "notice": 0.03},
+    JUMPY | {"kind": "gust", "unit": "m/s", "notice": 15, "warning": 25, "critical": 33},
+    JUMPY | {"kind": "rms-acceleration", "window_s": 5, "notice": 0.1},
+    JUMPY | {"kind": "vortex", "purity": 0.1, "on_delay_s": 2, "notice": 0.01},
+    JUMPY | {"kind": "earthquake", "notice": 0.03},
+    JUMPY | {"kind": "gap", "window_s": 2, "on_delay_s": 0.5, "confidence": 0.5, "unit": "mm", "notice": 60},
+]
 SEEDS = st.integers(0, 2**32 - 1)
 
 
@@ -40,7 +53,8 @@ class Case:
             results.append(monitor.feed(*blocks))
         results.append(monitor.finish())
         table = pl.concat(as_table(each) for result in results for each in result.estimates)
-        return table.sort("time_ns", "series"), [alarm for result in results for alarm in result.alarms]
+        news = {name: [each for result in results for each in getattr(result, name)] for name in NEWS}
+        return table.sort("time_ns", "series"), news
 
     @cached_property
     def whole(self):
@@ -75,6 +89,28 @@ def assert_same(one, other):
     np.testing.assert_allclose(one.drop(exact).to_numpy(), other.drop(exact).to_numpy(), rtol=0, atol=SAME_M)
 
 
+def assert_same_news(one, other):
+    for name in ("health", "captures"):
+        assert one[name] == other[name]
+    # A message quotes a number, which may round either way.
+    assert [replace(each, message="") for each in one["alarms"]] == [
+        replace(each, message="") for each in other["alarms"]
+    ]
+    for its, others in zip(one["statistics"], other["statistics"], strict=True):
+        assert (its.start_ns, its.of, its.count.tolist()) == (
+            others.start_ns,
+            others.of,
+            others.count.tolist(),
+        )
+        for name in ("mean", "std", "low", "high"):
+            np.testing.assert_allclose(getattr(its, name), getattr(others, name), rtol=0, atol=SAME_M)
+
+
+def with_rules(site, rules):
+    tables = {"alarm": rules, "capture": {"before_s": 5, "after_s": 1}}
+    return Site.model_validate(site.model_dump(by_alias=True) | tables, context=site.folder)
+
+
 def damaged(block, dying, rng):
     """With jitter, dropped samples, a gap, spikes and repeats; and the sensor `dying` stops after 20 s."""
     block = block.rows(np.isfinite(block.values).any(axis=1))
@@ -98,14 +134,16 @@ def no_model(folder):
     columns, rng = made.as_block(table.with_columns(Lone=pl.col("Acc") / 2)), np.random.default_rng(1)
     blocks = [damaged(to_channels(site, columns, [each]), "gnss", rng) for each in site.sensors]
     blocks = [each.rows(np.abs(each.time_ns - made.START_NS - 75e9) > 7e9) for each in blocks]
-    return Case(site, PredictorSet(), blocks, examples=8)
+    return Case(
+        with_rules(site, [SWING, {"kind": "silent-site", "critical": 8}]), PredictorSet(), blocks, examples=8
+    )
 
 
 def sutong():
     site, rng = demo_site(), np.random.default_rng(2)
     (passage,) = rehearse(site, true_bridge(site, 0), "storm", SECONDS, seed=77)
     blocks = [damaged(block, site.sensors[3].name, rng) for block in passage.blocks]
-    return Case(site, load_predictors(site), blocks, examples=3)
+    return Case(with_rules(site, SUTONG_RULES), load_predictors(site), blocks, examples=3)
 
 
 @pytest.fixture(scope="module", params=["no model", "sutong"])
@@ -113,9 +151,13 @@ def case(request, tmp_path_factory):
     return sutong() if request.param == "sutong" else no_model(tmp_path_factory.mktemp("site"))
 
 
-def test_the_records_exercise_every_estimator_and_an_alarm(case):
-    table, alarms = case.whole
-    assert alarms
+def test_the_records_exercise_every_estimator_and_every_rule(case):
+    table, news = case.whole
+    assert all(news.values())
+    assert {each.rule for each in news["alarms"]} == {
+        "silent-sensor",
+        *(rule.name for rule in case.site.alarms),
+    }
     if case.site.structure:
         assert all(table[part].is_not_nan().any() for part in PARTS)
     else:
@@ -146,14 +188,14 @@ def test_cutting_reordering_and_restoring_change_nothing(case):
         cuts_ns = case.start_ns + np.sort(cuts_s * SECOND_NS).astype(np.int64)
         arrivals = shuffled(case, rng, cuts_ns, round(late * case.site.estimate.lateness_s * SECOND_NS))
         restores = rng.integers(len(arrivals), size=1 if case.site.structure else 12)
-        table, alarms = case.run(arrivals, restore_before=restores)
+        table, news = case.run(arrivals, restore_before=restores)
         assert_same(table, case.whole[0])
-        assert alarms == case.whole[1]
+        assert_same_news(news, case.whole[1])
 
     case.check(holds)
 
 
-def test_future_samples_leave_past_estimates_alone(case):
+def test_future_samples_leave_past_estimates_and_alarms_alone(case):
     @given(seed=SEEDS)
     def holds(seed):
         rng = np.random.default_rng(seed)
@@ -164,8 +206,13 @@ def test_future_samples_leave_past_estimates_alone(case):
             noise = 30 * np.nanstd(block.values, axis=0) * rng.normal(size=block.values.shape)
             changed = replace(block, values=block.values + future[:, None] * noise)
             blocks.append(changed.rows(~future | (rng.random(len(block)) < rng.choice([0, 0.7, 1]))))
-        table, before = case.run([blocks])[0], pl.col("known_ns") <= now_ns
+        (table, news), before = case.run([blocks]), pl.col("known_ns") <= now_ns
         assert not table.equals(case.whole[0])
         assert_same(table.filter(before), case.whole[0].filter(before))
+        past = [
+            [each.id for each in its["alarms"] if each.time_ns + SECOND_NS <= now_ns]
+            for its in (news, case.whole[1])
+        ]
+        assert past[0] == past[1]
 
     case.check(holds)

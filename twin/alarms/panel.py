@@ -88,8 +88,10 @@ class Panel:
     def wait_until(self, now_ns: int) -> None:
         """`now_ns` is the time up to which there will be no more rows."""
         if pulse := self.vitals.wait_until(now_ns):
-            unknown = (np.full((len(pulse.time_ns), len(watch.members)), np.nan) for watch in self._on_bridge)
-            self._judge(pulse, [Evidence(each, each, lambda row, member: "") for each in unknown])
+            rows = len(pulse.time_ns)
+            self._judge(
+                pulse, [Evidence.uniform(np.nan, rows, len(each.members)) for each in self._on_bridge]
+            )
 
     def restart(self) -> None:
         for watch in self._on_bridge:

@@ -93,19 +93,23 @@ class VortexWatch(_AccelerationWatch):
 
 
 def strongest_tone(window: Floats, taper: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each column of `window`: its strongest tone's amplitude, share of the power, and cycles in it."""
+    """For each column of `window`: its strongest tone's amplitude, purity, and cycles in the window.
+
+    Purity is the tone's share of the power over frequency, in which the rattle of traffic counts for less.
+    """
     present = window == window
     count = np.maximum(present.sum(axis=0), 1)
     filled, weight = np.where(present, window, 0), present * taper
     spectrum = np.fft.rfft((filled - filled.sum(axis=0) / count) * weight, axis=0)
     power = spectrum.real**2 + spectrum.imag**2 + 1e-30
-    bins = power[_LOWEST_BIN:-2].argmax(axis=0) + _LOWEST_BIN + _TONE_BINS[:, None]
+    weighted = power / np.maximum(np.arange(len(power)), _LOWEST_BIN)[:, None]
+    bins = weighted[_LOWEST_BIN:-2].argmax(axis=0) + _LOWEST_BIN + _TONE_BINS[:, None]
     lobe = np.take_along_axis(power, bins, axis=0)
     tone = lobe.sum(axis=0)
     energy = np.where(count >= _LEAST_PRESENT * len(window), (weight**2).sum(axis=0), np.nan)
     return (
         2 * np.sqrt(tone / (len(window) * energy)),
-        tone / power.sum(axis=0),
+        np.take_along_axis(weighted, bins, axis=0).sum(axis=0) / weighted.sum(axis=0),
         (bins * lobe).sum(axis=0) / tone,
     )
 

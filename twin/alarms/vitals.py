@@ -53,6 +53,7 @@ class Pulse:
     site_overdue_s: Floats  # (times, 1)
     faulty_s: Floats
     working: Mask  # (times, channels)
+    is_well: bool  # all of them are, as is usual
     fault_at: Callable[[int, int], str]  # what is wrong, at a time and with a sensor
 
 
@@ -109,6 +110,10 @@ class Vitals:
         """(rows, sensors): by when each sensor's next sample should have come, as seen from each row."""
         state, step_ns = self.state, self._grid.step_ns
         unbroken = reporting.all(axis=0) & (state.heard_ns == time_ns[0] - step_ns)
+        if unbroken.all():
+            state.heard_ns[:], state.interval_ns[:] = time_ns[-1], step_ns
+            state.due_ns = state.heard_ns + _MISSED_SAMPLES * step_ns
+            return state.due_ns + (time_ns - time_ns[-1])[:, None]
         due_ns = np.where(unbroken, time_ns[:, None] + _MISSED_SAMPLES * step_ns, state.due_ns)
         state.heard_ns[unbroken], state.interval_ns[unbroken] = time_ns[-1], step_ns
         for sensor in np.flatnonzero(reporting.any(axis=0) & ~unbroken):
@@ -149,12 +154,22 @@ class Vitals:
                 f"{listed(names)}: {MESSAGES[FAULTS[code - 1]]}" for code, names in by_code.items()
             )
 
-        return Pulse(time_ns, reporting, overdue_s, alone_s, site_overdue_s, faulty_s, working, fault_at)
+        return Pulse(
+            time_ns,
+            reporting,
+            overdue_s,
+            alone_s,
+            site_overdue_s,
+            faulty_s,
+            working,
+            bool(working.all()),
+            fault_at,
+        )
 
     def health(self, pulse: Pulse) -> list[SensorHealth]:
         """The changes in the sensors' states."""
         before = self.state.states
-        if pulse.working.all() and (before == _OK).all():
+        if pulse.is_well and (before == _OK).all():
             return []
         silent = pulse.overdue_s > self._silent_s
         begun = np.logical_or.accumulate(silent | (False if pulse.reporting is None else pulse.reporting))
@@ -186,6 +201,8 @@ class SensorWatch(Watch):
         self.farewell = "It is sound again." if rule.kind == "sensor-fault" else "It reports again."
 
     def feel(self, pulse: Pulse) -> Evidence:
+        if pulse.is_well and pulse.reporting is not None:
+            return Evidence.uniform(0.0, len(pulse.time_ns), len(self.members))
         kind, columns = self.rule.kind, self._columns
         well = np.nan if pulse.reporting is None else 0.0
         if kind == "silent-site":

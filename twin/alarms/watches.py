@@ -74,6 +74,11 @@ class Evidence(NamedTuple):
     most: Floats
     words: Callable[[int, int], str]  # says what was found, at a row and of a member
 
+    @classmethod
+    def uniform(cls, value: float, rows: int, members: int) -> "Evidence":
+        values = np.full((rows, members), value)
+        return cls(values, values, lambda row, member: "")
+
 
 class Watch:
     farewell = "It is back within its limit."
