@@ -3,6 +3,7 @@
 import heapq
 import math
 import os
+import stat
 import threading
 import time
 from collections import deque
@@ -138,7 +139,8 @@ class _Watch:
                     with suppress(OSError):  # it has just gone
                         status = path.stat()
                         stamp = status.st_size, status.st_mtime_ns, status.st_mtime_ns < closed_ns
-                        found[str(path.relative_to(self._folder.path))] = stamp
+                        if stat.S_ISREG(status.st_mode):
+                            found[str(path.relative_to(self._folder.path))] = stamp
         return found
 
     def _follower(self, name: str) -> Follower:

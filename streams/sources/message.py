@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -25,6 +26,7 @@ _GZIP = b"\x1f\x8b"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_S, _LAST_S = 315_532_800, 7_258_118_400  # 1980 and 2200. The range tells a Unix time's unit.
 _TIME_KEYS = ("time", "timestamp", "time_ns")
+_LONGEST_NAME = 300
 _SEND_LESS = "Send fewer samples at a time."
 
 
@@ -68,7 +70,9 @@ class MessageReader:
 
     def _block(self, record: dict[str, Any]) -> Block | None:
         columns = {
-            name: self._values(name, each) for name, each in record.items() if _plain(name) in self._wanted
+            name: self._values(name, each)
+            for name, each in record.items()
+            if _plain(name[:_LONGEST_NAME]) in self._wanted
         }
         if not columns:
             return None
@@ -171,5 +175,6 @@ def _unpacked(payload: bytes) -> bytes:
     return text
 
 
+@lru_cache(maxsize=8192)
 def _plain(heading: str) -> str:
-    return fold(parse_heading(heading[:500]).name)
+    return fold(parse_heading(heading).name)

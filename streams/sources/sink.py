@@ -21,6 +21,10 @@ class MessageError(ValueError):
     """Input cannot be used. The message names the place and the fix."""
 
 
+class Unwanted(MessageError):
+    """Input is sound, but nobody reads its columns."""
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Samples in a logger's own columns. `origin` is their file or topic."""
@@ -41,7 +45,7 @@ class Sink(Protocol):
     def deliver(self, pieces: Sequence[Piece]) -> Future[bool]:
         """Waits while too much is queued. The future tells, in order of delivery, whether they were kept.
 
-        It takes nothing unless every piece passes `check`.
+        It passes over pieces that are `Unwanted`, unless all are. Any other fault refuses them all.
         """
 
     def set_aside(self, reason: str, payload: bytes = b"", count: int = 1) -> None:

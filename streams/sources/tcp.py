@@ -9,7 +9,7 @@ from functools import partial
 
 from streams.block import Block
 from streams.readers.lines import LineParser
-from streams.sources.sink import MessageError, Piece, Sink
+from streams.sources.sink import MessageError, Piece, Sink, Unwanted
 
 _POLL_S = 0.25
 
@@ -39,7 +39,7 @@ class LineStream:
         while not stop.is_set():
             if time.monotonic() - heard_at > self.patience_s:
                 raise TimeoutError(
-                    f"no usable line came for {self.patience_s:g} s. Check the device and format"
+                    f"no usable line came for {self.patience_s:g} s. Check format and the sensor's columns"
                 )
             try:
                 data = link.recv(65_536)
@@ -63,6 +63,10 @@ class LineStream:
         try:
             if pieces:
                 sink.deliver(pieces)
+        except (
+            Unwanted
+        ):  # such as wind among a receiver's sentences. If there is nothing else, silence tells.
+            return False
         except MessageError as error:
             sink.set_aside(str(error))
             sink.report(str(error))

@@ -21,7 +21,7 @@ from twin.store import Store
 from twin.store.index import FORMAT_VERSION
 from twin.store.recordings import write_recordings
 from twin.store.store import EARLIEST_NS, LATEST_NS
-from twin.tables import _FORMULA, ALARM_COLUMNS, alarm_row
+from twin.tables import ALARM_COLUMNS, FORMULA, alarm_row
 
 TableFormat = Literal["parquet", "csv"]
 
@@ -80,7 +80,7 @@ def _write(path: Path, pieces: Iterator[pl.DataFrame]) -> int:
         if path.suffix == ".csv":
             first.clear().write_csv(file)
             for piece in chain([first], pieces):
-                inert = pl.col(pl.String).str.replace(f"^(?:{_FORMULA.pattern})", "'$0")
+                inert = pl.col(pl.String).str.replace(f"^(?:{FORMULA.pattern})", "'$0")
                 piece.with_columns(inert).write_csv(file, include_header=False)
                 rows += len(piece)
             return rows

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from streams.block import Block
 from streams.readers.columns import Header
-from streams.sources.sink import MessageError, Piece
+from streams.sources.sink import MessageError, Piece, Unwanted
 from twin.recordings import listed
 from twin.service.settings import AnySource
 from twin.service.troubles import Troubles
@@ -99,7 +99,12 @@ class Inlet:
     def submit(self, pieces: Sequence[Piece]) -> Delivery:
         delivery = Delivery(self, [])
         for piece in pieces:
-            sensors, columns, positions = self._route(piece.origin, piece.block.channels, piece.units)
+            try:
+                sensors, columns, positions = self._route(piece.origin, piece.block.channels, piece.units)
+            except Unwanted:
+                if piece is pieces[-1] and not delivery.blocks:
+                    raise
+                continue
             delivery.blocks.append(
                 (sensors, Block(columns, piece.block.time_ns, piece.block.values[:, positions]))
             )
@@ -155,7 +160,7 @@ class Inlet:
     def _find_route(
         self, origin: str, headings: tuple[str, ...], units: tuple[str | None, ...]
     ) -> tuple[tuple[str, ...], tuple[str, ...], list[int]]:
-        """The sensors that read these columns, and the site's name and the position of each that they read."""
+        """The sensors that read these columns, and the site's name and the position of each one read."""
         header, sensors, positions = Header(headings, units), {}, {}
         path = Path("/", origin if origin.strip("/.") else "unnamed")
         for sensor in (each for each in self.sensors if self.source.sensors or each.reads(path)):
@@ -170,7 +175,7 @@ class Inlet:
                 if found:
                     sensors[sensor.name], positions[name] = sensor, found[0]
         if not sensors:
-            raise MessageError(
+            raise Unwanted(
                 f"{origin}: no sensor reads {listed(headings)} from here. "
                 f"Correct columns, file or the source's sensors in {self._site.path}."
             )

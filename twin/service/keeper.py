@@ -61,7 +61,8 @@ class Keeper:
         self._number = max(first, self._store.last_batch() + 1, *(number + 1 for number in numbers))
         site_toml = self._site.path.read_text(encoding="utf-8-sig")
         begin = Begin(site_toml, version, saved.fastest if saved else None, saved.state if saved else b"")
-        self._open([begin])
+        self._open(self._number, [begin])
+        self._journaled = self.journal.is_open
         self.apply(begin)
 
     def record(self, entries: Sequence[Entry]) -> bool:
@@ -92,12 +93,19 @@ class Keeper:
         """Starts a new segment if it is time. Says whether there is then something to store."""
         now_s = time.monotonic()
         full = self._values >= SEGMENT_VALUES or self._work_s >= SEGMENT_WORK_S
-        resuming = not self.journal.is_open and now_s - self._tried_s >= _RETRY_S and self._has_room()
-        if not (full or resuming or now_s - self._opened_s >= SEGMENT_S):
+        if not self.journal.is_open and now_s - self._tried_s >= _RETRY_S and self._has_room():
+            # The monitor has had input that the journal lacks, so a replay needs its state.
+            self._open(self._number + 1, [self.engine.snapshot()])
+            if not (self.journal.is_open or full):
+                return False
+            self._seal()
+        elif full or now_s - self._opened_s >= SEGMENT_S:
+            state = self._seal()
+            if self.journal.is_open:
+                self._open(self._number, [state] if now_s - self._begun_s >= _BEGIN_EVERY_S else [])
+        else:
             return False
-        state = self._seal()
-        if resuming or self.journal.is_open:
-            self._open([state] if resuming or now_s - self._begun_s >= _BEGIN_EVERY_S else [])
+        self._journaled = self.journal.is_open
         return True
 
     def close(self) -> None:
@@ -108,7 +116,8 @@ class Keeper:
         """After an `OSError` it can be called again."""
         checkpoint = self._checkpoint  # before the flush, which therefore takes all that came before it
         self._store.flush()
-        if checkpoint and checkpoint[0] != self._stored_checkpoint:
+        # With a gap the old checkpoint stays, so that the next start fills it from the journal.
+        if checkpoint and checkpoint[0] != self._stored_checkpoint and not self._store.has_gap:
             self.journal.write_checkpoint(*checkpoint)
             self._stored_checkpoint = checkpoint[0]
 
@@ -119,11 +128,9 @@ class Keeper:
         self._checkpoint = self._number, self.engine.snapshot()
         return self._checkpoint[1]
 
-    def _open(self, entries: Sequence[Entry]) -> None:
-        self._journaled = self._try(lambda: self.journal.open(self._number, entries))
-        if self._journaled:
-            self.failure = None
-            self._begun_s = time.monotonic() if entries else self._begun_s
+    def _open(self, number: int, entries: Sequence[Entry]) -> None:
+        if self._try(lambda: self.journal.open(number, entries)) and entries:
+            self._begun_s = time.monotonic()
 
     def _has_room(self) -> bool:
         self._tried_s = time.monotonic()

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from streams.sources.message import MessageReader, TooLarge, check_size
 from streams.sources.sink import MessageError
@@ -20,6 +21,7 @@ MOST_AT_ONCE = 100
 
 _MOST_THREADS = 16  # the server's others are left for the page
 _BODY = {"required": True, "content": {"application/json": {"schema": {"type": ["object", "array"]}}}}
+_CUT_OFF = "The connection closed before the message was whole."
 _REFUSALS = {
     400: "The message cannot be used, and is set aside.",
     413: "The message is too large.",
@@ -59,7 +61,9 @@ class _Letterbox:
         if not delivery.kept.result():
             raise HTTPException(507, _REFUSALS[507], {"Retry-After": "60"})
         late, future = delivery.unused.result()
-        return Receipt(rows=sum(len(each.block) for each in pieces), late_rows=late, future_rows=future)
+        return Receipt(
+            rows=sum(len(block) for _, block in delivery.blocks), late_rows=late, future_rows=future
+        )
 
 
 def samples_router(stations: Sequence[Station]) -> APIRouter:
@@ -98,6 +102,9 @@ def samples_router(stations: Sequence[Station]) -> APIRouter:
         except MessageError as error:
             await run_in_threadpool(box.inlet.set_aside, str(error), payload)
             raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
+        except ClientDisconnect:
+            await run_in_threadpool(box.inlet.set_aside, _CUT_OFF)
+            raise HTTPException(400, _CUT_OFF) from None
         finally:
             box.at_once -= 1
 

@@ -51,9 +51,9 @@ class Troubles:
             if self._troubles.pop((rule, subject), None):
                 log.info("%s: the trouble with %s is over.", self._site_name, subject)
 
-    def level(self, rule: ConditionName) -> Level | None:
+    def subjects(self, rule: ConditionName) -> list[str]:
         """Of its alarm, if one stands."""
-        return self._reported.get(rule, (None,))[0]
+        return self._reported.get(rule, (None, ""))[1].split(", ")
 
     def sentences(self) -> tuple[str, ...]:
         with self._lock:

@@ -44,8 +44,11 @@ class Upkeep:
             try:
                 self._keeper.store_up()
                 self._troubles.clear("disk-space", "store")
-            except OSError as error:
-                problem = f"The store in {self._store.folder} cannot be written ({error.strerror or error})."
+                if self._store.has_gap:
+                    problem = "The store lacks a period that is safe in the journal. Restart, to fill it in."
+                    self._troubles.set("disk-space", "gap", "warning", problem)
+            except Exception as error:  # whatever it is, estimates and alarms must go on
+                problem = f"The store in {self._store.folder} cannot be written ({error})."
                 self._troubles.set("disk-space", "store", "critical", problem, after_s=2 * _RETRY_S)
             if last:
                 return
@@ -53,6 +56,7 @@ class Upkeep:
 
     def keep_house(self, stop: threading.Event) -> None:
         cleaned_s = rows_cleaned_s = -math.inf
+        last_failure = ""
         while True:
             now_s = time.monotonic()
             self._watch_the_disk(now_s)
@@ -67,8 +71,10 @@ class Upkeep:
                     clock_ns := self._keeper.engine.monitor.clock_ns
                 ):  # and the slowest source has had its time
                     write_captures(self._store, clock_ns - round(self._slowest_s * SECOND_NS), stop)
-            except OSError as error:  # the disk's alarm says so, and the next round tries again
-                log.debug("%s: upkeep must wait: %s", self._store.site.name, error)
+            except Exception as error:  # a damaged file, say, which must not stop estimates and alarms
+                if repr(error) != last_failure:
+                    log.warning("%s: a capture or retention must wait: %r", self._store.site.name, error)
+                last_failure = repr(error)
             if stop.wait(_HOUSEKEEPING_S):
                 return
 
@@ -99,9 +105,9 @@ class Upkeep:
         free_bytes = shutil.disk_usage(self._store.folder).free
         days = self._forecast.days_left(now_s, free_bytes)
         self.gauges = {"disk_free_bytes": free_bytes} | ({} if days is None else {"disk_days_left": days})
-        stands = self._troubles.level("disk-space") == "warning"
+        stands = "disk" in self._troubles.subjects("disk-space")
         if days is None:
-            if stands:  # from before a restart, and too early to say otherwise
+            if stands:  # from before a restart, and it is too early to say otherwise
                 self._troubles.set("disk-space", "disk", "warning", "The disk was about to fill. Make room.")
         elif days < (_CLEAR_DAYS if stands else WARNING_DAYS):
             problem = (

@@ -11,6 +11,8 @@ from twin.staging import staged
 @contextmanager
 def durably(path: Path) -> Iterator[Path]:
     """As `staged`, and the file and its name are on the disk when the block ends."""
+    for abandoned in path.parent.glob(".*.partial"):  # by a crash, since each folder has one writer
+        abandoned.unlink(missing_ok=True)
     with staged(path) as scratch:
         yield scratch
         sync(scratch)

@@ -30,12 +30,11 @@ def write_recordings(store: Store, start_ns: int, end_ns: int, folder: Path) -> 
             yield sum(map(len, members))
 
 
-def file_name(sensor: Sensor) -> PurePath:
-    """One that fits the sensor's `file` pattern, without a file type."""
-    if sensor.file is None:
-        return PurePath("samples")
-    pattern = str(PurePath(sensor.file).with_suffix(""))
-    return PurePath(re.sub(r"\*+|\?|\[!.+?\]|\[(.).*?\]", lambda found: found[1] or "_", pattern))
+def file_name(sensor: Sensor, word: str = "samples") -> PurePath:
+    """One that fits the sensor's `file` pattern, with `word` for each star and without a file type."""
+    pattern = str(PurePath(sensor.file or "*").with_suffix(""))
+    single = re.sub(r"\?|\[!.+?\]|\[(.).*?\]", lambda found: found[1] or "0", pattern)
+    return PurePath(re.sub(r"\*+", word, single))
 
 
 def _safe(name: str) -> str:

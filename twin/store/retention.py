@@ -10,7 +10,7 @@ from twin.store.writer import today
 
 _NO_CAPTURE_NEEDS_IT = (
     "NOT EXISTS (SELECT 1 FROM captures WHERE NOT written "
-    "AND last_ns >= start_ns AND first_ns < coalesce(end_ns, start_ns + 2 * 86400e9))"
+    "AND last_ns >= start_ns AND first_ns < coalesce(end_ns, first_ns + 1))"
 )
 
 

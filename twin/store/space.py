@@ -8,7 +8,7 @@ from streams.grid import Grid, choose_grid
 from twin.site import Site
 
 # Measured on the Sutong example with noise in every digit, which compresses least.
-_RAW_BYTES, _JOURNAL_BYTES, _ESTIMATE_BYTES = 7.0, 9.0, 12.0
+_RAW_BYTES, _JOURNAL_BYTES, _ESTIMATE_BYTES = 7.1, 7.9, 15.0
 _DAY_S = 86_400
 
 
@@ -44,5 +44,6 @@ class Forecast:
             for before, after in pairwise(marks)
             if after[0] > before[0]
         )
-        bytes_s = slopes[len(slopes) // 2]
+        overall = (marks[0][1] - free_bytes) / (now_s - marks[0][0])  # which sees what retention gives back
+        bytes_s = min(slopes[len(slopes) // 2], overall)
         return free_bytes / bytes_s / _DAY_S if bytes_s > 0 else float("inf")

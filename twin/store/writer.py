@@ -17,7 +17,7 @@ from twin.store import parts
 from twin.store.batch import Batch
 from twin.store.index import Index
 
-MOST_EXPENDABLE_BATCHES = 6
+MOST_WAITING_BATCHES = 6  # of each sort: expendable or not
 
 
 def today() -> float:
@@ -30,6 +30,7 @@ class Writer:
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder = folder
         self.index = Index(folder / "store.sqlite", create)
+        self.has_gap = False
         self._lock = threading.Lock()
         self._open = Batch()
         self._sealed: list[Batch] = []
@@ -49,16 +50,18 @@ class Writer:
     def seal(self, number: int | None = None, expendable: bool = False) -> None:
         """Closes what was written as a batch, whose files replace any with its number.
 
-        If the disk takes nothing for long, the oldest `expendable` batches give way, to bound memory.
+        If flushing fails for long, the oldest batches give way, to bound memory. Those that are not
+        `expendable` must be written again by their owner, and `has_gap` says so.
         """
         with self._lock:
             batch, self._open = self._open, Batch()
             batch.number, batch.expendable = time.time_ns() if number is None else number, expendable
             self._sealed.append(batch)
-            spare = [each for each in self._sealed if each.expendable]
-            if len(spare) > MOST_EXPENDABLE_BATCHES:
-                self._sealed = [each for each in self._sealed if each is not spare[0]]
-                spare[1].captures[:0] = spare[0].captures
+            alike = [each for each in self._sealed if each.expendable == expendable]
+            if len(alike) > MOST_WAITING_BATCHES:
+                self._sealed = [each for each in self._sealed if each is not alike[0]]
+                self._open.captures += alike[0].captures
+                self.has_gap |= not expendable
 
     def flush(self) -> None:
         """Writes the alarm events and the sealed batches. What an `OSError` stops waits for the next call."""

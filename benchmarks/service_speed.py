@@ -1,0 +1,118 @@
+"""The live service's latency on Sutong, through a real Mosquitto, and the speed of the store's history."""
+
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.figures import Figure, show
+from streams.block import SECOND_NS, Block, concatenate
+from streams.sources.message import encode
+from streams.sources.sink import Piece, between
+from tests.twin.service.rig import Broker, mqtt_source, service, until
+from twin.intake import to_columns
+from twin.jobs.init import init
+from twin.rehearsal import rehearse, true_bridge
+from twin.results import Estimates, Results
+from twin.site import Site
+from twin.site_file import load_site
+from twin.store import Store
+
+LIVE_S, MESSAGE_NS = 130, SECOND_NS // 10
+
+
+def sutong(folder: Path, more: str = "") -> Site:
+    with init(folder, "sutong").open("a", encoding="utf-8") as file:
+        file.write(f"\n{more}")
+    return load_site(folder)
+
+
+def logged(site: Site, scenario: str, seconds: float) -> list[Piece]:
+    """A simulated record in the loggers' own columns, one piece for each kind of sensor."""
+    passages = [each.blocks for each in rehearse(site, true_bridge(site, 0), scenario, seconds, 77)]
+    blocks = (concatenate(alike) for alike in zip(*passages, strict=True))
+    return [Piece("logger", to_columns(site, block, site.sensors)) for block in blocks]
+
+
+def shifted(pieces: list[Piece], by_ns: int) -> list[Piece]:
+    return [
+        replace(each, block=Block(each.block.channels, each.block.time_ns + by_ns, each.block.values))
+        for each in pieces
+    ]
+
+
+def latencies_ms(folder: Path) -> np.ndarray:
+    """From just before a message is published until the first estimate that needed it is on the page's feed.
+
+    Each message holds 0.1 s of every sensor, so none comes late and the source's lateness_s is 0.
+    """
+    broker = Broker(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder / "broker")
+    site = sutong(folder / "live", mqtt_source(broker.port, "lateness_s = 0"))
+    pieces = logged(site, "storm", LIVE_S)
+    start_ns = min(int(each.block.time_ns[0]) for each in pieces)
+    edges_ns = range(start_ns, start_ns + LIVE_S * SECOND_NS, MESSAGE_NS)
+    messages = [encode(between(pieces, edge, edge + MESSAGE_NS)) for edge in edges_ns]
+    sent_s, waits_s = [], []
+
+    with broker, broker.publisher() as publish, service(site) as (_, station):
+        show_on_page = station.feed.publish
+
+        def timed(results, monitor):
+            show_on_page(results, monitor)
+            for each in results.estimates:
+                needed = (int(each.time_ns[0]) + round(each.delay_s * SECOND_NS) + 1 - start_ns) // MESSAGE_NS
+                waits_s.append(time.perf_counter() - sent_s[min(needed, len(sent_s) - 1)])
+
+        station.feed.publish = timed
+        until(lambda: publish(b"{}") or station.vitals().counters["set_aside"])  # it has subscribed
+        began_s = time.perf_counter()
+        for number, message in enumerate(messages):
+            time.sleep(max(0, began_s + number * MESSAGE_NS / SECOND_NS - time.perf_counter()))
+            sent_s.append(time.perf_counter())
+            publish(message)
+    return 1000 * np.array(waits_s)
+
+
+def history_ms(folder: Path) -> Iterator[tuple[str, float]]:
+    """A month of Sutong's series. Stored extremes are the same at any rate, so only 2 hours are 10 Hz."""
+    store = Store(sutong(folder / "month"))
+    series, rng, end_ns = (
+        store.site.series(with_model=True),
+        np.random.default_rng(0),
+        1_720_000_000 * SECOND_NS,
+    )
+    spans_s = [(-86_400 * (day + 1) - 7200, 86_400, 60) for day in range(30)]
+    for start_s, span_s, step_s in spans_s + [(start_s, 300, 0.1) for start_s in range(-7200, 0, 300)]:
+        time_ns = end_ns + np.arange(
+            start_s * SECOND_NS, (start_s + span_s) * SECOND_NS, round(step_s * SECOND_NS)
+        )
+        value = rng.normal(0, 0.1, (len(time_ns), len(series)))
+        caveats, zeros = np.zeros(value.shape, np.uint8), (None,) * len(series)
+        store.write(Results((Estimates(time_ns, series, value, abs(value), {}, caveats, zeros, 1.0, ""),)))
+        store.commit()
+    for name, span_s in (("a month", 30 * 86_400), ("six days", 6 * 86_400), ("two hours", 7200)):
+        began_s = time.perf_counter()
+        found = Store(store.site).history(series[20], end_ns - span_s * SECOND_NS, end_ns)
+        assert len(found.time_ns) > 500
+        yield name, 1000 * (time.perf_counter() - began_s)
+
+
+def figures(folder: Path) -> Iterator[Figure]:
+    waits_ms = latencies_ms(folder)
+    name = (
+        f"twin run, Sutong over MQTT, {len(waits_ms)} releases: from the last needed sample to the estimate"
+    )
+    yield Figure(f"{name}, median, ms", float(np.median(waits_ms)))
+    yield Figure(f"{name}, 99th percentile, ms", float(np.quantile(waits_ms, 0.99)), at_most=100)
+    for span, taken_ms in history_ms(folder):
+        yield Figure(f"Store, Sutong: {span} of one series' history, ms", taken_ms, at_most=500)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(show(figures(Path(scratch))))
