@@ -1,26 +1,22 @@
-import http.client
-import socket
-import threading
-from urllib.parse import urlsplit
-
 import numpy as np
 import pytest
 
-from tests.twin.made_up_results import MID_Z, results, times
-from twin.errors import SiteError
+from tests.twin.made_up_results import MID_Z, START_NS, results, times
+from tests.twin.made_up_service import Service, small_site
+from twin.jobs.demo import demo_site
 from twin.results import Series
-from twin.web import LiveFeed, serve
+from twin.web import LiveFeed
 
 NAN = np.nan
 
 
 @pytest.fixture
 def feed():
-    return LiveFeed("river", {}, simulated=True)
+    return LiveFeed(small_site(), simulated=True)
 
 
 def mid(feed, since=0):
-    return feed.update(since, "mid")["series"][0]
+    return feed.update(since, "mid").series[0].model_dump()
 
 
 @pytest.mark.parametrize("truth_first", [True, False])
@@ -33,13 +29,16 @@ def test_truth_is_shown_and_scored_only_up_to_the_estimates(feed, truth_first):
         step()
     feed.publish_truth(times([8]), [MID_Z], np.array([[0.08]]))
     assert mid(feed)["columns"]["truth"] == [10, 20, 30]
-    assert feed.update()["score"] == {"rmse": "3.5", "coverage": "50 %"}  # errors of 3 and 4 mm, band 3.92
+    assert feed.update().score.model_dump() == {
+        "rmse": "3.5",
+        "coverage": "50 %",
+    }  # errors of 3 and 4 mm, band 3.92
 
 
 def test_an_update_holds_only_new_rows_and_those_that_gained_their_truth(feed):
     feed.publish(results([0, 1], [0, 0.001]))
     feed.publish_truth(times([0]), [MID_Z], np.zeros((1, 1)))
-    seen = feed.update()["revision"]
+    seen = feed.update().revision
     assert mid(feed, seen)["columns"]["value"] == []
     feed.publish(results([2], [0.002]))
     assert mid(feed, seen)["columns"]["value"] == [2]
@@ -67,7 +66,7 @@ def test_a_series_that_falls_silent_loses_its_value_after_its_delay(feed):
 def test_the_feed_goes_stale_at_the_pace_of_its_rows(feed, monkeypatch, step_s, fine_s, late_s):
     def state_at(now_s):
         monkeypatch.setattr("twin.web.feed.monotonic", lambda: now_s)
-        return feed.update()["status"]["state"]
+        return feed.update().status.state
 
     assert state_at(0) == "waiting"
     feed.publish(results([0, step_s], [1, 1]))
@@ -76,29 +75,38 @@ def test_the_feed_goes_stale_at_the_pace_of_its_rows(feed, monkeypatch, step_s, 
     assert state_at(late_s) == "stale"
 
 
-def get(url, host):
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)
-    connection.request("GET", "/api/site", headers={"Host": host})
-    response = connection.getresponse()
-    connection.close()
-    return response
+def test_estimates_of_long_ago_are_not_live(monkeypatch):
+    feed = LiveFeed(small_site())
+    feed.publish(results([0, 0.1], [1, 1]))
+    for late_s, state in ((30, "live"), (3600, "behind")):
+        monkeypatch.setattr("twin.web.feed.time_ns", lambda late_s=late_s: START_NS + late_s * 10**9)
+        assert feed.update().status.state == state
 
 
-def test_the_server_is_local_strict_and_quiet_and_frees_its_port(feed, capfd):
-    threads = set(threading.enumerate())
-    with serve(feed) as url:
-        assert urlsplit(url).hostname == "127.0.0.1"
-        assert get(url, "localhost").status == 200
-        assert "default-src 'none'" in get(url, "localhost").headers["Content-Security-Policy"]
-        assert get(url, "elsewhere.invalid").status == 400
-    with serve(feed, urlsplit(url).port) as again:
-        assert again == url
-    assert "live page" not in {thread.name for thread in set(threading.enumerate()) - threads}
-    assert capfd.readouterr() == ("", "")
+def test_a_series_that_changes_its_delay_stays_in_time_order(feed):
+    """Its position sensor fails and returns, and meanwhile its accelerometer answers 2 s late."""
+    prompt = [0, 1, NAN, NAN, NAN, NAN, NAN, 7, 8]
+    for second, value in enumerate(prompt):
+        feed.publish(results([second], [value / 1000]))
+        if second >= 2:
+            late = second - 2 if np.isnan(prompt[second - 2]) else NAN
+            feed.publish(results([second - 2], [late / 1000], delay_s=2.5))
+        if second == 6:
+            assert mid(feed)["reading"]["value"] == "4.0"
+    assert mid(feed)["columns"]["value"] == [0, 1, 2, 3, 4, 7, 8]
 
 
-def test_a_busy_or_impossible_port_is_the_users_to_mend(feed):
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        for port in (busy.getsockname()[1], 70_000):
-            with pytest.raises(SiteError, match=f"port {port}: .* Choose another"), serve(feed, port):
-                pass
+@pytest.mark.parametrize(("bearing_deg", "from_deg"), [(None, 270), (30, 300)])
+def test_wind_has_its_direction_and_peak_and_falls_silent(tmp_path, bearing_deg, from_deg):
+    river = Service(tmp_path, small_site(bearing_deg=bearing_deg))
+    (wind,) = river.measure(10, wind_m_s=(0, -20)).measure(10, wind_m_s=(0, -12)).feed.update().wind
+    assert (wind.gust, wind.peak, wind.from_deg) == pytest.approx((12, 20, from_deg), abs=0.1)
+    (wind,) = river.measure(10, silent=["mast"]).feed.update().wind
+    assert (wind.gust, wind.from_deg) == (None, None)
+
+
+def test_the_outline_is_light_and_spans_the_bridge():
+    outline = LiveFeed(demo_site()).facts.outline
+    corners_m = np.concatenate(outline.members)
+    assert len(corners_m) < 200
+    assert (corners_m[:, 0].max(), corners_m[:, 2].max(), len(outline.cables)) == (2088, 230.4, 272)

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import welch
 
 from tests.twin.made_up_results import MID_Z, START_NS, results, times
+from tests.twin.made_up_service import small_site
 from twin.report import Report, wording
 from twin.report.envelope import BUCKETS, Envelope
 from twin.report.plot import WIDTH
-from twin.results import AlarmEvent, Caveat, Results, Series
+from twin.report.spectra import Spectra
+from twin.report.wind import AgainstWind
+from twin.results import AlarmEvent, Caveat, Results, SensorHealth, Series, Wind
 
 NAN = np.nan
 MID_Y = Series("mid", "y")
@@ -20,7 +24,7 @@ MID_Y = Series("mid", "y")
 @pytest.fixture
 def render(tmp_path):
     def render(*all_results, report=None, **options):
-        report = report or Report("river")
+        report = report or Report(small_site())
         for one in all_results:
             report.add(one)
         report.write(tmp_path / "report.html", **options)
@@ -32,6 +36,11 @@ def render(tmp_path):
 def words(html):
     body = re.sub(r"</t[dh]>", " ", html.partition("<body>")[2])
     return " ".join(unescape(re.sub(r"<[^>]*>", "", body)).split())
+
+
+def wind(seconds, x_m_s, y_m_s, sensor="mast", bearing_deg=None):
+    x, y = (np.broadcast_to(each, len(seconds)).astype(float)[:, None] for each in (x_m_s, y_m_s))
+    return Wind(times(seconds), (sensor,), x, y, *[np.hypot(x, y)] * 3, bearing_deg)
 
 
 def shapes(html, kind):
@@ -82,6 +91,7 @@ def test_a_series_that_stops_or_never_starts_is_missing(render):
     )
     assert "1000.0 1000.0 50 %" in words(html)
     assert "dead x no estimate" in words(html)
+    assert "There is no estimate for west z, east z." in words(html)
 
 
 @pytest.mark.parametrize("nothing", [Results(), results([], []), results([0], [NAN])])
@@ -104,7 +114,7 @@ def test_gaps_break_the_plot_and_slow_rows_do_not(render, step_s):
 
 
 def test_a_long_record_keeps_a_one_sample_peak_in_bounded_memory(render):
-    report, sizes = Report("river"), []
+    report, sizes = Report(small_site()), []
     for hour in range(100):
         value_m = np.zeros(3600)
         value_m[0] = hour == 25
@@ -124,12 +134,12 @@ def test_the_outline_does_not_depend_on_how_the_record_was_cut(cuts):
     whole.add(times(range(5000)), (MID_Z,), [value_m])
     for rows in np.split(np.arange(5000), sorted(cuts)):
         pieces.add(times(rows), (MID_Z,), [value_m[rows]])
-    assert np.array_equal(pieces.outline(MID_Z, 1e9).low, whole.outline(MID_Z, 1e9).low)
-    assert pieces.outline(MID_Z, 1e9).high.max() == value_m.max()
+    assert np.array_equal(pieces.outline(MID_Z).low, whole.outline(MID_Z).low)
+    assert pieces.outline(MID_Z).high.max() == value_m.max()
 
 
 def test_truth_is_drawn_on_the_same_scale_and_the_score_is_marked_simulated(render):
-    report = Report("river")
+    report = Report(small_site())
     report.add_truth(times(range(3)), [MID_Z], np.array([[0.0], [0.2], [0.1]]))
     html = render(results(range(3), [0, 0.2, 0.1]), report=report, score_rows=[("R²", "0.97")])
     assert np.array_equal(shapes(html, "truth"), shapes(html, "estimate"))
@@ -142,7 +152,7 @@ def test_a_flood_of_notices_does_not_hide_a_critical_alarm(render):
     ]
     critical = AlarmEvent(START_NS, "sag", "critical", "raised", "mid", "Past the limit")
     text = words(render(Results(alarms=(*notices, critical, *notices))))
-    assert "1 at critical level, 600 at notice level. 1 still stood at the end." in text
+    assert "1 at critical level, 600 at notice level. 1 still stood at the end: sag." in text
     assert "critical raised sag mid Past the limit" in text
     assert "101 of 1201" in text
 
@@ -151,8 +161,12 @@ def test_names_stay_text_and_nothing_is_fetched(render):
     name = '"><script>alert(1)</script>'
     html = render(
         results([0], [1], [Series(name, "z")], relative_to_ns=(START_NS,)),
-        Results(alarms=(AlarmEvent(START_NS, name, "notice", "raised", name, name),)),
-        report=Report(name),
+        Results(alarms=(AlarmEvent(START_NS, name, "notice", "raised", name, name, operator=name),)),
+        Results(
+            wind=(wind([0], 3, 4, sensor=name),),
+            health=(SensorHealth(START_NS, f"{name} laser", "faulty", name),),
+        ),
+        report=Report(small_site(name, {name: (0, 0, 0)})),
         notes=[name],
         score_rows=[(name, name)],
     )
@@ -164,3 +178,96 @@ def test_names_stay_text_and_nothing_is_fetched(render):
 def test_rounding_suits_the_interval_and_hides_no_caveat():
     assert [wording.millimetres(-0.0123456, std) for std in (0.1, 0.005, 1e-5)] == ["−12", "−12.3", "−12.346"]
     assert [wording.percent(share) for share in (1e-6, 0.99999, 1)] == ["under 0.1 %", "over 99.9 %", "100 %"]
+
+
+def test_an_alarm_counts_once_at_its_highest_level(render):
+    course = [("notice", "raised"), ("critical", "escalated"), ("notice", "eased"), ("warning", "escalated")]
+    events = [AlarmEvent(START_NS, "sag", *step, "mid", "") for step in [*course, ("warning", "cleared")]]
+    events.append(AlarmEvent(START_NS, "twist", "notice", "not-armed", "", "It has no zero."))
+    text = words(render(Results(alarms=tuple(events))))
+    assert "Alarms raised: 1 at critical level. None still stood at the end." in text
+    assert "The rule twist was not armed. It has no zero." in text
+
+
+@given(st.lists(st.integers(1, 4999), max_size=20, unique=True))
+def test_the_spectrum_is_scipys_however_the_record_is_cut(cuts):
+    seconds = np.arange(5000) / 10
+    value_m = 0.05 * np.sin(2 * np.pi * 0.19 * seconds) + 0.01 * np.random.default_rng(0).normal(size=5000)
+    spectra = Spectra()
+    for rows in np.split(np.arange(5000), sorted(cuts)):
+        spectra.add(results(seconds[rows], value_m[rows]).estimates[0])
+    spectrum, (frequency_hz, density) = spectra.of(MID_Z), welch(value_m, fs=10, nperseg=1024)
+    assert spectrum.density_m2_hz == pytest.approx(density[1:-1])
+    assert spectrum.frequency_hz == pytest.approx(frequency_hz[1:-1])
+    assert spectrum.frequency_hz[spectrum.peaks(3)] == pytest.approx([0.19], abs=0.005)
+
+
+def test_no_spectrum_is_taken_across_gaps_or_of_the_slow_part_alone(render):
+    value_m = np.sin(np.arange(3000))
+    assert "Too few unbroken" not in render(results(np.arange(300), value_m[:300]))
+    assert "Too few unbroken" in render(results(np.arange(3000) + np.arange(3000) // 100, value_m))
+    assert "Too few unbroken" in render(results(range(3000), value_m, caveats=Caveat.LACKS_DYNAMIC_PART))
+
+
+def test_late_displacement_meets_the_wind_of_its_own_minute():
+    against, y_m_s = AgainstWind(across=True), [-10, 20, 20, 5, 5]
+    for half in range(10):
+        seconds = 30 * half + np.arange(30)
+        against.add_wind(wind(seconds, 7, y_m_s[half // 2]))
+        if half >= 3:
+            value_m = y_m_s[(half - 3) // 2] / 100 + 0.01 * (-1) ** seconds
+            against.add(results(seconds - 90, value_m).estimates[0])
+        against.settle()
+    against.settle(everything=True)
+    response = against.of(MID_Z)
+    assert sorted(response.wind_m_s) == [-10, 5, 20]
+    assert response.mean_m == pytest.approx(response.wind_m_s / 100)
+    assert response.high_m - response.low_m == pytest.approx(0.02)
+
+
+def test_the_rose_points_to_where_the_wind_came_from(render):
+    """The x axis points east, and the wind blows against it."""
+    speed_m_s = np.r_[0.1, 0.1, NAN, np.full(7, 12), 27]
+    gusty = wind(range(11), -speed_m_s, 0, bearing_deg=90)
+    html = render(Results(wind=(gusty,)), report=Report(small_site(bearing_deg=90)))
+    assert "gust was 27.0 m/s, at mast at 2026-01-01 00:00:10 UTC" in words(html)
+    assert "averaged 11.1 m/s, most often from the east." in words(html)
+    assert "Calm 20 %" in words(html)
+    corners = np.array(re.search('"speed-3" d="M(.*?)Z"', html)[1].split(), float).reshape(-1, 2)
+    assert corners[4] == pytest.approx([100 * 7 / 8, 0])
+
+
+def test_a_period_counts_its_empty_ends_and_knows_how_things_stood(render):
+    def health(second, sensor, state, reason=""):
+        return SensorHealth(int(times(second)), sensor, state, reason)
+
+    changes = [health(0, f"{point} laser", "ok") for point in ("west", "mid", "east")]
+    changes += [health(50, "mid laser", "faulty", "It is stuck."), health(125, "mid laser", "ok")]
+    text = words(
+        render(
+            Results(
+                alarms=(AlarmEvent(START_NS, "sag", "warning", "raised", "mid", ""),), health=tuple(changes)
+            ),
+            results(range(150), np.r_[9, np.full(149, 0.1)]),
+            report=Report(small_site(), *times([100, 200]).tolist()),
+        )
+    )
+    assert "largest displacement was 100.0 mm" in text
+    assert "Gaps: 50 % of the record" in text
+    assert "Alarms that already stood: sag (warning). No new alarm was raised." in text
+    assert (
+        "2 of 4 sensors did not work throughout: mast (0 % of the time), mid laser (75 % of the time)."
+        in text
+    )
+    assert "It is stuck." in text
+
+
+def test_a_flapping_sensor_takes_bounded_memory_and_keeps_its_exact_share(render):
+    report = Report(small_site())
+    for cycle in range(2000):
+        changes = [(4 * cycle, "ok"), (4 * cycle + 3, "silent")]
+        report.add(
+            Results(health=tuple(SensorHealth(int(times(at)), "mast", state) for at, state in changes))
+        )
+    assert len(pickle.dumps(report)) < 20_000
+    assert "mast (75 % of the time)" in words(render(results([0, 8000], [0, 0]), report=report))

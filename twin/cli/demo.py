@@ -1,5 +1,6 @@
 import contextlib
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -22,13 +23,11 @@ def demo(
     out: Out = Path("twin-demo"),
 ) -> None:
     """Play a simulated storm on the Sutong example, with the live page."""
-    from twin.jobs.demo import Storm, demo_site, play
+    from twin.jobs.demo import Demo, Storm, demo_site
     from twin.report.wording import interval, millimetres, moment
     from twin.results import Series
-    from twin.web import LiveFeed, RunningSite, serve
+    from twin.web import serve
 
-    site = demo_site()
-    feed = LiveFeed(site, simulated=True)
     shown_ns = 0
 
     def show(estimates: "Estimates") -> None:
@@ -39,9 +38,12 @@ def demo(
             figure = f"{millimetres(value_m, std_m)} mm (95 %: {interval(value_m, std_m)})"
             console.out.print(f"{moment(time_ns)}  midspan displacement in z: {figure}")
 
-    with serve([RunningSite(feed)], port) as url:
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="twin-demo-"))
+        player = Demo(demo_site(), Path(scratch))
+        url = stack.enter_context(serve([player.running], port))
         console.out.print(f"A simulated storm on the Sutong example. Watch it at {url}", style="bold")
-        figures = play(site, Storm(minutes, seed, speed), feed, out, show)
+        figures = player.play(Storm(minutes, seed, speed), out, show)
         console.out.print("\nError against the simulated truth, after the first minute:", style="bold")
         console.table(("", ""), figures)
         console.out.print(f"\nThe report is {out / 'report.html'}")

@@ -1,8 +1,10 @@
 """`twin demo`: a simulated storm on the Sutong example, played to the live page."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,12 @@ from twin.monitor import Monitor
 from twin.predictors import load_predictors
 from twin.rehearsal import Passage, against_truth, rehearse, true_bridge
 from twin.report import Report
-from twin.results import Estimates, Results
+from twin.results import Estimates, OperatorAction, Results
 from twin.site import Site
 from twin.site_file import load_site
+from twin.store import Store
 from twin.tables import ResultWriter
-from twin.web import LiveFeed
+from twin.web import LiveFeed, RunningSite, Vitals
 
 _BURST_S = 0.2  # of the viewer's time
 
@@ -34,41 +37,72 @@ def demo_site() -> Site:
     return load_site(EXAMPLES / "sutong")
 
 
-def play(
-    site: Site, storm: Storm, feed: LiveFeed, out: Path, on_estimates: Callable[[Estimates], None]
-) -> list[tuple[str, str]]:
-    """Plays the storm at its pace, writes the results in `out`, and gives the score as labelled figures."""
-    monitor, report = Monitor(site, load_predictors(site)), Report(site.name)
-    series = site.series(with_model=True)
-    truths: list[Passage] = []
-    estimates: list[Estimates] = []
+class Demo:
+    """A running site whose history lasts only as long as it does."""
 
-    def played() -> Iterator[Results]:
-        due = time.monotonic()
-        for passage in rehearse(site, true_bridge(site, 0), "storm", 60 * storm.minutes, storm.seed):
-            truths.append(Passage([], passage.truth_ns, passage.truth_m))
-            feed.publish_truth(passage.truth_ns, series, passage.truth_m)
-            report.add_truth(passage.truth_ns, series, passage.truth_m)
-            for blocks in _bursts(passage.blocks, round(_BURST_S * storm.speed * SECOND_NS)):
-                yield monitor.feed(*blocks)
-                due = max(due + _BURST_S, time.monotonic())
-                time.sleep(max(0, due - time.monotonic()))
-        yield monitor.finish()
+    def __init__(self, site: Site, scratch: Path) -> None:
+        self._site, self._monitor = site, Monitor(site, load_predictors(site))
+        self._feed, self._store = LiveFeed(site, simulated=True), Store(site, scratch)
+        self._lock = threading.Lock()  # the operator acts from the server's threads
+        self._unwritten: list[Results] = []
+        self._stepped_at_s: float | None = time.monotonic()
+        self.running = RunningSite(self._feed, self._store, self._act, self._vitals)
 
-    with ResultWriter(out) as tables:
-        for results in played():
-            feed.publish(results)
-            tables.write(results)
-            report.add(results)
-            estimates += results.estimates
-            for each in results.estimates:
-                on_estimates(each)
+    def play(
+        self, storm: Storm, out: Path, on_estimates: Callable[[Estimates], None]
+    ) -> list[tuple[str, str]]:
+        """Plays the storm at its pace, writes the results in `out`, and gives the score, labelled."""
+        report, series = Report(self._site), self._site.series(with_model=True)
+        truths: list[Passage] = []
+        estimates: list[Estimates] = []
 
-    value_m, std_m, truth_m = against_truth(estimates, truths, series)
-    figures = _figures(by_axis([each.axis for each in series], value_m, truth_m, std_m))
-    report.write(out / "report.html", score_rows=figures)
-    feed.finish(f"Simulated storm. {figures[0][0]}: {figures[0][1]}.")
-    return figures
+        def played() -> Iterator[Results]:
+            bridge, due = true_bridge(self._site, 0), time.monotonic()
+            for passage in rehearse(self._site, bridge, "storm", 60 * storm.minutes, storm.seed):
+                truths.append(Passage([], passage.truth_ns, passage.truth_m))
+                self._feed.publish_truth(passage.truth_ns, series, passage.truth_m)
+                report.add_truth(passage.truth_ns, series, passage.truth_m)
+                for blocks in _bursts(passage.blocks, round(_BURST_S * storm.speed * SECOND_NS)):
+                    yield from self._step(partial(self._monitor.feed, *blocks))
+                    due = max(due + _BURST_S, time.monotonic())
+                    time.sleep(max(0, due - time.monotonic()))
+                self._store.commit()
+            yield from self._step(self._monitor.finish)
+
+        with ResultWriter(out) as tables:
+            for results in played():
+                tables.write(results)
+                report.add(results)
+                estimates += results.estimates
+                for each in results.estimates:
+                    on_estimates(each)
+
+        value_m, std_m, truth_m = against_truth(estimates, truths, series)
+        figures = _figures(by_axis([each.axis for each in series], value_m, truth_m, std_m))
+        report.write(out / "report.html", score_rows=figures)
+        self._stepped_at_s = None
+        self._feed.finish(f"Simulated storm. {figures[0][0]}: {figures[0][1]}.")
+        return figures
+
+    def _step(self, step: Callable[[], Results]) -> list[Results]:
+        """The step's results, after those of any actions since the last one."""
+        with self._lock:
+            self._publish(step())
+            self._stepped_at_s = time.monotonic()
+            unwritten, self._unwritten = self._unwritten, []
+        return unwritten
+
+    def _act(self, action: OperatorAction) -> None:
+        with self._lock:
+            self._publish(self._monitor.act(action))
+
+    def _publish(self, results: Results) -> None:
+        self._store.write(results)
+        self._feed.publish(results, self._monitor)
+        self._unwritten.append(results)
+
+    def _vitals(self) -> Vitals:
+        return Vitals(idle_s=time.monotonic() - (self._stepped_at_s or time.monotonic()))
 
 
 def _bursts(blocks: list[Block], span_ns: int) -> Iterator[list[Block]]:

@@ -1,4 +1,4 @@
-"""The HTML report of a replay."""
+"""The HTML report of a replay, an event or a period."""
 
 from twin.report.document import Report
 

@@ -10,6 +10,7 @@ from twin.results import Series
 
 BUCKETS = 1024
 GAP_STEPS = 1.5  # values further apart than this many of the series' own steps are not joined
+_ROUNDING_NS = 1000  # of a time stamp in a float
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,12 @@ class Outline:
     low: Floats
     high: Floats
     run_starts: list[int]  # the buckets that follow a gap, and the first
+    runs_ns: list[tuple[int, int]]  # from the first value of each run to one step after its last
+
+    def gaps(self, start_ns: int, end_ns: int) -> list[tuple[int, int]]:
+        edges_ns = [start_ns, *(edge for run in self.runs_ns for edge in run), end_ns]
+        pairs = zip(edges_ns[::2], edges_ns[1::2], strict=True)
+        return [(first, last) for first, last in pairs if last - first > _ROUNDING_NS]
 
 
 class Envelope:
@@ -29,6 +36,12 @@ class Envelope:
         self._groups: dict[tuple[Series, ...], list[_Buckets]] = {}
         self._doublings = 20  # a bucket is 2**_doublings ns wide, about 1 ms at first
         self._start_ns, self._end_ns = 2**63 - 1, -(2**63)
+        self._steps_ns: dict[tuple[Series, ...], float] = {}  # the shortest time between two rows
+        self._last_ns: dict[tuple[Series, ...], Times] = {}
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        return (self._start_ns, self._end_ns) if self._groups else None
 
     def add(self, time_ns: Times, series: tuple[Series, ...], layers: Sequence[Floats]) -> None:
         """`time_ns` ascends and is not empty. Layers are (times, series); the first is NaN in the gaps."""
@@ -36,13 +49,16 @@ class Envelope:
         self._end_ns = max(self._end_ns, int(time_ns[-1]))
         while (self._end_ns - self._start_ns) >> self._doublings >= BUCKETS:
             self._doublings += 1
+        steps_ns = np.diff(np.concatenate([self._last_ns.get(series, time_ns[:0]), time_ns])).astype(float)
+        self._steps_ns[series] = steps_ns[steps_ns > 0].min(initial=self._steps_ns.get(series, np.inf))
+        self._last_ns[series] = time_ns[-1:].copy()
         rows = np.stack([np.where(np.isnan(layers[0]), np.nan, time_ns[:, None]), *layers], axis=1)
         pieces = self._groups.setdefault(series, [])
         pieces.append(_Buckets(time_ns, rows, rows).merged(self._doublings))
-        if len(pieces) > 32 or sum(len(piece.time_ns) for piece in pieces) > 2 * BUCKETS:
+        if len(pieces) > 32 or sum(len(piece.time_ns) for piece in pieces) > 1.5 * BUCKETS:
             pieces[:] = [_joined(pieces).merged(self._doublings)]
 
-    def outline(self, series: Series, step_ns: float, coarser: int = 0) -> Outline | None:
+    def outline(self, series: Series, coarser: int = 0) -> Outline | None:
         """`coarser` merges the buckets in pairs that many more times."""
         pieces = [
             piece.column(group.index(series))
@@ -58,8 +74,12 @@ class Envelope:
             return None
         low, high = buckets.low[filled].T, buckets.high[filled].T
         first_ns, last_ns = low[0], high[0]
+        step_ns = min(step for group, step in self._steps_ns.items() if series in group)
         after_gap = np.flatnonzero(first_ns[1:] - last_ns[:-1] > GAP_STEPS * step_ns) + 1
-        return Outline((first_ns + last_ns) / 2, low[1:], high[1:], [0, *after_gap.tolist()])
+        starts, stops = np.r_[0, after_gap], np.r_[after_gap - 1, -1]
+        runs_ns = np.c_[first_ns[starts], last_ns[stops] + np.nan_to_num(step_ns, posinf=0)].astype(np.int64)
+        runs = [(first, last) for first, last in runs_ns.tolist()]
+        return Outline((first_ns + last_ns) / 2, low[1:], high[1:], starts.tolist(), runs)
 
 
 @dataclass(frozen=True, eq=False)

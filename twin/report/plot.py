@@ -1,7 +1,7 @@
-"""The geometry of one series' plot, for the template to draw as SVG."""
+"""The geometry of a plot against time, for the template to draw as SVG."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -15,21 +15,21 @@ VALUE, BAND_LOW, BAND_HIGH, CAVEATS = range(4)  # the layers of the estimates' e
 _TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
 _DAY_S = 86_400
 
+Ticks = list[tuple[float, str]]  # per cent from the left or the top, and label
+
 
 @dataclass(frozen=True)
 class Plot:
-    """SVG paths, and ticks as (per cent from the left or the top, label)."""
-
-    estimate: str
-    band: str
-    truth: str
-    caveats: str
-    time_ticks: list[tuple[float, str]]
-    mm_ticks: list[tuple[float, str]]
+    paths: dict[str, str]  # SVG, by CSS class
+    x_ticks: Ticks
+    y_ticks: Ticks
+    labels: list[tuple[float, float, str]] = field(default_factory=list)  # per cent from the left and top
 
 
-def plot(estimate: Outline, truth: Outline | None, start_ns: int, end_ns: int, ticks: int) -> Plot:
-    """At most about `ticks` ticks on each axis."""
+def plot(
+    estimate: Outline, truth: Outline | None, start_ns: int, end_ns: int, ticks: int, scale: float = 1e3
+) -> Plot:
+    """At most about `ticks` ticks on each axis, labelled with the values times `scale`."""
     if end_ns == start_ns:
         start_ns, end_ns = start_ns - SECOND_NS, end_ns + SECOND_NS
     shown_m = [estimate.low[:CAVEATS].ravel(), estimate.high[:CAVEATS].ravel()]
@@ -50,14 +50,16 @@ def plot(estimate: Outline, truth: Outline | None, start_ns: int, end_ns: int, t
     def ribbon(outline: Outline, low: int, high: int) -> str:
         return _ribbon(x(outline), y(outline.low[low]), y(outline.high[high]), outline.run_starts)
 
-    floor = np.where(estimate.high[CAVEATS] > 0, HEIGHT, np.nan)
+    paths = {
+        "estimate": ribbon(estimate, VALUE, VALUE),
+        "truth": ribbon(truth, VALUE, VALUE) if truth else "",
+    }
+    if len(estimate.low) > CAVEATS:
+        floor = np.where(estimate.high[CAVEATS] > 0, HEIGHT, np.nan)
+        paths = {"band": ribbon(estimate, BAND_LOW, BAND_HIGH)} | paths
+        paths["caveats"] = _ribbon(x(estimate), floor, floor, estimate.run_starts)
     return Plot(
-        estimate=ribbon(estimate, VALUE, VALUE),
-        band=ribbon(estimate, BAND_LOW, BAND_HIGH),
-        truth=ribbon(truth, VALUE, VALUE) if truth else "",
-        caveats=_ribbon(x(estimate), floor, floor, estimate.run_starts),
-        time_ticks=_time_ticks(start_ns, end_ns, ticks),
-        mm_ticks=_mm_ticks(bottom_m * 1e3, top_m * 1e3, ticks),
+        paths, time_ticks(start_ns, end_ns, ticks), value_ticks(bottom_m * scale, top_m * scale, ticks)
     )
 
 
@@ -82,15 +84,15 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
     return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def _mm_ticks(bottom_mm: float, top_mm: float, ticks: int) -> list[tuple[float, str]]:
-    span_mm = top_mm - bottom_mm
+def value_ticks(bottom: float, top: float, ticks: int) -> Ticks:
+    span = top - bottom
     return [
-        (round(100 * (top_mm - tick) / span_mm, 2), f"{tick:.10g}".replace("-", "−"))
-        for tick in _multiples(_round_step(span_mm / (ticks + 1)), bottom_mm, top_mm)
+        (round(100 * (top - tick) / span, 2), f"{tick:.10g}".replace("-", "−"))
+        for tick in _multiples(_round_step(span / (ticks + 1)), bottom, top)
     ]
 
 
-def _time_ticks(start_ns: int, end_ns: int, ticks: int) -> list[tuple[float, str]]:
+def time_ticks(start_ns: int, end_ns: int, ticks: int) -> Ticks:
     start_s, span_s = start_ns / SECOND_NS, (end_ns - start_ns) / SECOND_NS
     least_s = span_s / ticks
     step_s = next((step for step in _TICK_STEPS_S if step >= least_s), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from twin.results import AlarmEvent, Caveat, Estimates, Series
+from twin.results import LEVELS, AlarmEvent, Caveat, Estimates, Level, Series
 
 LISTED_ALARMS_PER_LEVEL = 100
 
@@ -58,8 +58,9 @@ class EstimateTally:
         lowest_m, highest_m = np.fmin.reduce(value_m).tolist(), np.fmax.reduce(value_m).tolist()
         for column, series in enumerate(estimates.series):
             tally = self.series.get(series) or self.series.setdefault(series, SeriesTally(first_ns, first_ns))
-            tally.step_ns = min(tally.step_ns, step_ns or math.inf, first_ns - tally.last_ns or math.inf)
-            tally.last_ns = last_ns
+            after_ns = max(first_ns - tally.last_ns, 0)  # a series may come twice, once with a longer delay
+            tally.step_ns = min(tally.step_ns, step_ns or math.inf, after_ns or math.inf)
+            tally.first_ns, tally.last_ns = min(tally.first_ns, first_ns), max(tally.last_ns, last_ns)
             if not counts[column]:
                 continue
             tally.values += counts[column]
@@ -89,15 +90,28 @@ class AlarmTally:
 
     listed: list[AlarmEvent] = field(default_factory=list)
     events: Counter[str] = field(default_factory=Counter)  # by level
-    raised: Counter[str] = field(default_factory=Counter)  # by level
-    standing: set[tuple[str, str]] = field(default_factory=set)  # rule and subject
+    reached: Counter[str] = field(default_factory=Counter)  # alarms raised, by the highest level of each
+    standing: dict[str, Level] = field(default_factory=dict)  # the level of each rule's alarm
+    inherited: dict[str, Level] = field(default_factory=dict)  # those that stood when the period began
+    unarmed: dict[str, str] = field(default_factory=dict)  # rules that said so, with the reason
+    _highest: dict[str, Level] = field(default_factory=dict)  # of the standing alarms that `reached` counts
 
-    def add(self, alarm: AlarmEvent) -> None:
+    def add(self, alarm: AlarmEvent, is_earlier: bool = False) -> None:
+        if alarm.event == "cleared":
+            self.standing.pop(alarm.rule, None)
+            self._highest.pop(alarm.rule, None)
+        elif alarm.event != "not-armed":
+            self.standing[alarm.rule] = alarm.level
+        if is_earlier:
+            self.inherited = dict(self.standing)
+            return
         self.events[alarm.level] += 1
         if self.events[alarm.level] <= LISTED_ALARMS_PER_LEVEL:
             self.listed.append(alarm)
-        if alarm.event == "raised":
-            self.raised[alarm.level] += 1
-            self.standing.add((alarm.rule, alarm.subject))
-        else:
-            self.standing.discard((alarm.rule, alarm.subject))
+        if alarm.event == "not-armed":
+            self.unarmed[alarm.rule] = alarm.message
+        if alarm.event in ("raised", "escalated"):
+            if before := self._highest.get(alarm.rule):
+                self.reached[before] -= 1
+            self._highest[alarm.rule] = level = max(alarm.level, before or alarm.level, key=LEVELS.index)
+            self.reached[level] += 1

@@ -9,6 +9,7 @@ from twin.results import Caveat
 
 Z_95 = 1.96  # half the width of a 95 % interval, in standard deviations
 AXIS_WORDS = {"x": "along the bridge", "y": "across the bridge", "z": "vertical"}
+_COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
 
 class CaveatWords(NamedTuple):
@@ -76,3 +77,10 @@ def duration(span_ns: int) -> str:
     if largest is None:
         return "under 1 s"
     return " ".join(f"{counts[unit]} {unit}" for unit in units[largest : largest + 2] if counts[unit])
+
+
+def whence(direction_deg: float, has_bearing: bool, knows_the_deck: bool) -> str:
+    """Without a bearing, a direction is known either by the compass or against the deck, not both."""
+    if knows_the_deck and not has_bearing:
+        return f"at about {90 - abs(90 - direction_deg % 180):.0f}° to the deck"
+    return f"from the {_COMPASS[round(direction_deg / 45) % 8]}"

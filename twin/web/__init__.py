@@ -1,9 +1,8 @@
 """The live page and its API: a feed that results are published to, and the server that shows it."""
 
 from twin.web.access import token_for
-from twin.web.api import NamedSite
 from twin.web.feed import LiveFeed
-from twin.web.running import Archive, RunningSite, Vitals
+from twin.web.running import NamedSite, RunningSite, Vitals
 from twin.web.server import serve
 
-__all__ = ["Archive", "LiveFeed", "NamedSite", "RunningSite", "Vitals", "serve", "token_for"]
+__all__ = ["LiveFeed", "NamedSite", "RunningSite", "Vitals", "serve", "token_for"]

@@ -2,99 +2,142 @@
 
 import threading
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from time import monotonic
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from time import monotonic, time_ns
+from typing import Protocol
 
-import numpy as np
-
-from streams.block import Floats, Times
+from streams.block import SECOND_NS, Floats, Times
 from twin.report.wording import AXIS_WORDS
-from twin.results import Results, Series
+from twin.results import ActiveAlarm, Results, SensorHealth, Series
 from twin.site import Site
-from twin.web import messages
-from twin.web.messages import Json
+from twin.web import messages, schema
+from twin.web.outline import outline, positions
 from twin.web.track import Score, Track
+from twin.web.wind import WindTrack
+
+LONGEST_LAG_S = 60.0  # behind this machine's clock, beyond what the site's own delays explain
+
+
+class Standing(Protocol):
+    """How a `Monitor` stands."""
+
+    @property
+    def active_alarms(self) -> Iterable[ActiveAlarm]: ...
+    @property
+    def unarmed(self) -> Mapping[str, str]: ...
+    @property
+    def sensor_health(self) -> Iterable[SensorHealth]: ...
 
 
 class LiveFeed:
     """A site's recent results. Any thread may call any method."""
 
     def __init__(self, site: Site, simulated: bool = False) -> None:
-        self.name = site.name
-        positions_m = {point.name: point.at for point in site.points}
-        self._site: Json = {
-            "feed": uuid.uuid4().hex,  # tells a page that was left open that the server has been restarted
-            "name": site.name,
-            "simulated": simulated,
-            "axes": AXIS_WORDS,
-            "positions": [{"point": point, "at": list(map(float, at))} for point, at in positions_m.items()],
-        }
-        self._lock = threading.Lock()
+        self.name, self._site, self._simulated = site.name, site, simulated
+        self._id = uuid.uuid4().hex
+        self._lock = threading.RLock()
         self._tracks: defaultdict[Series, Track] = defaultdict(Track)
-        self._revision = 0
+        self._wind: defaultdict[str, WindTrack] = defaultdict(WindTrack)
+        self._alarms: tuple[ActiveAlarm, ...] = ()
+        self._unarmed: dict[str, str] = {}
+        self._health: dict[str, SensorHealth] = {}
+        self._newest_ns: int | None = None
         self._heard_at_s: float | None = None
         self._summary: str | None = None
+        self._counts = Counter(estimates=0, alarm_events=0)
+        self.revision = 0
 
-    def publish(self, results: Results, active_alarms: Iterable[object] = ()) -> None:
-        """`active_alarms` are the monitor's, after these results."""
+    def publish(self, results: Results, monitor: Standing | None = None) -> None:
+        """`monitor` is the one that has just given these results."""
         with self._lock:
-            self._alarms = tuple(active_alarms)
-            self._revision += 1
+            self.revision += 1
             for estimates in results.estimates:
-                if not len(estimates.time_ns):
-                    continue
-                for column, series in enumerate(estimates.series):
-                    self._tracks[series].add(estimates, column, self._revision)
-                if not np.isnan(estimates.value_m).all():  # rows without values must not look like life
+                for column, series in enumerate(estimates.series if len(estimates.time_ns) else ()):
+                    self._tracks[series].add(estimates, column, self.revision)
+                present = estimates.present
+                if present.any():  # rows without values must not look like life
                     self._heard_at_s = monotonic()
+                    self._newest_ns = max(self._newest_ns or 0, int(estimates.time_ns[-1]))
+                    self._counts["estimates"] += int(present.sum())
+            for wind in results.wind:
+                for column, sensor in enumerate(wind.sensors if len(wind.time_ns) else ()):
+                    self._wind[sensor].add(wind, column, self.revision)
+            self._counts["alarm_events"] += len(results.alarms)
+            if monitor:
+                self._alarms, self._unarmed = tuple(monitor.active_alarms), dict(monitor.unarmed)
+                self._health = {each.sensor: each for each in monitor.sensor_health}
 
     def publish_truth(self, time_ns: Times, series: Sequence[Series], value_m: Floats) -> None:
         """`value_m` is (times, series). It may come before or after the estimates of the same times."""
         with self._lock:
-            self._revision += 1
+            self.revision += 1
             for column, one in enumerate(series):
-                self._tracks[one].add_truth(time_ns, value_m[:, column], self._revision)
+                self._tracks[one].add_truth(time_ns, value_m[:, column], self.revision)
 
     def finish(self, summary: str) -> None:
         with self._lock:
             self._summary = summary
 
-    def site(self) -> Json:
-        """What never changes."""
-        return self._site
+    @cached_property
+    def facts(self) -> schema.SiteFacts:
+        site = self._site
+        return schema.SiteFacts(
+            feed=self._id,
+            name=site.name,
+            simulated=self._simulated,
+            bearing_deg=site.bearing_deg,
+            axes=AXIS_WORDS,
+            series=list(site.series(with_model=bool(site.structure))),
+            anemometers=[sensor.name for sensor in site.sensors if sensor.kind == "anemometer"],
+            positions=positions(site),
+            outline=outline(site),
+        )
 
-    def update(self, since: int = 0, point: str | None = None) -> Json:
+    def counts(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._counts)
+
+    def overview(self) -> schema.Overview:
+        with self._lock:
+            return schema.Overview(
+                name=self.name,
+                status=self._status(),
+                newest=self._newest_ns and self._newest_ns // messages.MILLISECOND_NS,
+                alarms=messages.alarms(self._alarms),
+                unarmed=self._unarmed,
+                sensors=[messages.sensor(each, self._health.get(each.name)) for each in self._site.sensors],
+            )
+
+    def update(self, since: int = 0, point: str | None = None) -> schema.Update:
         """What has changed after revision `since`, with every detail of one point."""
         with self._lock:
+            newest_ns = self._newest_ns or 0
             tracks = {series: track for series, track in self._tracks.items() if len(track.rows)}
-            newest_ns = max((int(track.rows["time_ns"][-1]) for track in tracks.values()), default=0)
-            entries = []
-            for series, track in tracks.items():
-                entry = series._asdict() | messages.trace(track, since, charted=series.point == point)
-                if series.point == point:
-                    entry |= {
-                        "reading": messages.reading(track, newest_ns),
-                        "score": messages.score(track.score),
-                    }
-                entries.append(entry)
-            step_ns = min((track.step_ns for track in tracks.values() if track.step_ns), default=None)
-            return {
-                "feed": self._site["feed"],
-                "revision": self._revision,
-                "newest": newest_ns // 1_000_000 if tracks else None,
-                "status": self._status(step_ns),
-                "score": messages.score(sum((track.score for track in tracks.values()), Score())),
-                "series": entries,
-            }
+            return schema.Update(
+                **dict(self.overview()),
+                feed=self._id,
+                revision=self.revision,
+                score=messages.score(sum((track.score for track in tracks.values()), Score())),
+                series=[
+                    messages.trace(series, track, since, series.point == point, newest_ns)
+                    for series, track in tracks.items()
+                ],
+                wind=[track.trace(sensor, since, newest_ns) for sensor, track in self._wind.items()],
+            )
 
-    def _status(self, step_ns: int | None) -> Json:
+    def _status(self) -> schema.Status:
         if self._summary is not None:
-            return {"state": "ended", "summary": self._summary}
-        if self._heard_at_s is None:
-            return {"state": "waiting"}
-        silent_s = monotonic() - self._heard_at_s
-        return {
-            "state": "stale" if silent_s > messages.patience_s(step_ns) else "live",
-            "silent": silent_s * 1e3,
-        }
+            return schema.Status(state="ended", summary=self._summary)
+        if self._heard_at_s is None or self._newest_ns is None:
+            return schema.Status(state="waiting")
+        tracks = self._tracks.values()
+        patience_s = messages.patience_s(min((each.step_ns for each in tracks if each.step_ns), default=None))
+        silent_s, lag_s = monotonic() - self._heard_at_s, (time_ns() - self._newest_ns) / SECOND_NS
+        if silent_s > patience_s:
+            return schema.Status(state="stale", age=silent_s * 1e3)
+        explained_s = patience_s + max(each.delay_s for each in tracks) + self._site.estimate.lateness_s
+        if not self._simulated and lag_s > explained_s + LONGEST_LAG_S:
+            return schema.Status(state="behind", age=lag_s * 1e3)
+        return schema.Status(state="live", age=silent_s * 1e3)

@@ -1,40 +1,19 @@
 """What the page and the API need of a running site. Server threads call all of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Annotated
 
-from streams.block import Floats, Times
-from twin.results import AlarmEvent, Series
+from fastapi import Depends, HTTPException, Query, Request
+
+from streams.block import SECOND_NS
+from twin.report.wording import duration
+from twin.results import OperatorAction
+from twin.store import Store
 from twin.web.feed import LiveFeed
 
-if TYPE_CHECKING:
-    from twin.results import OperatorAction
-
-
-class Extremes(Protocol):
-    """One series in buckets of equal width, in time order. A bucket with no estimate is left out."""
-
-    @property
-    def width_ns(self) -> int: ...
-    @property
-    def time_ns(self) -> Times: ...  # where each bucket starts
-    @property
-    def low_m(self) -> Floats: ...
-    @property
-    def high_m(self) -> Floats: ...
-    @property
-    def std_m(self) -> Floats: ...  # the largest in the bucket
-
-
-class Archive(Protocol):
-    """What a site has stored."""
-
-    def history(self, series: Series, start_ns: int, end_ns: int, buckets: int) -> Extremes:
-        """At most about `buckets` of them."""
-
-    def events(self, start_ns: int, end_ns: int) -> Iterable[AlarmEvent]:
-        """In time order."""
+BUSY_AFTER_S = 15.0
+HUNG_AFTER_S = 120.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +27,36 @@ class Vitals:
 @dataclass(frozen=True)
 class RunningSite:
     feed: LiveFeed
-    archive: Archive | None = None
-    act: Callable[["OperatorAction"], None] | None = None  # returns once it is safe, or raises `SiteError`
-    vitals: Callable[[], Vitals] = lambda: Vitals(0.0)
+    archive: Store
+    act: Callable[[OperatorAction], object]  # returns once the outcome is published, or raises `SiteError`
+    vitals: Callable[[], Vitals]
+
+    def troubles(self) -> list[str]:
+        vitals = self.vitals()
+        if vitals.idle_s < BUSY_AFTER_S:
+            return list(vitals.troubles)
+        held = duration(round(vitals.idle_s * SECOND_NS))
+        return [
+            f"The monitor has been held up for {held}. Alarms and sensors are not current.",
+            *vitals.troubles,
+        ]
+
+
+def _all_sites(request: Request) -> list[RunningSite]:
+    return list(request.app.state.sites)
+
+
+AllSites = Annotated[list[RunningSite], Depends(_all_sites)]
+
+
+def _named_site(
+    sites: AllSites, site: Annotated[str | None, Query(description="Needed where there are several.")] = None
+) -> RunningSite:
+    found = [each for each in sites if site in (None, each.feed.name)]
+    if len(found) != 1:
+        names = ", ".join(each.feed.name for each in sites)
+        raise HTTPException(404, f"Add site=NAME to the address, with one of: {names}.")
+    return found[0]
+
+
+NamedSite = Annotated[RunningSite, Depends(_named_site)]

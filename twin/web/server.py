@@ -9,17 +9,23 @@ from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from twin.errors import SiteError
-from twin.web import access, api
+from twin.web import access, api, operations
 from twin.web.running import RunningSite
 
+ABOUT = (
+    "Displacement is in mm and wind in m/s. In answers, times are milliseconds since 1970 UTC, "
+    "spans are milliseconds, and a missing value is null."
+)
 OPEN_PATHS = ("/health/live", "/health/ready")
+LARGEST_ACTION_BYTES = 16_384
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -57,6 +63,11 @@ class Gate:
             fix = "Send the token as 'Authorization: Bearer TOKEN', or give it as the password."
             challenge = {"WWW-Authenticate": 'Basic realm="bridgetwin", charset="UTF-8"'}
             return JSONResponse({"detail": fix}, 401, challenge)
+        if scope["path"] == "/api/actions" and (
+            "transfer-encoding" in headers or int(headers.get("content-length", 0)) > LARGEST_ACTION_BYTES
+        ):
+            limit = f"An action needs a Content-Length of at most {LARGEST_ACTION_BYTES} bytes."
+            return JSONResponse({"detail": limit}, 413)
         return None
 
 
@@ -64,13 +75,20 @@ def application(
     sites: Sequence[RunningSite], token: str | None, routers: Sequence[APIRouter] = ()
 ) -> FastAPI:
     # The stock documentation pages load their scripts from the internet.
-    app = FastAPI(title="bridgetwin", version=version("bridgetwin"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="bridgetwin", version=version("bridgetwin"), description=ABOUT, docs_url=None, redoc_url=None
+    )
     app.add_middleware(Gate, token=token)
-    app.state.sites = {site.feed.name: site for site in sites}
-    if len(app.state.sites) < len(sites):
+    app.state.sites = sites
+    if len({site.feed.name for site in sites}) < len(sites):
         raise SiteError("Two of these sites have the same name. Give each its own, in its site.toml.")
-    for router in (api.router, *routers):
-        app.include_router(router)
+    # Only for the description: the gate does the checking.
+    bearer = Depends(
+        HTTPBearer(auto_error=False, description=f"The server's {access.TOKEN_VARIABLE}, if set.")
+    )
+    for router in (api.router, operations.metrics_router, *routers):
+        app.include_router(router, dependencies=[bearer])
+    app.include_router(operations.health_router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
 
@@ -109,5 +127,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        reason = os.strerror(error.errno).lower() if (error.errno or 0) > 0 else "the host is unknown"
+        reason = (
+            os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "the host is unknown"
+        )
         raise SiteError(f"The live page cannot use {host}, port {port}: {reason}. {fix}") from error

@@ -16,7 +16,8 @@ MOST_ROWS = 120_000  # of estimates, and of truth that waits for its estimates
 # `revision` says when a row last changed, so that a page can ask for only what it lacks.
 ROW = np.dtype(
     [("time_ns", "i8"), ("revision", "i8"), ("value_m", "f8"), ("caveats", "u1")]
-    + [(name, "f4") for name in ("std_m", "truth_m", *PARTS)]
+    + [(name, "f4") for name in ("std_m", "truth_m", *PARTS)],
+    align=True,
 )
 
 
@@ -57,7 +58,9 @@ class Track:
         new["caveats"] = estimates.caveats[:, column]
         for part in PARTS:
             new[part] = estimates.parts_m[part][:, column] if part in estimates.parts_m else np.nan
-        steps_ns = np.diff(np.concatenate([self.rows["time_ns"][-1:], estimates.time_ns]))
+        if estimates.delay_s != self.delay_s and not len(new := self._taking_over(new)):
+            return
+        steps_ns = np.diff(np.concatenate([self.rows["time_ns"][-1:], new["time_ns"]]))
         if len(steps_ns):
             self.step_ns = int(steps_ns.min(initial=self.step_ns or steps_ns[0]))
         self.delay_s, self.relative_to_ns = estimates.delay_s, estimates.relative_to_ns[column]
@@ -71,6 +74,16 @@ class Track:
         self._truth_m = np.concatenate([self._truth_m[-MOST_ROWS:], value_m])
         self._match_truth(revision)
 
+    def _taking_over(self, new: NDArray[np.void]) -> NDArray[np.void]:
+        """A series may come with two delays, each empty where the other answers. Newer values win."""
+        known_ns = self.rows["time_ns"][~np.isnan(self.rows["value_m"])]
+        news = np.flatnonzero(~np.isnan(new["value_m"]) & (new["time_ns"] > known_ns.max(initial=0)))
+        if not len(news):
+            return new[:0]
+        stale = len(self.rows) - int(np.searchsorted(self.rows["time_ns"], new["time_ns"][news[0]]))
+        self._stop, self._unscored = self._stop - stale, max(self._unscored - stale, 0)
+        return new[news[0] :]
+
     def _append(self, new: NDArray[np.void]) -> None:
         if self._stop + len(new) > len(self._buffer):
             kept = self.rows
@@ -81,7 +94,7 @@ class Track:
 
     def _forget(self) -> None:
         time_ns = self.rows["time_ns"]
-        recent = int(np.count_nonzero(time_ns >= time_ns[-1] - HISTORY_NS))
+        recent = len(time_ns) - int(np.searchsorted(time_ns, time_ns[-1] - HISTORY_NS))
         self._start = max(self._start, self._stop - min(max(recent, FEWEST_ROWS), MOST_ROWS))
 
     def _match_truth(self, revision: int) -> None:

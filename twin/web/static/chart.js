@@ -1,19 +1,27 @@
 import { timeTicks, valueTicks } from "./scales.js";
 
 /**
- * A scrolling chart on a canvas. What it draws is `{ trace, band, lines, marked }`: `band` is [low, high],
- * `lines` are `{ colour, width, value }`, and `low`, `high`, `value` and `marked` are functions of a row's
- * index that return null where there is nothing. Colours are names of CSS variables.
+ * A scrolling chart on a canvas. What it draws is `{ trace, bands, lines, marked, fromZero }`: `bands` are
+ * `{ colour, low, high }`, `lines` are `{ colour, width, value }`, and `low`, `high`, `value` and `marked` are
+ * functions of a row's index that return null where there is nothing. Colours are names of CSS variables.
  */
 export class Chart {
   #canvas;
   #range = null;
+  #drawn = null;
 
   constructor(canvas) {
     this.#canvas = canvas;
   }
 
-  draw({ trace, band, lines, marked }, start, end) {
+  /** The time under a place in the window, as last drawn. */
+  timeAt(clientX) {
+    const { left, right, start, end } = this.#drawn;
+    const share = (clientX - this.#canvas.getBoundingClientRect().left - left) / (right - left);
+    return start + Math.min(Math.max(share, 0), 1) * (end - start);
+  }
+
+  draw({ trace, bands = [], lines = [], marked, fromZero }, start, end) {
     const { clientWidth: width, clientHeight: height } = this.#canvas;
     if (!width || !height) return;
     const style = getComputedStyle(this.#canvas);
@@ -23,7 +31,9 @@ export class Chart {
 
     const { time } = trace.columns;
     const rows = [Math.max(trace.indexAt(start) - 1, 0), Math.min(trace.indexAt(end) + 1, time.length)];
-    const [low, high] = this.#fit([...band, ...lines.map((line) => line.value)], rows);
+    const edges = [...bands.flatMap((band) => [band.low, band.high]), ...lines.map((line) => line.value)];
+    const [low, high] = this.#fit(edges, rows, fromZero);
+    this.#drawn = { left, right, start, end };
     const x = (at) => left + ((at - start) / (end - start)) * (right - left);
     const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
 
@@ -35,7 +45,7 @@ export class Chart {
       pen.fillStyle = colour("soft");
       pen.fillText(label, ...textAt);
     };
-    for (const [tick, label] of valueTicks(low, high, Math.max((bottom - top) / (1.7 * em), 4))) {
+    for (const [tick, label] of valueTicks(low, high, Math.max((bottom - top) / (2.2 * em), 4))) {
       rule(label, [left - 0.5 * em, y(tick)], [left, Math.round(y(tick)), right - left, 1]);
     }
     pen.textAlign = "center";
@@ -54,11 +64,11 @@ export class Chart {
         for (const row of run) pen.lineTo(x(time[row]), y(edges[0](row)));
         if (edges[1]) for (const row of run.reverse()) pen.lineTo(x(time[row]), y(edges[1](row)));
         if (edges[1]) pen.fill();
-        else if (run.length === 1) pen.arc(x(time[run[0]]), y(edges[0](run[0])), lineWidth / 2, 0, 2 * Math.PI);
+        if (run.length === 1) pen.arc(x(time[run[0]]), y(edges[0](run[0])), lineWidth / 2, 0, 2 * Math.PI);
         pen.stroke();
       }
     };
-    paint("band", 1, band);
+    for (const band of bands) paint(band.colour, 1.2, [band.low, band.high]);
     for (const line of lines) paint(line.colour, (line.width * em) / 12, [line.value]);
     if (marked) paint("caution", 0.3 * em, [(row) => (marked(row) ? low : null)]);
   }
@@ -73,7 +83,7 @@ export class Chart {
   }
 
   /** The vertical range, which stays put while it fits the data, so that the eye can rest. */
-  #fit(values, [first, stop]) {
+  #fit(values, [first, stop], fromZero) {
     let [low, high] = [Infinity, -Infinity];
     for (const valueOf of values) {
       for (let row = first; row < stop; row++) {
@@ -82,10 +92,11 @@ export class Chart {
       }
     }
     if (low > high) return this.#range ?? [-1, 1];
+    if (fromZero) low = 0;
     const margin = 0.15 * (high - low) || 1;
     const [shownLow, shownHigh] = this.#range ?? [];
     const fits = shownLow <= low && high <= shownHigh && shownHigh - shownLow < 2 * (high - low);
-    if (!fits) this.#range = [low - margin, high + margin];
+    if (!fits) this.#range = [fromZero ? 0 : low - margin, high + margin];
     return this.#range;
   }
 }

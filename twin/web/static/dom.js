@@ -2,8 +2,27 @@
 
 export const byId = (id) => document.getElementById(id);
 
-export function element(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
+/** `tone` is a level, "good" or "quiet". Children are nodes or text; a false or empty one is left out. */
+export function element(tag, { tone, ...properties } = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  if (tone) node.dataset.tone = tone;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+/** Shows the parts of the page that belong to one view. */
+export function showView(view) {
+  if (document.body.dataset.view === view) return;
+  document.body.dataset.view = view;
+  for (const part of document.querySelectorAll("[data-views]")) part.hidden = !part.dataset.views.split(" ").includes(view);
+}
+
+/** Sets text that is hidden while it is empty. */
+export function setMessage(node, text) {
+  setText(node, text);
+  node.hidden = !text;
 }
 
 export function svgElement(tag, attributes = {}) {

@@ -20,8 +20,16 @@ export const moment = (time) => new Date(time).toISOString().slice(0, 19).replac
 export function duration(ms) {
   const seconds = Math.round(ms / 1000);
   if (seconds < 120) return `${seconds} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
+
+/** The clock alone on the day of `now`. */
+export const when = (time, now) => moment(time).replace(moment(now ?? 0).slice(0, 11), "");
+
+export const figure = (value, decimals = 1) => (value === null ? "—" : value.toFixed(decimals).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** At most about `count` ticks, each [value, label]. */
 export function valueTicks(low, high, count) {
@@ -40,3 +48,5 @@ export function timeTicks(start, end, count) {
     return [tick, step < 60_000 ? clock : clock.slice(0, 5)];
   });
 }
+
+export const iso = (time) => new Date(time).toISOString();

@@ -1,9 +1,10 @@
 // The selected point: for each axis its current value, its motion and its error against the truth.
 
 import { Chart } from "../chart.js";
-import { byId, element, setChildren, setText } from "../dom.js";
+import { byId, element, fromTemplate, setChildren, setText } from "../dom.js";
+import { figure } from "../scales.js";
 
-const PARTS = { filter: "physics filter", mha_bilstm: "MHA-BiLSTM", bnn: "BNN", mfnn: "MFNN" };
+const PARTS = { filter: "filter", mha_bilstm: "MHA-BiLSTM", bnn: "BNN", mfnn: "MFNN" };
 const RECENT_ROWS = 600;
 const USUAL_SPAN_MS = 60_000;
 
@@ -13,17 +14,17 @@ const combine = (a, b, sign) => (row) => (a[row] === null || b[row] === null ? n
 export function pointView(store) {
   const choice = byId("point-choice");
   choice.addEventListener("input", () => store.select(choice.value));
+  choice.append(...store.pointNames.map((point) => new Option(point, point)));
   let rows = [];
 
   return {
     update() {
-      byId("point").hidden = !store.points.size;
-      setChildren(choice, [...store.points.keys()], (point) => new Option(point, point));
       if (choice.value !== store.selected) choice.value = store.selected;
 
       // Until the selected point's details arrive, nothing stands under its name.
       const traces = [...(store.points.get(store.selected)?.values() ?? [])].filter((trace) => trace.reading);
       traces.sort((a, b) => a.axis.localeCompare(b.axis));
+      byId("no-estimate").hidden = store.points.has(store.selected);
       byId("axes").classList.toggle("loading", !traces.length);
       if (!traces.length) return;
       if (traces.length !== rows.length || traces.some((trace, index) => trace !== rows[index].trace)) {
@@ -37,7 +38,6 @@ export function pointView(store) {
       const legend = [["estimate", "estimate"], ["band", "95 % band"]];
       if (present("truth")) legend.push(["truth", "truth"]);
       if (traces.some((trace) => trace.columns.caveats.some(Boolean))) legend.push(["caution", "caveat"]);
-      legend.push(...parts.map((part) => [part, PARTS[part]]));
       setChildren(byId("legend"), legend, ([className, textContent]) => element("span", { className, textContent }));
     },
 
@@ -51,7 +51,7 @@ export function pointView(store) {
 }
 
 class AxisRow {
-  node = byId("axis-row").content.firstElementChild.cloneNode(true);
+  node = fromTemplate("axis-row");
   #find = (selector) => this.node.querySelector(selector);
   #motion = new Chart(this.#find(".motion canvas"));
   #error = new Chart(this.#find(".error canvas"));
@@ -73,16 +73,18 @@ class AxisRow {
     setChildren(this.#find(".caveats"), reading.caveats, ({ label, meaning }) =>
       element("span", { className: "tag", textContent: label, title: meaning }),
     );
+    const own = parts.map((part) => [part, figure(reading.value && this.trace.columns[part].at(-1), 0)]);
+    setChildren(this.#find(".parts"), own, ([className, text]) => element("span", { className }, `${PARTS[className]} ${text}`));
     if (score) setText(this.#find(".error figcaption"), `Estimate − truth, mm. RMSE ${score.rmse} mm, simulated`);
   }
 
   draw(start, end) {
     const { trace } = this;
-    const { value, halfWidth, truth, caveats } = trace.columns;
+    const { value, half_width: halfWidth, truth, caveats } = trace.columns;
     const line = (colour, width, column) => ({ colour, width, value: (row) => column[row] });
     const motion = {
       trace,
-      band: [combine(value, halfWidth, -1), combine(value, halfWidth, 1)],
+      bands: [{ colour: "band", low: combine(value, halfWidth, -1), high: combine(value, halfWidth, 1) }],
       lines: [
         ...this.#parts.map((part) => line(part, 1.1, trace.columns[part])),
         line("estimate", 1.9, value),
@@ -93,7 +95,7 @@ class AxisRow {
     const edge = (sign) => (row) => (value[row] === null || halfWidth[row] === null ? null : sign * halfWidth[row]);
     const error = {
       trace,
-      band: [edge(-1), edge(1)],
+      bands: [{ colour: "band", low: edge(-1), high: edge(1) }],
       lines: [{ colour: "estimate", width: 1, value: combine(value, truth, -1) }],
     };
     this.#motion.draw(motion, start, end);

@@ -4,8 +4,11 @@ import { byId, setAttributes, setText, svgElement } from "../dom.js";
 import { members } from "../members.js";
 import { duration, roundDown } from "../scales.js";
 
-const X = 0;
-const ROOM = 0.24; // of a drawing's height, left free above and below the bridge for it to move in
+const [X, Y, Z] = [0, 1, 2];
+const LAYERS = ["cables", "structure", "rest", "swept", "section", "member"];
+const REACH = 0.2; // of the elevation's height: how far the largest recent displacement is drawn, at most
+const FILL = [0.96, 0.7, 0.86]; // of the room in x, y and z that the structure at rest may take
+const SQUAT = 10; // a bridge shorter than this many widths has its two drawings side by side
 
 export function shapeView(store) {
   const points = store.site.positions;
@@ -13,21 +16,24 @@ export function shapeView(store) {
   byId("shape").hidden = false;
   const structure = members(points);
   const drawings = [
-    new Drawing(byId("elevation"), 2, points, structure, store),
-    new Drawing(byId("plan"), 1, points, structure, store),
+    new Drawing(byId("elevation"), Z, points, structure, store),
+    new Drawing(byId("plan"), Y, points, structure, store),
   ];
+  byId("shape").classList.toggle("squat", drawings[1].along.size < SQUAT * drawings[1].across.size);
   let exaggeration = null;
   let lag = 0;
 
   return {
     update() {
+      if (store.view !== "live") return;
       const { traces } = store;
-      for (const drawing of drawings) drawing.layOut();
-      const pixelsPerMetre = Math.max(...drawings.map((drawing) => drawing.pixelsPerMetre));
+      const pixelsPerMetre = Math.min(...drawings.map((drawing) => drawing.largestScale()));
+      for (const drawing of drawings) drawing.layOut(pixelsPerMetre);
       const peak = (trace) => trace.columns.value.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
       const peakPixels = (Math.max(0, ...traces.map(peak)) / 1000) * pixelsPerMetre;
+      if (store.newest === null) this.draw(0);
       if (!(peakPixels > 0)) return;
-      const most = (ROOM * drawings[0].height) / peakPixels;
+      const most = (REACH * drawings[0].height) / peakPixels;
       if (exaggeration > most || exaggeration < most / 4) exaggeration = roundDown(most);
 
       // A shape is one instant, so it waits for the series with the longest delay.
@@ -35,7 +41,7 @@ export function shapeView(store) {
       lag = Math.max(...delays) - Math.min(...delays);
       const scale = `Displacement is drawn ${exaggeration.toLocaleString("en")} times its size`;
       const age = lag >= 1000 ? `, as it was ${duration(lag)} ago` : "";
-      setText(byId("shape-scale"), `${scale}${age}. Dashed is at rest; a hollow point has no estimate.`);
+      setText(byId("shape-scale"), `${scale}${age}. Grey is at rest; a hollow point has no estimate.`);
     },
 
     draw(time) {
@@ -52,7 +58,7 @@ export function shapeView(store) {
 
 /** One projection: x to the right, and the axis `up` upwards. */
 class Drawing {
-  #paths = Object.fromEntries(["rest", "section", "member"].map((name) => [name, svgElement("path", { class: name })]));
+  #paths = Object.fromEntries(LAYERS.map((name) => [name, svgElement("path", { class: name })]));
   #label = svgElement("text");
   #dots = new Map();
   #places = new Map();
@@ -67,16 +73,27 @@ class Drawing {
     svg.append(...Object.values(this.#paths), ...this.#dots.values(), this.#label);
     svg.addEventListener("click", (event) => this.#selectNearest(event));
     [this.along, this.across] = [X, up].map((axis) => {
-      const all = points.map(({ at }) => at[axis]);
-      const [low, high] = [Math.min(...all), Math.max(...all)];
+      const all = [...points.map(({ at }) => at), ...store.site.outline.members.flat()].map((at) => at[axis]);
+      const [low, high] = [Math.min, Math.max].map((pick) => all.reduce((a, b) => pick(a, b)));
       return { middle: (low + high) / 2, size: high - low };
     });
   }
 
-  layOut() {
+  /** In pixels a metre. */
+  largestScale() {
     ({ width: this.width, height: this.height } = this.svg.getBoundingClientRect());
-    const [wide, tall] = [0.9 * this.width, (1 - 2 * ROOM) * this.height];
-    this.pixelsPerMetre = Math.min(wide / this.along.size, tall / this.across.size);
+    return Math.min((FILL[X] * this.width) / this.along.size, (FILL[this.up] * this.height) / this.across.size);
+  }
+
+  layOut(pixelsPerMetre) {
+    const layout = [pixelsPerMetre, this.width, this.height].join();
+    if (layout === this.layout) return;
+    Object.assign(this, { pixelsPerMetre, layout });
+    const { members, cables } = this.store.site.outline;
+    const straight = (all) => all.map((line) => `M${line.map((at) => this.#place({ at })).join("L")}`).join("");
+    this.#paths.structure.setAttribute("d", straight(members));
+    this.#paths.cables.setAttribute("d", this.up === Z ? straight(cables) : "");
+    if (members.length && this.up === Z) return;
     const { towers, lines, deckLevel } = this.structure;
     const footed = (tower) => [{ at: tower[0].at.with(2, Math.min(tower[0].at[2], deckLevel ?? Infinity)) }, ...tower];
     const atRest = [...lines, ...towers.map(footed)].map((line) => line.map((point) => this.#place(point)));
@@ -92,11 +109,11 @@ class Drawing {
       const [cx, cy] = moved.get(point) ?? this.#place(point);
       const selected = point.point === this.store.selected;
       this.#places.set(point, [cx, cy]);
-      setAttributes(dot, { cx, cy, r: this.height / (selected ? 30 : 55) });
+      setAttributes(dot, { cx, cy, r: 4 });
       if (selected && dot.nextSibling !== this.#label) this.#label.before(dot); // on top of the others
       dot.classList.toggle("selected", selected);
       dot.classList.toggle("unknown", !moved.has(point));
-      if (selected) setAttributes(this.#label, { x: Math.min(Math.max(cx, 45), this.width - 45), y: cy - this.height / 16 });
+      if (selected) setAttributes(this.#label, { x: Math.min(Math.max(cx, 45), this.width - 45), y: cy - 14 });
     }
     const placed = this.points.some(({ point }) => point === this.store.selected);
     setText(this.#label, placed ? this.store.selected : "");
@@ -104,6 +121,9 @@ class Drawing {
     const path = (all) => all.map((line) => curve(line.map((point) => moved.get(point)))).join("");
     this.#paths.member.setAttribute("d", path([...lines, ...towers]));
     this.#paths.section.setAttribute("d", path(sections));
+    const whole = lines.filter((line) => this.up === Z && line.every((point) => moved.has(point)));
+    const back = (line) => `L${line.toReversed().map((point) => this.#place(point)).join("L")}Z`;
+    this.#paths.swept.setAttribute("d", whole.map((line) => path([line]) + back(line)).join(""));
   }
 
   #place({ at }, right = 0, up = 0) {

@@ -1,0 +1,31 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from twin import console
+from twin.cli.options import Json, Moment, SiteFolder, open_site
+
+
+def report(
+    site: SiteFolder,
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE...]", help="Recordings. Without any, what the service has stored."),
+    ] = None,
+    event: Annotated[str | None, Option(metavar="ID", help="A captured event, or 'latest'.")] = None,
+    start: Moment = None,
+    end: Moment = None,
+    out: Annotated[Path, Option(help="An HTML file, or a folder.")] = Path("report.html"),
+    json: Json = False,
+) -> None:
+    """Write an HTML report of recordings, an event or a period."""
+    from twin.jobs.report import report
+
+    with console.progress() as progress:
+        reported = report(open_site(site), out, files or (), event, start, end, progress)
+    if json:
+        return console.as_json(asdict(reported))
+    console.out.print(f"Wrote {reported.report}")
+    return console.notes(reported.notes)

@@ -1,0 +1,111 @@
+"""`twin report`: the report of recordings, of a captured event, or of a stored period."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from twin.errors import SiteError
+from twin.jobs.replay import run
+from twin.monitor import Monitor
+from twin.predictors import load_predictors
+from twin.progress import Progress, quietly
+from twin.recordings import Recordings
+from twin.report import Report
+from twin.report.wording import moment
+from twin.results import Capture, Results
+from twin.site import Site
+from twin.staging import staged
+from twin.store import Store
+from twin.store.store import EARLIEST_NS, LATEST_NS
+
+_LISTED_EVENTS = 5
+
+
+@dataclass(frozen=True)
+class Reported:
+    report: str
+    notes: list[str]
+
+
+def report(
+    site: Site,
+    out: Path,
+    files: Sequence[Path] = (),
+    event: str | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    progress: Progress = quietly,
+) -> Reported:
+    """`out` is an HTML file, or a folder for `report.html`. Times with no zone are in the site's."""
+    path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
+    start_ns, end_ns = _ns(site, start), _ns(site, end)
+    if event is not None and (files or start or end):
+        raise SiteError("--event names its own period. Leave out the files, --start and --end.")
+    if start_ns is not None and end_ns is not None and start_ns >= end_ns:
+        raise SiteError("--end is not after --start. Swap them, or check their dates.")
+
+    notes: list[str] = []
+    if (
+        len(files) == 1
+        and (files[0] / "displacement.parquet").exists()
+        and (files[0] / "report.html").exists()
+    ):
+        if start or end:
+            raise SiteError(
+                f"{files[0]} is a replay's output. For a part of it, name the recordings instead."
+            )
+        with staged(path) as scratch:
+            shutil.copyfile(files[0] / "report.html", scratch)
+        return Reported(str(path), notes)
+    if files:
+        recordings = Recordings(site, files)
+        source, notes = files[0], recordings.notes  # which grow as the files are read
+        results: Iterable[Results] = run(Monitor(site, load_predictors(site), recordings.fastest), recordings)
+    else:
+        store = Store(site, create=False)
+        if event is not None:
+            capture = _capture(store, event)
+            start_ns, end_ns = capture.start_ns, capture.end_ns
+            going_on = "" if end_ns else " It had not ended when this report was made."
+            notes.append(f"This is the event {capture.id}, captured for: {capture.reason}.{going_on}")
+        source, results = store.folder, _stored(store, start_ns or EARLIEST_NS, end_ns or LATEST_NS)
+
+    gathered = Report(site, start_ns, end_ns)
+    for each in results:
+        gathered.add(each)
+        if each.estimates:
+            progress(f"Reading, at {moment(int(each.estimates[0].time_ns[-1]))}", None)
+    if gathered.is_empty:
+        span = None if files else store.span()
+        held = f"It runs from {moment(span[0])} to {moment(span[1])} UTC. " if span else ""
+        raise SiteError(f"{source} gives nothing for that period. {held}Check --start and --end.")
+    gathered.write(path, notes)
+    return Reported(str(path), list(notes))
+
+
+def _stored(store: Store, start_ns: int, end_ns: int) -> Iterable[Results]:
+    yield Results(alarms=tuple(store.events(end_ns=start_ns)), health=tuple(store.health(end_ns=start_ns)))
+    yield from store.results(start_ns, end_ns)
+
+
+def _capture(store: Store, name: str) -> Capture:
+    captures = {each.id: each for each in store.captures()}
+    if not captures:
+        raise SiteError(f"{store.folder} holds no event. Report on a period with --start and --end.")
+    name = list(captures)[-1] if name.lower() == "latest" else name
+    if name not in captures:
+        latest = ", ".join(list(captures)[-_LISTED_EVENTS:])
+        raise SiteError(f"{store.folder} holds no event '{name}'. Use 'latest', or an id such as {latest}.")
+    return captures[name]
+
+
+def _ns(site: Site, time: datetime | None) -> int | None:
+    if time is None:
+        return None
+    zoned = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(site.files.timezone))
+    if not 1971 <= zoned.year < 2200:
+        raise SiteError(f"{time} is not between 1971 and 2199. Check --start and --end.")
+    return round(zoned.timestamp() * 1e6) * 1000

@@ -1,0 +1,52 @@
+"""A light drawing of the structure at rest, for the page to show behind the points that move."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fem.frame import Ends
+from streams.block import Floats
+from twin.predictors import read_current
+from twin.site import Site
+from twin.web import schema
+
+
+def outline(site: Site) -> schema.Outline:
+    if site.structure is None or not hasattr(site.structure, "frame"):  # a user's own model has none
+        return schema.Outline()
+    frame = site.structure.frame()
+    nodes_m = np.array(frame.nodes_m)
+    return schema.Outline(
+        members=_lines(nodes_m, (beam.ends for beam in frame.beams)),
+        cables=_lines(nodes_m, (cable.ends for cable in frame.cables)),
+    )
+
+
+def positions(site: Site) -> list[schema.Position]:
+    """Of the points. Those that the site file gives by node are where the model found them."""
+    known = site.positions_m
+    if site.structure and any(point.name not in known for point in site.points):
+        model = read_current(site).model
+        known = (dict(model.places_m) if model else {}) | known
+    return [
+        schema.Position(point=each.name, at=known[each.name]) for each in site.points if each.name in known
+    ]
+
+
+def _lines(nodes_m: Floats, members: Iterable[Ends]) -> list[list[schema.Place]]:
+    """Members that follow one another are one line, with only its corners kept."""
+    chains: list[list[int]] = []
+    open_at: dict[int, list[int]] = {}
+    for first, second in members:
+        if (chain := open_at.pop(first, None)) is None:
+            chains.append(chain := [first])
+        chain.append(second)
+        open_at[second] = chain
+    return [_corners(nodes_m[chain]) for chain in chains]
+
+
+def _corners(places_m: Floats) -> list[schema.Place]:
+    chords_m = np.diff(places_m, axis=0)
+    directions = chords_m / np.linalg.norm(chords_m, axis=1, keepdims=True)
+    turns = np.linalg.norm(np.diff(directions, axis=0), axis=1) > 1e-6
+    return [(x, y, z) for x, y, z in places_m[np.r_[True, turns, True]].round(2).tolist()]

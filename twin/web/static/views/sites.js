@@ -1,0 +1,52 @@
+// The list of sites, where one server has several. Those that need attention come first.
+
+import { POLL_TIMEOUT_MS, address, get, pause } from "../api.js";
+import { byId, element, setChildren, setText, showView } from "../dom.js";
+import { counted, moment } from "../scales.js";
+import { working } from "./sensors.js";
+import { STATES, alarmSummary, showStatus } from "./status.js";
+
+const POLL_MS = 1000;
+const URGENCY = ["critical", "warning", "notice", "quiet", "good"];
+
+function summary({ name, status, alarms, unarmed, sensors, troubles, newest }) {
+  const tones = [STATES[status.state].tone, alarmSummary(alarms).tone, troubles.length && "critical"];
+  const lines = alarms.map(({ level, rule, message, shelved_until }) =>
+    shelved_until === null ? [level, level, `${rule}: ${message}`] : ["quiet", "shelved", rule],
+  );
+  const facts = [`Sensors: ${working(sensors)}`];
+  if (Object.keys(unarmed).length) facts.push(`${counted(Object.keys(unarmed).length, "rule")} not armed`);
+  if (newest !== null && status.state !== "live") facts.push(`Last estimate ${moment(newest)} UTC`);
+  return {
+    name,
+    state: status.state,
+    tone: URGENCY.find((tone) => tones.includes(tone)),
+    lines: [...troubles.map((trouble) => ["critical", "service", trouble]), ...lines],
+    facts: `${facts.join(". ")}.`,
+  };
+}
+
+function card({ name, state, tone, lines, facts }) {
+  const pill = element("p", { className: "pill", tone: STATES[state].tone }, STATES[state].label);
+  const line = ([tone, label, text]) => element("li", {}, element("span", { className: "tag", tone }, label), ` ${text}`);
+  return element(
+    "a",
+    { className: "card site", href: address("", { site: name }), tone },
+    element("div", { className: "heading" }, element("h2", {}, name), pill),
+    element("ul", {}, ...(lines.length ? lines.map(line) : [element("li", {}, "No alarm stands.")])),
+    element("p", { className: "detail" }, facts),
+  );
+}
+
+export async function showSites() {
+  showView("sites");
+  setText(byId("site-name"), "All sites");
+  for (;;) {
+    const sites = await get("api/sites", {}, POLL_TIMEOUT_MS).catch(() => null);
+    showStatus({ state: sites ? "live" : "lost" });
+    byId("state").hidden = Boolean(sites); // each site says for itself whether it is live
+    const byUrgency = (a, b) => URGENCY.indexOf(a.tone) - URGENCY.indexOf(b.tone);
+    if (sites) setChildren(byId("sites"), sites.map(summary).sort(byUrgency), card);
+    await pause(POLL_MS);
+  }
+}
