@@ -25,6 +25,7 @@ from twin.site import Site
 FIRST_SEED = 7000  # the rules were set on seeds below 100
 OF_SENSORS = {rule.name for rule in DEFAULT_RULES}
 _ONSET_S = 100.0
+_PASSAGES_AN_HOUR = 30
 
 
 def history(site: Site, slices: Iterable[list[Block]]) -> list[AlarmEvent]:
@@ -36,8 +37,11 @@ def announced(events: list[AlarmEvent]) -> list[AlarmEvent]:
     return [each for each in events if each.event in ANNOUNCEMENTS]
 
 
-def spoiled(site: Site, passage: Passage, rng: np.random.Generator) -> list[Block]:
-    """In every two minutes: 10 spikes, 3 dropouts of a sensor, and perhaps one of all, and a false fix."""
+def spoiled(site: Site, passage: Passage, rng: np.random.Generator, often: float) -> list[Block]:
+    """An hour has 300 spikes and, times `often`, 3 false fixes, 4 dropouts of a sensor and half a one of all.
+
+    A false fix is 0.2-5 m wrong for up to a minute, and a dropout lasts up to 20 s.
+    """
     blocks = [replace(block, values=block.values.copy()) for block in passage.blocks]
 
     def pick(sensors: list[str], longest_s: float) -> tuple[Floats, np.ndarray, list[int]]:
@@ -55,15 +59,15 @@ def spoiled(site: Site, passage: Passage, rng: np.random.Generator) -> list[Bloc
         values[rows[: rng.integers(1, 3)], column] += (
             rng.choice([-1, 1]) * rng.uniform(20, 200) * values[:, column].std()
         )
-    if rng.random() < 0.3:
+    if rng.random() < often * 3 / _PASSAGES_AN_HOUR:
         values, rows, columns = pick([each.name for each in site.sensors if each.kind == "gnss"], 60)
         values[np.ix_(rows, columns)] += rng.normal(size=len(columns)) * np.exp(
             rng.uniform(np.log(0.2), np.log(5))
         )
-    for _ in range(3):
+    for _ in range(rng.poisson(often * 4 / _PASSAGES_AN_HOUR)):
         values, rows, columns = pick(everyone, 20)
         values[np.ix_(rows, columns)] = np.nan
-    if rng.random() < 0.05:
+    if rng.random() < often * 0.5 / _PASSAGES_AN_HOUR:
         start_ns, lasting_ns = rng.choice(passage.truth_ns[:900]), rng.uniform(1, 20) * SECOND_NS
         return [
             each.rows((each.time_ns < start_ns) | (each.time_ns - start_ns > lasting_ns)) for each in blocks
@@ -71,12 +75,12 @@ def spoiled(site: Site, passage: Passage, rng: np.random.Generator) -> list[Bloc
     return blocks
 
 
-def calm(site: Site, hours: float, seed: int) -> list[AlarmEvent]:
+def calm(site: Site, hours: float, seed: int, often: float = 1) -> list[AlarmEvent]:
     rng, record = (
         np.random.default_rng(seed),
         rehearse(site, true_bridge(site, 0), "traffic", 3600 * hours, seed),
     )
-    return history(site, (spoiled(site, passage, rng) for passage in record))
+    return history(site, (spoiled(site, passage, rng, often) for passage in record))
 
 
 def storm(site: Site, minutes: float, seed: int) -> list[AlarmEvent]:
@@ -264,7 +268,7 @@ def calm_day(site: Site, hours: float, seed: int) -> Iterator[Figure]:
 def figures(folder: Path) -> Iterator[Figure]:
     site = demo_site()
     yield from planted(site, FIRST_SEED)
-    yield from storms(site, 6, 60, FIRST_SEED + 100)
+    yield from storms(site, 4, 30, FIRST_SEED + 100)
     yield from calm_day(site, 24, FIRST_SEED + 200)
 
 

@@ -53,6 +53,7 @@ class _Alarm:
 @dataclass
 class BoardState:
     alarms: list[_Alarm] = field(default_factory=list)
+    now_ns: int = 0  # in event time; 0 before there is any
     latest_ids: list[str] = field(default_factory=list)  # to tell apart like events of the same time
 
 
@@ -96,11 +97,11 @@ class Board:
             events.append(self._event(alarm, time_ns, "eased", alarm.message))
         return events
 
-    def act(self, action: OperatorAction, now_ns: int | None) -> list[AlarmEvent]:
+    def act(self, action: OperatorAction) -> list[AlarmEvent]:
         alarm = next((each for each in self.state.alarms if each.rule == action.rule), None)
         if alarm is None or not alarm.causes or action.event_id not in (None, alarm.event_id):
             return []
-        time_ns = alarm.raised_ns if now_ns is None else now_ns
+        time_ns = self.state.now_ns or alarm.raised_ns
         if action.action == "acknowledge" and alarm.acknowledged_by is None:
             alarm.acknowledged_by = action.operator
             return [self._event(alarm, time_ns, "acknowledged", action.note, action.operator)]
@@ -116,6 +117,7 @@ class Board:
 
     def wait_until(self, now_ns: int) -> list[AlarmEvent]:
         """Ends the shelves that have expired. An alarm that still stands wants acknowledging again."""
+        self.state.now_ns = now_ns
         shelves = [(each.shelf.until_ns, each) for each in self.state.alarms if each.shelf]
         events = []
         for until_ns, alarm in sorted(shelves, key=lambda pair: pair[0]):

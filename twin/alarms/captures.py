@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from streams.block import SECOND_NS
-from twin.alarms.rules import CaptureSettings
+from twin.alarms.rules import STORM, CaptureSettings
 from twin.results import Capture
 
 
@@ -39,7 +39,7 @@ class Captures:
         if is_open:
             return []
         state.id = f"{datetime.fromtimestamp(time_ns // SECOND_NS, UTC):%Y%m%dT%H%M%SZ}"
-        return [Capture(state.id, state.start_ns, None, reason)]
+        return [Capture(state.id, state.start_ns, None, _worded([reason]))]
 
     def end(self, reason: str, time_ns: int) -> None:
         state = self.state
@@ -55,4 +55,8 @@ class Captures:
         state, self.state = self.state, CaptureState()
         if not state.reasons:
             return []
-        return [Capture(state.id, state.start_ns, min(state.end_ns, now_ns), ", ".join(state.reasons))]
+        return [Capture(state.id, state.start_ns, min(state.end_ns, now_ns), _worded(state.reasons))]
+
+
+def _worded(reasons: list[str]) -> str:
+    return ", ".join("storm" if reason == STORM else reason for reason in reasons)

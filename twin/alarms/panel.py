@@ -8,7 +8,8 @@ from streams.block import SECOND_NS, Block, Floats
 from twin.alarms.board import Board, BoardState, Cause
 from twin.alarms.captures import Captures, CaptureState
 from twin.alarms.latches import Latches, LatchState
-from twin.alarms.roster import STORM, bridge_watches, member_keys, sensor_watches
+from twin.alarms.roster import bridge_watches, member_keys, sensor_watches
+from twin.alarms.rules import STORM
 from twin.alarms.vitals import Pulse, SensorWatch, Vitals, VitalsState
 from twin.alarms.watches import Evidence, Outlook, Scene, Watch
 from twin.health import Screened
@@ -38,7 +39,6 @@ class Standing:
 
     board: BoardState
     captures: CaptureState
-    now_ns: int
 
 
 @dataclass
@@ -135,12 +135,11 @@ class Panel:
         for event in events:
             if event.rule != STORM:
                 self._news.alarms.append(event)
-            reason = event.rule or "storm"
             if event.event == "cleared":
-                self._captures.end(reason, event.time_ns)
+                self._captures.end(event.rule, event.time_ns)
             elif event.event in ANNOUNCEMENTS and watch and watch.rule.capture:
                 onset_ns = event.time_ns - round(watch.lookback_s * SECOND_NS)
-                self._news.captures += self._captures.begin(reason, event.time_ns, onset_ns)
+                self._news.captures += self._captures.begin(event.rule, event.time_ns, onset_ns)
 
     def _pass_time(self, now_ns: int) -> None:
         self._post(self._board.wait_until(now_ns))
@@ -148,7 +147,7 @@ class Panel:
 
     def act(self, action: OperatorAction) -> None:
         if action.rule != STORM:
-            self._post(self._board.act(action, self.vitals.state.seen_ns))
+            self._post(self._board.act(action))
 
     def report(self, condition: Condition) -> None:
         level = LEVELS.index(condition.level) if condition.level else -1
@@ -179,7 +178,9 @@ class Panel:
                 if each.key != _REPORTED
             ]
             self._post(
-                self._board.change(rule, standing.now_ns, causes, False, "Its rule has left the site file.")
+                self._board.change(
+                    rule, standing.board.now_ns, causes, False, "Its rule has left the site file."
+                )
             )
 
     @property
@@ -187,7 +188,6 @@ class Panel:
         return PanelState(
             self._board.state,
             self._captures.state,
-            self.vitals.state.seen_ns or 0,
             self._latches.state,
             self.vitals.state,
             [[mean.state for mean in watch.means] for watch in self._on_bridge],

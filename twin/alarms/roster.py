@@ -10,7 +10,6 @@ from twin.alarms.vibration import EarthquakeWatch, RmsWatch, VortexWatch
 from twin.alarms.vitals import SensorWatch
 from twin.alarms.watches import BridgeWatch, GapWatch, MotionWatch, Outlook, Watch, WindWatch
 
-STORM = ""  # the name, which no user's rule can have, of one that raises no alarm and only opens captures
 _WATCHES: dict[type[rules.Rule], Callable[[Any, Outlook], BridgeWatch]] = {
     rules.Displacement: MotionWatch,
     rules.Twist: MotionWatch,
@@ -27,7 +26,7 @@ def bridge_watches(outlook: Outlook) -> list[BridgeWatch]:
     watches = [_WATCHES[type(rule)](rule, outlook) for rule in site.alarms if type(rule) in _WATCHES]
     if outlook.anemometers:
         storm = rules.WindSpeed(name="storm", kind="mean-wind", unit="m/s", notice=site.capture.storm_m_s)
-        watches.append(WindWatch(storm.model_copy(update={"name": STORM}), outlook))
+        watches.append(WindWatch(storm.model_copy(update={"name": rules.STORM}), outlook))
     return watches
 
 

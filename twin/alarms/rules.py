@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from twin.site import Site
 
 MOST_RULES = 200
+STORM = ""  # the name, which no user's rule can have, of one that raises no alarm and only opens captures
 _LONGEST_S = 30 * 86_400
 _OTHER_UNITS = {
     "angle": {"deg": math.pi / 180, "°": math.pi / 180, "rad": 1.0, "mrad": 1e-3},

@@ -94,7 +94,12 @@ class Vitals:
         reporting = np.logical_or.reduceat(
             (rows.values == rows.values) & self._measures, self._starts, axis=1
         )
-        return self._pulse(rows.time_ns, reporting, self._due_ns(rows.time_ns, reporting), codes)
+        awaited = self.state.heard_ns == 0
+        due_ns = self._due_ns(rows.time_ns, reporting)
+        if awaited.any():  # a sensor that has yet to speak is not well, even while it is not yet due
+            awaited = awaited & ~np.logical_or.accumulate(reporting)
+            due_ns = np.where(awaited, np.minimum(due_ns, rows.time_ns[:, None] - 1), due_ns)
+        return self._pulse(rows.time_ns, reporting, due_ns, codes)
 
     def wait_until(self, now_ns: int) -> Pulse | None:
         """In a gap in the rows: only the times at which a limit is passed, so a year costs nothing."""

@@ -11,6 +11,7 @@ _KINDS = {
     "laser": ("displacement", "m", 1e-4),
     "gnss": ("gnss", "m", 0.005),
     "acc": ("accelerometer", "m/s2", 1e-3),
+    "air": ("weather", "", 0.1),
     "wind": ("anemometer", "m/s", 0.01),
 }
 

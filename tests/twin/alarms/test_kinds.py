@@ -157,5 +157,9 @@ def test_a_gap_rule_with_no_bnn_says_so(tmp_path):
 
 def test_sutong_is_quiet_through_faults_and_quick_at_an_exceedance():
     site = demo_site()
-    assert not [each for each in alarm_checks.calm(site, 0.1, 50) if each.rule not in alarm_checks.OF_SENSORS]
+    assert not [
+        each
+        for each in alarm_checks.calm(site, 4 / 60, 50, often=10)
+        if each.rule not in alarm_checks.OF_SENSORS
+    ]
     assert -1 < alarm_checks.swing(site, true_bridge(site, 0), 51, "z", 1.5, 8).delay_s(site) < 2

@@ -75,6 +75,15 @@ def test_a_stuck_sensor_is_a_fault_and_is_not_cleared_by_falling_silent(tmp_path
     assert (states[:2], states[-1]) == (["ok", "faulty"], "silent")
 
 
+def test_a_new_site_file_does_not_clear_a_dead_weather_station(tmp_path):
+    parts, gone = (sensor("laser"), sensor("air", ["temperature"])), {"air.temperature": missing(REST, 0)}
+    old, new = Rig(tmp_path, *parts).play(1850, gone), Rig(tmp_path, *parts, sensor("laser-2"))
+    assert told(old) == [(1830, "silent-sensor", "raised", "air")]
+    new.monitor.inherit(old.monitor.save())
+    new.now_s = 1860
+    assert not told(new.play(2000, gone))
+
+
 def test_a_rule_for_some_sensors_leaves_the_default_to_the_others(tmp_path):
     own = rule("silent-sensor", name="key", sensors="gnss-0", unit="min", notice=0.25, critical=2)
     assert told(Rig(tmp_path, *FOUR, own).play(200, dead(g0=20, g1=20))) == [
