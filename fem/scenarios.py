@@ -73,8 +73,10 @@ class VortexShedding:
     amplitude_m: float | None = None  # that the deck's liveliest point tends to; without it, the lift decides
 
     def __post_init__(self) -> None:
-        for name in ("duration_s", "frequency_hz", "amplitude_m"):
-            if (value := getattr(self, name)) is not None and not value > 0:
+        if not (math.isfinite(self.start_s) and self.duration_s > 0):
+            raise StructureError("vortex shedding must end after it starts")
+        for name in ("frequency_hz", "amplitude_m"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise StructureError(f"the {name} of vortex shedding must be above 0, not {value}")
 
 

@@ -1,5 +1,6 @@
 """The changes that `twin simulate` can make to a named scenario. Importing it costs no numerical library."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,6 +32,10 @@ class LoadMix:
     vortices: tuple[VortexShedding, ...] = ()
 
     def __post_init__(self) -> None:
+        if not 0 <= self.traffic_factor < math.inf:
+            raise SiteError(f"--traffic must be a factor of 0 or more, not {self.traffic_factor}.")
+        if self.ground_peak_m_s2 is not None and not 0 < self.ground_peak_m_s2 < math.inf:
+            raise SiteError(f"--ground-peak must be above 0, in m/s2, not {self.ground_peak_m_s2}.")
         if self.wind_files and self.wind_speed_m_s is not None:
             raise SiteError("Give either --wind or --wind-speed, not both.")
         if self.ground_files and self.earthquake is False:

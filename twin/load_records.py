@@ -63,6 +63,7 @@ def read_ground(sources: Mapping[str, str], unit: str | None = None) -> GroundRe
     series = {AXES.index(axis): _acceleration(source, unit) for axis, source in sources.items()}
     step_s = min(float(np.median(np.diff(time_s))) for time_s, _ in series.values())
     common_s = np.arange(round(max(time_s[-1] for time_s, _ in series.values()) / step_s) + 1) * step_s
+    common_s = common_s.round(9)  # as the stamps are, or the last sample may fall outside
     acceleration = np.zeros((len(common_s), 3))
     for axis, (time_s, values) in series.items():
         # The ground ends at rest, so a mean is the instrument's bias, or gravity.

@@ -1,11 +1,10 @@
 """`twin simulate`: a record of the site's sensors, and the truth behind it."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,17 +15,19 @@ from fem.loads.ground import GroundRecord
 from fem.loads.measured_wind import WindRecord
 from fem.loads.vortex import describe_shedding
 from fem.modal import ModalModel
+from fem.parameters import Builder
 from fem.scenarios import Scenario, ScenarioName, named
 from fem.solvers import MODAL, Solver
 from streams.block import SECOND_NS, Block, concatenate
+from twin.errors import SiteError
 from twin.intake import to_columns
-from twin.layout import naming_the_site
 from twin.load_mix import LoadMix, SolverName
 from twin.progress import Progress, quietly
 from twin.rehearsal import Passage, rehearse, true_bridge, true_layout
 from twin.sensors import Sensor
 from twin.site import Site
 from twin.staging import staged
+from twin.store.recordings import file_name
 from twin.tables import TruthWriter
 
 _USUAL_S = 600.0
@@ -65,8 +66,12 @@ def _solver(site: Site, name: SolverName, bridge_seed: int, time_limit_s: float)
     if name == "modal":
         return MODAL
     layout, strengths = true_layout(site), site.strengths if name == "nonlinear" else None
-    with naming_the_site(site.folder):
-        frame = layout.frame(bridge_seed)
+    if not isinstance(layout.structure, Builder):
+        raise SiteError(
+            f"{site.path}: direct integration needs the members of a parametric structure, which a "
+            f"{layout.structure.type} does not give. Use --solver modal."
+        )
+    frame = layout.frame(bridge_seed)
     return DirectSolver(frame, layout.points, layout.gauges, strengths, time_limit_s=time_limit_s)
 
 
@@ -83,7 +88,7 @@ def _notes(bridge: ModalModel, loads: Scenario, duration_s: float) -> Iterator[s
 def _write(site: Site, passages: Iterator[Passage], duration_s: float, out: Path, progress: Progress) -> None:
     files: dict[Path, list[Sensor]] = defaultdict(list)
     for sensor in site.sensors:
-        files[out / "sensors" / f"{_file_stem(sensor)}.parquet"].append(sensor)
+        files[out / "sensors" / f"{file_name(sensor, sensor.kind)}.parquet"].append(sensor)
 
     with ExitStack() as stack:
         truth = stack.enter_context(TruthWriter(out / "truth.parquet"))
@@ -102,12 +107,6 @@ def _write(site: Site, passages: Iterator[Passage], duration_s: float, out: Path
                 writers[path].write_table(table)
             start_ns = start_ns or passage.truth_ns[0]
             progress("Simulating", (passage.truth_ns[-1] - start_ns) / (SECOND_NS * duration_s))
-
-
-def _file_stem(sensor: Sensor) -> str:
-    """A name that the sensor's `file` pattern matches."""
-    pattern = str(PurePath(sensor.file or "*").with_suffix(""))
-    return re.sub(r"\[(.)[^]]*]", r"\1", pattern).replace("*", sensor.kind).replace("?", "0")
 
 
 def _table(block: Block) -> pa.Table:
