@@ -150,8 +150,8 @@ class KinematicFilter:
         state.age_s += self._step_s
         before, state.acceleration = state.acceleration, acceleration
         sensed = np.isfinite(before + acceleration)
-        if (back := sensed & (state.unsensed_s > _AWAY_S)).any():  # perhaps with another bias
-            state.covariance[back, :, 2, 2] += np.minimum(self._step_s**4 / self._scale_m2[back], 1e8)
+        if (back := sensed & (state.unsensed_s > _AWAY_S)).any():
+            self._welcome(back)
         state.unsensed_s = (state.unsensed_s + self._step_s) * ~sensed
         bias = state.mean[..., 2]
         # Acceleration is taken as linear over the step. Without a reading, the best guess is no push at all.
@@ -171,6 +171,17 @@ class KinematicFilter:
         net = np.sum(state.weights * (to_velocity - bias), axis=1)
         state.shaking += min(1, self._step_s / 10) * sensed * (net**2 - state.shaking)
 
+    def _welcome(self, back: Mask) -> None:
+        """An accelerometer that has been away may return with another bias, and deserve another trust."""
+        state = self.state
+        scale_m2 = np.sum(state.weights * self._scale_m2, axis=1)[back, None]
+        state.samples[back], state.squares[back], state.log_spreads[back] = 1, scale_m2, 0
+        state.mean[back], state.covariance[back] = (
+            np.einsum("st,st...->s...", state.weights[back], each[back])[:, None]
+            for each in (state.mean, state.covariance)
+        )
+        state.covariance[back, :, 2, 2] += np.minimum(self._step_s**4 / scale_m2, 1e8)
+
     def _measure(self, position: Floats, has_accelerometer: Mask, doubt: Floats) -> Floats:
         """Takes in the positions; gives the variance to add where one is in lasting dispute."""
         state = self.state
@@ -180,6 +191,9 @@ class KinematicFilter:
             self._start(first, position)
             state.centre_m[first], state.inherited_m[first] = position[first], lasting_m[first]
             seen &= ~first
+        if (better := seen & (state.inherited_m > 2 * lasting_m)).any():  # now that error can be corrected
+            state.covariance[better, :, 0, 0] += state.inherited_m[better, None] ** 2 / self._scale_m2[better]
+            state.inherited_m[better] = 0
         innovation = np.where(seen[:, None], position[:, None] - state.mean[..., 0], 0)
         spread = state.covariance[..., 0, 0] + noise
         predicted = np.sum(state.weights * state.mean[..., 0], axis=1)

@@ -31,6 +31,7 @@ class ModalFilterState:
     evidence: Floats  # (tunings,)
     doubted_steps: Floats  # (channels,)
     misfit: Floats  # each channel's recent squared innovation, as a multiple of what is expected
+    first_error: Floats  # each channel's slow error when it was first forgotten; NaN until then
     attendance: Attendance
     schedule: ScheduleState
 
@@ -51,6 +52,7 @@ class ModalFilter:
             evidence=np.zeros(tunings),
             doubted_steps=np.zeros(channels),
             misfit=np.zeros(channels),
+            first_error=np.full(channels, np.nan),
             attendance=Attendance.of(channels),
             schedule=ScheduleState(self._space.prior, np.zeros(channels)),
         )
@@ -61,6 +63,7 @@ class ModalFilter:
         many times its channel's usual noise each has.
 
         Gives the estimate, and the readings with each missing one replaced by what it would have been.
+        Those of a sensor that has returned with another bias carry on without the step.
         """
         if self._schedule.state is not self.state.schedule:
             self._schedule = GainSchedule(self._space, self.state.schedule)
@@ -68,7 +71,9 @@ class ModalFilter:
         scaled = np.where(present, readings / self._system.channel_scale, 0.0)
         extra = np.zeros(present.shape) if doubt is None else doubt**2 - 1
         steps = [self._step(*row) for row in zip(scaled, present, extra, strict=True)]
-        mean, variances, misfit, expected, age = (np.array(part) for part in zip(*steps, strict=True))
+        mean, variances, misfit, expected, age, first_error = (
+            np.array(part) for part in zip(*steps, strict=True)
+        )
 
         witnesses = self._system.witnesses
         anchored = (age * self._step_s <= _UNANCHORED_S).astype(float) @ witnesses.T > 0
@@ -76,7 +81,12 @@ class ModalFilter:
         # Slow states less sure than the whole are confounded with fast ones, and knowing them gains the less.
         slow = np.minimum(variances[:, 1], variances[:, 0] ** 2 / (variances[:, 1] + 1e-30))
         completed = np.where(present, readings, mean @ self._space.observation.T * self._system.channel_scale)
+        completed -= np.nan_to_num(self._errors(mean) - first_error) * self._system.error_sigma
         return Estimate(mean @ self._space.output.T, variance, slow, ~anchored), completed
+
+    def _errors(self, states: Floats) -> Floats:
+        """Each channel's own slow error."""
+        return states[..., states.shape[-1] - len(self._space.observation) :]
 
     def _widening(self, mean: Floats, misfit: Floats, expected: Floats) -> Floats:
         """Where position sensors keep disputing the model, nothing on their axis is as sure as it says.
@@ -87,7 +97,7 @@ class ModalFilter:
         decay = float(np.exp(-self._step_s / _MISFIT_MEMORY_S))
         lasting = recurrence(decay, (1 - decay) * misfit, self.state.misfit)
         self.state.misfit = lasting[-1].copy()
-        blamed = mean[:, mean.shape[1] - misfit.shape[1] :]
+        blamed = self._errors(mean)
         excess_m2 = np.maximum(lasting - _USUAL_MISFIT, 0) * expected * system.channel_scale**2
         excess_m2 += np.maximum(blamed**2 - _USUAL_ERROR_SIGMAS**2, 0) * system.error_sigma**2
         used = system.witnesses.any(axis=0)
@@ -131,12 +141,17 @@ class ModalFilter:
         variances = weights @ schedule.variances()
         age = np.where(schedule.state.duty > 0, state.attendance.age, np.inf)
         schedule.advance()
-        return blend, variances, misfit, stage.innovation_variance[likeliest], age
+        return blend, variances, misfit, stage.innovation_variance[likeliest], age, state.first_error
 
     def _forget_errors(self, back: Mask) -> GainSchedule:
         """A sensor that has been away, or was knocked, may return with another bias."""
         state = self._schedule.state
         errors = np.flatnonzero(back) - len(back)
+        first_error, known = (
+            self.state.first_error,
+            self._errors(self.state.means[self.state.evidence.argmax()]),
+        )
+        self.state.first_error = np.where(back & np.isnan(first_error), known, first_error)
         variances = np.maximum(state.covariance[:, errors, errors], self._space.prior[:, errors, errors])
         state.covariance = state.covariance.copy()
         state.covariance[:, errors, errors] = variances

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams import clipping, jitter, spikes
-from streams.block import SECOND_NS, Block, Mask, Times
+from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.event_clock import EventClock, EventClockState
 from streams.grid import Grid
 from streams.resample import hold, reach_ns, resample
@@ -24,18 +24,18 @@ _KEPT_SAMPLES = 2 + max(jitter.CONTEXT, clipping.CONTEXT)
 
 @dataclass(frozen=True, eq=False)
 class Rows(Block):
-    """Consecutive rows of the grid, with what only the raw samples showed. Masks are (rows, channels).
+    """Consecutive rows of the grid, with what only the raw samples showed, as (rows, channels).
 
     Each marks the first row that the sample reaches.
     """
 
-    spiked: Mask
+    spikes: Floats  # the size of the largest that was taken out, or 0
     clipped: Mask
 
 
 class _Track(NamedTuple):
     samples: Block
-    spiked: Mask | None
+    spikes: Floats | None
     clipped: Mask | None
 
 
@@ -156,8 +156,8 @@ class Aligner:
                 yield _Track(Block(names, time_ns, values), None, None)
                 continue
             repaired = spikes.repair_spikes(track.time_ns, values, time_ns)
-            spiked = None if repaired is values else repaired != values
-            yield _Track(Block(names, time_ns, repaired), spiked, clipping.clipped(values))
+            sizes = None if repaired is values else np.abs(repaired - values)
+            yield _Track(Block(names, time_ns, repaired), sizes, clipping.clipped(values))
 
     def _active_runs(self, raw: list[Block], start: int | None, stop: int) -> Iterator[Times]:
         """The grid times in whole hops near any sample, so that a silent year costs nothing."""
@@ -177,7 +177,7 @@ class Aligner:
 
     def _rows(self, clean: list[_Track], grid_ns: Times) -> Rows:
         values = np.full((len(grid_ns), len(self.channels)), np.nan)
-        marks = np.zeros((2, *values.shape), bool)
+        marks = np.zeros((2, *values.shape))
         for track, *its_marks in clean:
             found = resample(track.time_ns, track.values, grid_ns, self.grid.step_ns)
             for at_least_ns in {self._hold_ns[name] for name in track.channels if name in self._hold_ns}:
@@ -191,8 +191,10 @@ class Aligner:
                     sample, channel = np.nonzero(on_samples)
                     row = -((grid_ns[0] + self._reach_ns - track.time_ns[sample]) // self.grid.step_ns)
                     here = (row >= 0) & (row < len(grid_ns))
-                    on_grid[row[here], columns[channel[here]]] = True
-        return Rows(self.channels, grid_ns, values, *marks)
+                    np.maximum.at(
+                        on_grid, (row[here], columns[channel[here]]), on_samples[sample, channel][here]
+                    )
+        return Rows(self.channels, grid_ns, values, marks[0], marks[1] > 0)
 
 
 def _recent(block: Block, its_tracks: list[Block], horizon_ns: int) -> Block:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 Dimension = Literal["length", "acceleration", "speed", "strain"]
@@ -34,6 +35,7 @@ _SPELLINGS = [
 ]
 
 
+@lru_cache(maxsize=256)
 def to_si(unit: str, dimension: Dimension) -> float | None:
     """How many SI units make one `unit`, or None if it is not a unit of that dimension."""
     spelling = unicodedata.normalize("NFKC", unit).lower()

@@ -1,7 +1,9 @@
 """A site's samples onto one clock and one grid."""
 
-from streams.align import Aligner
-from streams.block import SECOND_NS
+from collections.abc import Iterable, Iterator, Sequence
+
+from streams.align import Aligner, Rows
+from streams.block import SECOND_NS, Block
 from streams.grid import Grid
 from twin.site import Site
 
@@ -22,3 +24,10 @@ def aligner_for(site: Site, grid: Grid, hop: int = 1) -> Aligner:
         steady={channel.name for channel in site.channels if channel.sensor in steady},
         verbatim={channel.name for channel in site.channels if channel.kind == "quality"},
     )
+
+
+def aligned(aligner: Aligner, slices: Iterable[Sequence[Block]]) -> Iterator[Rows]:
+    """The rows of a whole record."""
+    for blocks in slices:
+        yield from aligner.feed(blocks)
+    yield from aligner.finish()

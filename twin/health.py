@@ -21,6 +21,8 @@ from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
 
 _HOUR_S, _NEVER = 3600.0, np.inf
+_WEATHER_NOISE = 0.2  # m/s, °C, % and hPa
+_LEAST_SPIKE = 10.0  # times a channel's noise. A smaller one may be the flicker of its last digit.
 
 
 class _Habits(NamedTuple):
@@ -40,8 +42,8 @@ _HABITS = {
     "displacement": _Habits(5, 24 * _HOUR_S, least_jump=0.005, fastest=0.2),
     "strain": _Habits(2, 6 * _HOUR_S, least_jump=15e-6, fastest=100e-6),
     "anemometer": _Habits(60, 24 * _HOUR_S),
-    "temperature": _Habits(2 * _HOUR_S, 24 * _HOUR_S),
-    "pressure": _Habits(6 * _HOUR_S, 24 * _HOUR_S),
+    "temperature": _Habits(dead_s=24 * _HOUR_S),
+    "pressure": _Habits(dead_s=24 * _HOUR_S),
 }
 
 
@@ -105,12 +107,12 @@ class Health:
         codes = zip(self._channels, self.state.codes.tolist(), strict=True)
         return {channel.name: FAULTS[code - 1] for channel, code in codes if code}
 
-    def screen(self, rows: Block, zeroed: Block) -> Screened:
+    def screen(self, rows: Rows, zeroed: Block) -> Screened:
         """`rows` are the aligner's next, and `zeroed` the same less their zeros."""
         first = self._grid.index(int(rows.time_ns[0]))
         review = self.state.review or self._begin(first)
         poor = self._doubt(rows) > POOR
-        spiked, clipped = (rows.spiked, rows.clipped) if isinstance(rows, Rows) else (poor & False,) * 2
+        spiked, clipped = rows.spikes > _LEAST_SPIKE * self._terms.noise, rows.clipped
         codes, withheld = np.zeros(poor.shape, np.uint8), np.empty(poor.shape, bool)
         for start in range(-(first % self._spell), len(rows), self._spell):
             its = slice(max(start, 0), start + self._spell)
@@ -165,7 +167,7 @@ def _terms(site: Site, has_model: bool) -> Terms:
     stuck_s, dead_s, least_jump, fastest, jump_unseen, impossible = np.array(habits).T
     kinds = np.array([channel.kind for channel in channels])
     return Terms(
-        noise=np.array([channel.noise or 1e-3 for channel in channels]),
+        noise=np.array([channel.noise or _WEATHER_NOISE for channel in channels]),
         stuck_s=stuck_s,
         dead_s=dead_s,
         rests_at_zero=kinds == "anemometer",
@@ -188,7 +190,7 @@ def _witnesses(channels: tuple[Channel, ...], has_model: bool) -> Mask:
     places = np.isin(kinds, POSITION_KINDS)
     # Receivers share a base station and a sky, so they jump together; and their noise hides a jolt.
     found = np.outer(shakes, shakes) | (np.outer(places, shakes | (places & ~is_gnss)) & beside(channels))
-    found |= np.outer(bends, bends | shakes) & (np.count_nonzero(bends) > 2)
+    found |= np.outer(bends, bends) & (np.count_nonzero(bends) > 2)
     if has_model:
         found |= np.outer(is_gnss, shakes)
     return np.asarray(found & ~same([channel.sensor for channel in channels]))

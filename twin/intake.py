@@ -122,7 +122,7 @@ def _joined(
         for clock, columns in by_clock.items()
     ]
     if len(blocks) > 1:
-        return concatenate(blocks)
+        return concatenate([each.rows(~np.all(np.isnan(each.values), axis=1)) for each in blocks])
     return blocks[0] if blocks else Block((), time_ns, np.empty((len(time_ns), 0)))
 
 

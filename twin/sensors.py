@@ -1,6 +1,7 @@
 """A `[[sensor]]` of the site file, and the channels that it gives."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Annotated, Literal, Self, get_args
 
@@ -197,7 +198,7 @@ class Sensor(Settings):
             if (noise := _of(self.noise, key)) is not None and noise <= 0:
                 raise ValueError("noise must be above 0")
 
-    @property
+    @cached_property
     def frame(self) -> Frame | None:
         """In which its columns give a vector, if they give one."""
         return frames.frame_of(set(self.columns) - set(fixes.KEYS), _TRAITS[self.kind].frames)
@@ -254,7 +255,7 @@ class Sensor(Settings):
     def offset(self, key: str) -> float:
         return _of(self.zero, key) or 0.0
 
-    @property
+    @cached_property
     def channels(self) -> list[Channel]:
         found = [self._channel(key) for key in self.components]
         if set(self.columns).isdisjoint(fixes.KEYS):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Fault = Literal["silent", "stuck", "clipped", "spiking", "jumped", "drifting", "at-odds"]
+Fault = Literal["silent", "imprecise", "stuck", "clipped", "spiking", "jumped", "drifting", "at-odds"]
 
 # A channel with several faults is said to have the first. Its code is its place here, counted from 1.
 FAULTS: tuple[Fault, ...] = get_args(Fault)
@@ -11,6 +11,7 @@ FAULTS: tuple[Fault, ...] = get_args(Fault)
 MESSAGES: dict[Fault | None, str] = {
     None: "It is well again.",
     "silent": "It sends no usable data.",
+    "imprecise": "It has had only poor fixes for a while.",
     "stuck": "It keeps sending the same value.",
     "clipped": "It is at the end of its range.",
     "spiking": "It sends many spikes.",

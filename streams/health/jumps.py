@@ -14,7 +14,7 @@ QUICK_S = 1.5  # over a longer interval the bridge may have moved far, and gentl
 SIGMAS = 8.0  # of the usual change from one reading to the next
 _TRIAL_S = 3.0
 _STEP_S = 0.55  # a step is over within this, however the low-pass rings
-_SHAKEN_SIGMAS, _SHAKEN_SHARE = 5.0, 0.1  # a witness's change: of its usual one, and of the suspect's
+_SHAKEN_SIGMAS, _SHAKEN_SHARE = 6.0, 0.25  # a witness's change: of its usual one, and of the suspect's
 _STILL_SIGMAS = 3.0
 _LEFT = 0.3  # the share of a jump that may be left once it is undone
 _LEVEL_S = 60.0
@@ -37,12 +37,16 @@ class Trial:
     offset: float  # what is left of it
     centre: float  # of the readings before it
     usual: float  # change between them
-    withheld: bool
+    grace_s: float  # for which its readings are still used
     age_s: float = 0.0
     restless: float = 0.0  # the sum of the squared changes since the step
     readings: int = 0  # since the step
     level: float = 0.0  # their mean
     convicted: bool = False
+
+    @property
+    def withheld(self) -> bool:
+        return self.convicted or self.age_s >= self.grace_s
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +86,9 @@ class Jumps:
             return None
         if not (live.any() or terms.is_biased[channel] or abs(change) > terms.impossible[channel]):
             return None
-        withheld = bool(live.any() or not terms.is_biased[channel])
-        return Trial(channel, abs(change), change, now.centre[channel], now.usual[channel], withheld)
+        # A wave reaches one accelerometer first, so its witnesses get a moment. With none, it is heard out.
+        grace_s = 0.0 if not terms.is_biased[channel] else _STEP_S if live.any() else np.inf
+        return Trial(channel, abs(change), change, now.centre[channel], now.usual[channel], grace_s)
 
     def _is_witnessed(self, trial: Trial, shaken: Floats) -> bool:
         needed = max(_SHAKEN_SIGMAS, _SHAKEN_SHARE * trial.size / trial.usual)
@@ -113,7 +118,8 @@ class Jumps:
         if trial.age_s < _TRIAL_S or not trial.readings:
             return True
         still = max(_STILL_SIGMAS * trial.usual, 0.05 * trial.size)
-        trial.convicted = trial.withheld = bool(trial.restless / trial.readings < still**2)
+        stepped = not self._terms.is_biased[channel] or abs(trial.level - trial.centre) > _LEFT * trial.size
+        trial.convicted = bool(stepped and trial.restless / trial.readings < still**2)
         return trial.convicted
 
     def _is_over(self, trial: Trial) -> bool:

@@ -79,7 +79,7 @@ class Review:
         if len(window) >= _FEWEST_ROWS:
             changes = window[rows:] - window[:-rows]
             self._note(_GAIN, neighbours.gains(changes, expected.changes, state.accused[_GAIN]))
-        means = np.where(state.accused[_GAIN], np.nan, window.mean(axis=0))
+        means = np.where(state.accused[_GAIN], np.nan, taper(len(window)) @ window)
         self._note(_LEVEL, neighbours.levels(means, expected.levels, expected.has_level, state.drifting))
         shifts = means - state.baseline
         self._note(_SHIFT, neighbours.levels(shifts, expected.shifts, expected.has_shift, state.drifting))
@@ -118,6 +118,12 @@ class Review:
 
 def lag_rows(step_s: float) -> int:
     return max(1, round(LAG_S / step_s))
+
+
+def taper(rows: int) -> Floats:
+    """The weights of a window's mean. Fading in and out, they let far less vibration through."""
+    weights = np.hanning(rows + 2)[1:-1]
+    return np.asarray(weights / weights.sum())
 
 
 def _is_steady(windows: Floats) -> bool:

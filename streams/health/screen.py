@@ -1,4 +1,4 @@
-"""The quick tests of each channel: silent, stuck, clipped, spiking and jumped.
+"""The quick tests of each channel: silent, imprecise, stuck, clipped, spiking and jumped.
 
 Each row is judged against what was usual for its channel up to the end of the last spell of about 2 s. Spells
 are fixed to the grid, so the verdicts do not depend on how the rows were cut.
@@ -15,10 +15,11 @@ from streams.health.jumps import Jumps, JumpTerms, Moment, Trial
 _SPELL_S = 2.0
 _SILENT_S, _SILENT_INTERVALS = 30.0, 3
 _CHANCE = 1e-9  # that a sound channel repeats itself for as long as counts as stuck
-_RAREST_REPEAT = 0.02
+_REPEATS = (0.02, 0.7)  # of a lively channel's readings: the least share assumed, and the most
+_LIVELY = 0.3  # of its noise: the least change between such a channel's readings
 _SETTLED_READINGS = 20
 _USUAL_S, _CENTRE_S, _REPEATS_S = 10.0, 60.0, 300.0
-_CLIPPED_S, _STUCK_S = 5.0, 10.0  # how long each fault outlasts its last sign
+_LINGERS_S = 10.0  # how long being stuck or clipped outlasts its last sign
 _SPIKES_S, _MANY_SPIKES, _FEW_SPIKES = 20.0, 10.0, 2.0
 _SAME = 1e-13  # of a value: what the low-pass's rounding leaves of a constant
 _LONGEST_OUTAGE_S = 60.0  # across which a jump can be told
@@ -46,6 +47,7 @@ class ScreenState:
     heard: Floats
     changed: Floats
     repeats: Floats  # readings since then
+    poor: Floats
     clipped: Floats
     stuck: Floats
     interval: Floats  # between the last two readings
@@ -66,6 +68,7 @@ class ScreenState:
             heard=full(row - 1),
             changed=full(row - 1),
             repeats=full(0),
+            poor=full(-np.inf),
             clipped=full(-np.inf),
             stuck=full(-np.inf),
             interval=full(1),
@@ -82,7 +85,7 @@ class ScreenState:
 class Findings:
     """(rows, channels)."""
 
-    faults: list[Mask]  # the first five of `FAULTS`
+    faults: list[Mask]  # the first six of `FAULTS`
     withheld: Mask
 
 
@@ -95,9 +98,10 @@ class Screen:
         self._fading = np.maximum(self._fading, 0.9 * (step_s > jumps.QUICK_S))
         self._recall()
 
-    def run(self, first: int, values: Floats, spiked: Mask, clipped: Mask, rough: Mask) -> Findings:
-        """`values` are the rows from number `first` on, all in one spell. `rough` ones may jump freely."""
+    def run(self, first: int, values: Floats, spiked: Mask, clipped: Mask, poor: Mask) -> Findings:
+        """`values` are the rows from number `first` on, all in one spell. `poor` ones are not judged."""
         state, terms, step_s = self._state, self._terms, self._step_s
+        values = np.where(poor, np.nan, values)
         present, row = np.isfinite(values), np.arange(first, first + len(values), dtype=float)[:, None]
         heard = _latest(present, row, state.heard)
         waited = row - heard[:-1]
@@ -114,19 +118,30 @@ class Screen:
 
         # The first reading after a freeze catches up with the bridge, which is no jump.
         thawed = np.concatenate([was_stuck[None], stuck[:-1]])
-        change[np.isnan(change) | thawed | rough] = 0
-        suspect, convicted = self._jumps(np.where(rough, np.nan, values), change, waited * step_s, stuck)
+        change[np.isnan(change) | thawed] = 0
+        suspect, convicted = self._jumps(values, change, waited * step_s, stuck)
         lately_stuck, lately_clipped = _latest(stuck, row, state.stuck), _latest(clipped, row, state.clipped)
         state.stuck, state.clipped = lately_stuck[-1], lately_clipped[-1]
-        clipped = lately_clipped[1:] > row - _CLIPPED_S / step_s
+        clipped = lately_clipped[1:] > row - _LINGERS_S / step_s
+        imprecise = silent
+        if silent.any() or poor.any():
+            lately_poor = _latest(poor, row, state.poor)
+            state.poor, imprecise = lately_poor[-1], silent & (lately_poor[1:] > row - _SILENT_S / step_s)
         spiking = np.broadcast_to(state.spiking, values.shape)
 
-        counted = present & ~(stuck | suspect | rough)
+        counted = present & ~(stuck | suspect)
         squares = np.minimum(change**2, self._largest_square)
         state.spell += np.where(counted, [present, repeated, values, squares, spiked], 0).sum(axis=1)
         if (first + len(values)) % self._spell_rows == 0:
             self._end_spell(first + len(values))
-        faults = [silent, lately_stuck[1:] > row - _STUCK_S / step_s, clipped, spiking, convicted]
+        faults = [
+            silent & ~imprecise,
+            imprecise,
+            lately_stuck[1:] > row - _LINGERS_S / step_s,
+            clipped,
+            spiking,
+            convicted,
+        ]
         return Findings(faults, stuck | clipped | spiking | suspect)
 
     def _stuck(self, present: Mask, repeated: Mask, row: Floats, values: Floats) -> Mask:
@@ -180,17 +195,22 @@ class Screen:
 
     def _end_spell(self, row: int) -> None:
         state = self._state
-        readings, *sums, spikes = state.spell
+        readings, repeated, _, squares, spikes = state.spell
         # What was usual is forgotten only as new readings replace it.
         state.usual *= np.where(readings > 0, self._fading, 1)
         state.usual[0] += readings
-        state.usual[1] += sums
+        state.usual[1] += state.spell[1:4]
         state.spikes = state.spikes * np.exp(-_SPELL_S / _SPIKES_S) + spikes
         state.spiking = state.spikes > np.where(state.spiking, _FEW_SPIKES, _MANY_SPIKES)
         weight, repeats = state.usual[:, 0]
-        chance = np.clip((repeats + 1) / (weight + 1), _RAREST_REPEAT, 1 - 1e-12)
+        chance = np.clip((repeats + 1) / (weight + 1), *_REPEATS)
         moving = state.changed >= row - self._spell_rows
-        state.most_repeats = np.where(moving, np.log(_CHANCE) / np.log(chance), state.most_repeats)
+        # A quiet sensor that flickers between two steps of its scale may rest on either for long.
+        lively = (chance < _REPEATS[1]) & (
+            squares > (readings - repeated) * (_LIVELY * self._terms.noise) ** 2
+        )
+        most = np.where(lively, np.log(_CHANCE) / np.log(chance), np.inf)
+        state.most_repeats = np.where(moving, most, state.most_repeats)
         state.spell = np.zeros_like(state.spell)
         self._recall()
 

@@ -26,7 +26,7 @@ def seconds(rows):
 
 
 def aligner(channels=("a",), hop=1):
-    return Aligner(channels, Grid.at(10), LATENESS_NS, {"air": 3 * SECOND_NS}, hop)
+    return Aligner(channels, Grid.at(10), LATENESS_NS, {"air": 3 * SECOND_NS}, hop, steady=["steady", "even"])
 
 
 def aligned(blocks, channels=("a",), hop=1):
@@ -100,8 +100,8 @@ def test_a_dead_sensor_never_stalls_the_rest():
 
 def test_a_silent_year_costs_nothing():
     year_s = 365 * 86400
-    rows = aligned([block("a", [0], [1]), block("a", [year_s], [2])])
-    assert len(rows) == 102
+    rows = aligned([block("a", [-0.1, 0], [1, 1]), block("a", [year_s - 0.1, year_s], [2, 2])])
+    assert len(rows) == 104
     assert (seconds(rows)[-1], rows.values[-1, 0]) == (year_s, 2)
 
 
@@ -119,16 +119,82 @@ def test_a_clock_that_stands_at_zero_does_not_run_back():
     assert it.state.clock_ns == 0
 
 
-CHANNELS = ("fast", "even", "slow", "air")
+def test_the_jitter_of_a_steady_sensors_stamps_is_taken_out():
+    time_s = ticks(10.001, 30)
+    stamp_s = time_s + np.random.default_rng(0).uniform(-0.02, 0.02, len(time_s))
+
+    def error(name):
+        rows = aligned([block(name, stamp_s, np.sin(3 * time_s))], (name,)).rows(slice(100, -10))
+        return np.std(rows.values[:, 0] - np.sin(3 * seconds(rows)))
+
+    assert error("steady") < 0.5 * error("a")
+
+
+def second_by_second(start_s, stop_s, name="a"):
+    return [block(name, ticks(10, at + 1, at), np.full(10, at)) for at in range(start_s, stop_s)]
+
+
+@pytest.mark.parametrize("place", [0, 1, 10, 20], ids=["first", "second", "amid", "last"])
+@pytest.mark.parametrize("wild_s", [-1.75e9, -619_315_200, 200_000, 619_315_200, 7e9])
+def test_one_wild_stamp_changes_nothing(place, wild_s):
+    blocks = second_by_second(0, 20)
+    sound = aligned(blocks)
+    blocks.insert(place, block("a", [wild_s], [99]))
+    for rows in (aligned(blocks), aligned([concatenate(blocks)])):
+        assert_array_equal(rows.time_ns, sound.time_ns)
+        assert_allclose(rows.values, sound.values)
+
+
+@pytest.mark.parametrize("ahead_s", [5, 3600, 619_315_200])
+def test_rows_keep_coming_while_one_logger_is_in_the_future(ahead_s):
+    it = aligner(("a", "wild"))
+    lost = second_by_second(10 + ahead_s, (11 if ahead_s == 5 else 50) + ahead_s, "wild")
+    rows = []
+    for at, each in enumerate(second_by_second(0, 50)):
+        for arrival in (each, *(lost[at - 10 : at - 9] if at >= 10 else ())):
+            rows += it.feed([arrival])
+    assert_array_equal(concatenate(rows).values[:470, 0], np.repeat(range(47), 10))
+    assert sum(map(len, it.state.clock.waiting)) <= 10
+    assert it.set_aside == (0 if ahead_s == 5 else 390)
+
+
+def test_a_real_gap_is_crossed_without_waiting_for_the_end():
+    it, week_s = aligner(), 7 * 86400
+    blocks = [*second_by_second(0, 10), block("a", [3e9], [99]), *second_by_second(week_s, week_s + 10)]
+    rows = concatenate([rows for each in blocks for rows in it.feed([each])])
+    after = rows.values[seconds(rows) >= week_s, 0]
+    assert_array_equal(after[:70], np.repeat(range(week_s, week_s + 7), 10))
+
+
+def test_the_real_time_crosses_a_gap_at_once_and_shows_up_a_lone_logger_in_the_future():
+    it = aligner()
+    list(it.feed(second_by_second(0, 5)))
+    for at, each in enumerate(second_by_second(3600, 3610), start=5):
+        list(it.feed([each]))
+        list(it.tick(START_NS + at * SECOND_NS))
+    assert (it.state.clock_ns, it.set_aside) == (START_NS + 14 * SECOND_NS, 100)
+    list(it.feed([block("a", [600], [7])]))
+    assert 7 in concatenate(list(it.tick(START_NS + 603 * SECOND_NS))).values
+
+
+def test_a_slow_source_waits_for_its_own_lateness_and_holds_up_no_other():
+    it = aligner(("a", "air"))
+    assert not list(it.feed([block("air", range(20), range(20))], lateness_ns=600 * SECOND_NS))
+    rows = concatenate(list(it.feed(second_by_second(0, 10))))
+    assert 7 < seconds(rows)[-1] < 8
+    assert np.isfinite(rows.values).all()
+
+
+CHANNELS = ("fast", "steady", "even", "slow", "air")
 
 
 def rough_record(rng):
-    """One block of four rates, with jitter, gaps, spikes, repeats and a silence."""
+    """One block of five rates, with jitter, gaps, spikes, repeats and a silence."""
     blocks = []
-    for name, rate_hz in zip(CHANNELS, (50, 10, 1, 0.2), strict=True):
+    for name, rate_hz in zip(CHANNELS, (50, 40, 10, 1, 0.2), strict=True):
         time_s = np.r_[ticks(rate_hz, 15), ticks(rate_hz, 40, start_s=30)]
         time_s = time_s + rng.uniform(-0.1, 0.1, len(time_s)) / rate_hz
-        time_s = np.repeat(time_s, rng.choice(3, len(time_s), p=[0.02, 0.96, 0.02]))
+        time_s = np.repeat(time_s, rng.choice(3, len(time_s), p=[0.005, 0.975, 0.02]))
         values = rng.normal(size=len(time_s)) + 500 * (rng.random(len(time_s)) < 0.02)
         blocks.append(block(name, time_s, values))
     return concatenate(blocks)

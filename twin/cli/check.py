@@ -25,6 +25,8 @@ def check(
     )
     if checked.predictors:
         console.out.print(f"Predictors, version {checked.version}: {', '.join(checked.predictors)}.")
+    if checked.drawing:
+        console.out.print(f"Drew the structure, its sensors and its modes in {checked.drawing}.")
     if checked.channels:
         rows = [
             (

@@ -7,14 +7,14 @@ from scipy.sparse import csr_array
 
 from fem.modal import ModalModel
 from streams.block import Floats, Mask
-from streams.health.review import Expectation, lag_rows
+from streams.health.review import Expectation, lag_rows, taper
 from twin.estimation.physics import system_of
 from twin.sensors import POSITION_KINDS, Channel
 from twin.site import Site
 
-_BIAS_SHIFT_M_S2 = 0.002  # what temperature may do to a sound accelerometer within minutes
+_BIAS_SHIFT_M_S2 = 0.003  # what temperature may do to a sound accelerometer within minutes
 _TILT_M_S2 = 0.05  # and what a deck's tilt may add, where no model explains it
-_AVERAGED_NOISE = 0.2  # the share of an accelerometer's unexplained vibration that is left in a mean
+_AVERAGED_NOISE = 0.05  # the share of an accelerometer's unexplained vibration that is left in a mean
 _SLOW_ERROR_M = 0.003
 _UNKNOWN = 1e4  # times a channel's noise
 
@@ -26,17 +26,18 @@ def with_model(
     system = system_of(site, model, step_s)
     seen, noise = system.space.observation, system.space.observation_noise.mean(axis=0)
     transition, carried = csr_array(system.space.transition), system.space.prior[0] @ seen.T
-    now, later, summed = seen @ carried, carried, rows * carried / 2
-    for lag in range(1, max(rows, lag_rows(step_s) + 1)):
+    weights = np.pad(np.correlate(taper(rows), taper(rows), "full")[rows - 1 :], (0, lag_rows(step_s)))
+    now, later, summed = seen @ carried, carried, weights[0] * carried / 2
+    for lag in range(1, len(weights)):
         carried = transition @ carried
-        summed += max(rows - lag, 0) * carried
+        summed += weights[lag] * carried
         later = carried if lag == lag_rows(step_s) else later
 
     shakes = np.array([each.kind == "accelerometer" for each in channels])
     left = np.where(shakes & (rows > 1), _AVERAGED_NOISE, 1)
-    levels = _symmetric(seen @ summed) / rows**2 + noise * np.outer(left, left)
+    levels = _symmetric(seen @ summed) + noise * np.outer(left, left)
     # An accelerometer's bias, which is among the last states, drops out of a shift.
-    errors = np.diag(seen[:, -len(channels) :] @ summed[-len(channels) :]) * 2 / rows**2
+    errors = np.diag(seen[:, -len(channels) :] @ summed[-len(channels) :]) * 2
     bias = shakes * (errors - (_BIAS_SHIFT_M_S2 / system.channel_scale) ** 2)
     changes = 2 * (now + noise) - _symmetric(seen @ later)
     return Expectation(system.channel_scale, changes, levels, levels - np.diag(bias), ~shakes, shakes, ())

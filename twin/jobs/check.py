@@ -1,19 +1,18 @@
 """`twin check`: validates a site, and files against it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from fem.modal import ModalModel
-from streams.align import Aligner
 from streams.block import Block, Floats
 from streams.grid import choose_grid
 from streams.health.faults import MESSAGES, Fault
 from streams.jitter import Pace
 from streams.tracks import tracks
-from twin.clocks import aligner_for
+from twin.clocks import aligned, aligner_for
 from twin.comparison import ClockOffset, Comparison
 from twin.errors import NotCommissioned
 from twin.estimation.doubt import Doubt
@@ -54,6 +53,7 @@ class Checked:
     clocks: list[ClockOffset] = field(default_factory=list)
     faults: list[FaultSummary] = field(default_factory=list)
     gigabytes_a_day: float | None = None
+    drawing: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -75,7 +75,18 @@ def check(site: Site, files: Sequence[Path] = ()) -> Checked:
         checked.notes.append(f"No bearing_deg is set, so for {listed(turned)} x is north and y is west.")
     if files:
         _check_files(site, model, Recordings(site, files), checked)
+    if site.structure:
+        _draw(site, checked)
     return checked
+
+
+def _draw(site: Site, checked: Checked) -> None:
+    from twin.drawing import draw
+
+    if path := draw(site):
+        checked.drawing = str(path)
+    else:
+        checked.notes.append("Running the script needs OpenSees: pip install 'bridgetwin[fem]'")
 
 
 def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, checked: Checked) -> None:
@@ -85,7 +96,7 @@ def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, c
     doubt = Doubt(site, site.channels)
     faults: dict[tuple[str, Fault], int] = {}
     nearest_m, least_doubt = np.full((2, len(site.channels)), np.nan)
-    for rows in _aligned(aligner, map(tally.add, recordings.slices())):
+    for rows in aligned(aligner, map(tally.add, recordings.slices())):
         its_doubt = np.where(np.isfinite(rows.values), doubt(rows), np.nan)
         nearest_m = np.fmin(nearest_m, np.fmin.reduce(np.abs(rows.values)))
         least_doubt = np.fmin(least_doubt, np.fmin.reduce(its_doubt))
@@ -107,12 +118,6 @@ def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, c
     ]
     if aligner.set_aside:
         checked.notes.append(f"Rows left out for a wild time stamp: {aligner.set_aside:,}.")
-
-
-def _aligned(aligner: Aligner, slices: Iterable[list[Block]]) -> Iterator[Block]:
-    for blocks in slices:
-        yield from aligner.feed(blocks)
-    yield from aligner.finish()
 
 
 class _Tally:
