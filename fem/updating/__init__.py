@@ -15,7 +15,7 @@ from fem.updating.misfit import Misfit, Solve, Solved, Unpaired
 from fem.updating.pairing import Measured, MeasuredShape, whole_mac
 from fem.updating.problem import OutOfSolves, Parameter, Problem
 
-__all__ = ["Estimate", "Fit", "Measured", "MeasuredShape", "Pair", "Parameter", "Unpaired", "update"]
+__all__ = ["Estimate", "Fit", "Measured", "MeasuredShape", "Pair", "Parameter", "Solve", "Unpaired", "update"]
 
 _Z_95 = 1.96
 _SOLVES_PER_PARAMETER = 10  # for the search, unless a limit is stated
@@ -93,7 +93,9 @@ def update(
     misfit = Misfit(solve, [each.name for each in parameters], measured, model_error)
     screening, origin = Problem(misfit, parameters, everything), np.zeros(len(parameters))
     jacobian = screening.jacobian(origin)[: -len(parameters)].copy()
-    chosen = choose(jacobian, most_fitted) if most_parameters else everything
+    slopes = np.sqrt(np.mean((jacobian.T * misfit.relative_std) ** 2, axis=1)) / screening.scale
+    estimates = [Estimate(each.name, slope) for each, slope in zip(parameters, slopes.tolist(), strict=True)]
+    chosen = choose(jacobian, misfit(origin).residuals, most_fitted) if most_parameters else everything
 
     # The intervals may need one more solve for each parameter.
     limit = most_solves - len(chosen) if most_solves else misfit.solves + _SOLVES_PER_PARAMETER * len(chosen)
@@ -105,12 +107,8 @@ def update(
     problem.most_solves, best = np.inf, problem.best
     jacobian[:, chosen] = problem.nearby_jacobian(best)[: -len(chosen)]
     before, after = screening.solved(origin), problem.solved(best)
-    freedom = sum(len(mode.shape.values) if mode.shape else 1 for mode in misfit.fitted)
-    misfit_ratio = float(np.sqrt(problem.cost(best) / freedom))
+    misfit_ratio = float(np.sqrt(problem.cost(best) / len(misfit.fitted)))
 
-    estimates = [
-        Estimate(each.name, one) for each, one in zip(parameters, misfit.sensitivities(), strict=True)
-    ]
     half_width = _Z_95 * posterior_std(jacobian, chosen, misfit_ratio)
     factor, low, high = np.exp(problem.scale * [best, best - half_width, best + half_width]).tolist()
     on_bound = (np.minimum(best - problem.lower, problem.upper - best) < _ON_BOUND).tolist()

@@ -6,7 +6,6 @@ A Jacobian is (residuals, parameters): each residual in its standard deviations,
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
 
 from fem.modal import Floats
@@ -15,11 +14,22 @@ _LEAST_EFFECT = 0.5  # in standard deviations of the data
 _LEAST_LINK = 0.15
 
 
-def choose(jacobian: Floats, most: int) -> list[int]:
-    """The most sensitive parameter, then each time the one that does most that those before it cannot do."""
-    triangle, ranking = qr(jacobian, mode="r", pivoting=True)
-    telling = int(np.sum(np.abs(triangle.diagonal()) > _LEAST_EFFECT))
-    return sorted(ranking[: max(1, min(most, telling))].tolist())
+def choose(jacobian: Floats, residuals: Floats, most: int) -> list[int]:
+    """Of the parameters that the modes are sensitive to, each time the one that explains most of what is left.
+
+    Sensitivity alone would pass over a lesser parameter even when it is the one that has changed.
+    """
+
+    def least_cost(columns: list[int]) -> float:
+        spread = np.eye(len(residuals)) + jacobian[:, columns] @ jacobian[:, columns].T
+        return float(residuals @ np.linalg.solve(spread, residuals))
+
+    effect = np.linalg.norm(jacobian, axis=0)
+    left = np.flatnonzero(effect >= min(_LEAST_EFFECT, effect.max())).tolist()
+    chosen: list[int] = []
+    while left and len(chosen) < most:
+        chosen.append(left.pop(int(np.argmin([least_cost([*chosen, index]) for index in left]))))
+    return sorted(chosen)
 
 
 def posterior_std(jacobian: Floats, chosen: Sequence[int], misfit_ratio: float) -> Floats:

@@ -17,8 +17,7 @@ Solve = Callable[[Factors, int], Spectrum]
 STEP = 0.01  # of one parameter at a time, in the logarithm of its factor
 _FIRST_MODES, _MOST_MODES = 24, 200
 _SPARE_MODES = 4
-_LOST_BELOW_MAC = 0.3
-_SHAPE_ERROR = 0.05  # of a shape's peak: sensors' gains and bearings, and what no parameter can mend
+_LOST_BELOW_MAC = 0.4
 
 
 class Unpaired(StructureError):
@@ -29,14 +28,14 @@ class Unpaired(StructureError):
 class Solved:
     spectrum: Spectrum
     pairs: dict[Measured, int]
-    residuals: Floats  # in standard deviations
+    residuals: Floats  # (fitted modes,), of frequency, in standard deviations
 
 
 class Misfit:
     """Called with the logarithms of the factors on `names`. No point is solved twice."""
 
     def __init__(self, solve: Solve, names: Sequence[str], measured: Sequence[Measured], model_error: float):
-        self._solve, self._names, self._model_error = solve, names, model_error
+        self._solve, self._names = solve, names
         self._typed = [mode for mode in measured if mode.kinds]
         self._modes = _FIRST_MODES
         self.solves = 0
@@ -53,6 +52,7 @@ class Misfit:
                 "no measured mode is clearly one of the model's. Check the sensors' positions and signs, "
                 "or list the modes by type and order in [[mode]] tables"
             )
+        self.relative_std = np.hypot([mode.std_hz / mode.frequency_hz for mode in self.fitted], model_error)
         self._modes = min(self._modes, max(pairs.values()) + 1 + _SPARE_MODES)
         self._solved = {origin.tobytes(): self._compare(self._first)}
 
@@ -66,16 +66,6 @@ class Misfit:
 
     def knows(self, logs: Floats) -> bool:
         return _key(logs) in self._solved
-
-    def sensitivities(self) -> list[float]:
-        """For each parameter at 1, the RMS over the fitted modes of d ln(frequency) / d ln(factor)."""
-
-        def log_hz(logs: Floats) -> Floats:
-            solved = self(logs)
-            return np.log(solved.spectrum.frequency_hz[[solved.pairs[mode] for mode in self.fitted]])
-
-        steps = STEP * np.eye(len(self._names))
-        return [float(np.sqrt(np.mean((log_hz(step) - log_hz(0 * step)) ** 2)) / STEP) for step in steps]
 
     def _spectrum(self, logs: Floats, is_enough: Callable[[Spectrum], bool]) -> Spectrum:
         while True:
@@ -97,26 +87,21 @@ class Misfit:
         return ", ".join(f"{name} × {factor:.3g}" for name, factor in self._factors(logs).items())
 
     def _has_all(self, spectrum: Spectrum) -> bool:
-        _, likeness = follow(self._first, list(self._matched.values()), spectrum)
+        _, likeness = follow(self._matched, self._first, spectrum)
         is_typed = all(mode.by_type(spectrum) is not None for mode in self._typed)
         return is_typed and bool(np.all(likeness > _LOST_BELOW_MAC))
 
     def _pairs(self, spectrum: Spectrum) -> dict[Measured, int]:
-        followed, _ = follow(self._first, list(self._matched.values()), spectrum)
+        followed, _ = follow(self._matched, self._first, spectrum)
         typed = {mode: index for mode in self._typed if (index := mode.by_type(spectrum)) is not None}
         return typed | dict(zip(self._matched, followed, strict=True))
 
     def _compare(self, spectrum: Spectrum) -> Solved:
-        pairs, residuals = self._pairs(spectrum), []
-        for mode in self.fitted:
-            std = np.hypot(mode.std_hz / mode.frequency_hz, self._model_error)
-            residuals.append(np.log(spectrum.frequency_hz[[pairs[mode]]] / mode.frequency_hz) / std)
-            if shape := mode.shape:
-                weights = 1 / np.hypot(shape.std, _SHAPE_ERROR)
-                seen, modelled = weights * shape.values, weights * shape.in_model(spectrum)[pairs[mode]]
-                scale = np.copysign(np.linalg.norm(seen) / (np.linalg.norm(modelled) or 1), modelled @ seen)
-                residuals.append(scale * modelled - seen)
-        return Solved(spectrum, pairs, np.concatenate(residuals))
+        """Shapes only pair the modes. Where two modes pass each other theirs mix, and would trap the search."""
+        pairs = self._pairs(spectrum)
+        measured_hz = [mode.frequency_hz for mode in self.fitted]
+        model_hz = spectrum.frequency_hz[[pairs[mode] for mode in self.fitted]]
+        return Solved(spectrum, pairs, np.log(model_hz / measured_hz) / self.relative_std)
 
 
 def _key(logs: Floats) -> bytes:

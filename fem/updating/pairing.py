@@ -20,8 +20,7 @@ _SECTIONS = np.linspace(0, 1, 200)
 class MeasuredShape:
     probes: tuple[Probe, ...]
     of_acceleration: tuple[bool, ...]
-    values: Floats  # (probes,), 1 at its largest
-    std: Floats
+    values: Floats  # (probes,)
 
     def in_model(self, spectrum: Spectrum) -> Floats:
         """(modes, probes): what these sensors would show. A tilting accelerometer reads gravity."""
@@ -83,9 +82,15 @@ def match_shapes(measured: Sequence[Measured], spectrum: Spectrum) -> dict[Measu
     return pairs
 
 
-def follow(before: Spectrum, modes: Sequence[int], after: Spectrum) -> tuple[list[int], Floats]:
-    """Which modes of `after` are these of `before`, and the MAC of each."""
-    likeness = whole_mac(before, after)[list(modes)]
+def follow(matched: dict[Measured, int], before: Spectrum, after: Spectrum) -> tuple[list[int], Floats]:
+    """Where the modes matched in `before` stand in `after`, and how sure that is, from 0 to 1.
+
+    The model's earlier shape tells apart what the sensors cannot, and the measured one what the model had mixed.
+    """
+    measured = np.reshape(
+        [mode.shape.mac(after) for mode in matched if mode.shape], (-1, len(after.frequency_hz))
+    )
+    likeness = (whole_mac(before, after)[list(matched.values())] + measured) / 2
     rows, columns = linear_sum_assignment(-likeness)
     return columns.tolist(), likeness[rows, columns]
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveFloat
 from fem import updating
 from fem.parameters import Factors
 from fem.spectrum import Spectrum
-from fem.updating import Fit, Measured, MeasuredShape, Parameter, Unpaired
+from fem.updating import Fit, Measured, MeasuredShape, Parameter, Solve, Unpaired
 from twin.errors import DAMAGE, SiteError
 from twin.jobs.identify import Identified, identify
 from twin.layout import Layout, probe_of
@@ -52,8 +52,8 @@ def update(
 
     It always starts from the site file's own figures, so that no measurement counts twice.
     """
-    layout, settings = Layout.of(site), site.update
-    parameters, method, notes = _parameters(site, layout), method or settings.method, []
+    layout, method = Layout.of(site), method or site.update.method
+    notes: list[str] = []
     if files:
         found = identify(site, files, progress=progress)
         measured, notes = identified_modes(site, found), found.notes
@@ -71,14 +71,7 @@ def update(
         progress(f"Updating the model, at solve {next(solves)}", None)
         return layout.with_factors(factors).spectrum(modes)
 
-    fits_all = 0 < len(settings.parameters) <= settings.most_parameters
-    most = None if fits_all else settings.most_parameters
-    try:
-        fit = updating.update(
-            solve, measured, parameters, method, most, settings.most_solves, settings.model_error
-        )
-    except Unpaired as error:
-        raise SiteError(f"{site.path}: {error}.") from None
+    fit = fit_model(site, measured, method, solve)
     if stored := fit.misfit_ratio <= _WORST_MISFIT_RATIO:
         tables = None if files else _tables_digest(site)
         kept = _Stored(
@@ -87,6 +80,19 @@ def update(
         with staged(update_path(site)) as scratch:
             scratch.write_text(kept.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return Updated(fit, method, stored, notes + _doubts(fit, method, stored))
+
+
+def fit_model(site: Site, measured: Sequence[Measured], method: Method, solve: Solve) -> Fit:
+    """As the site's [update] table says. Nothing is stored."""
+    settings, parameters = site.update, _parameters(site)
+    fits_all = 0 < len(settings.parameters) <= settings.most_parameters
+    most = None if fits_all else settings.most_parameters
+    try:
+        return updating.update(
+            solve, measured, parameters, method, most, settings.most_solves, settings.model_error
+        )
+    except Unpaired as error:
+        raise SiteError(f"{site.path}: {error}.") from None
 
 
 def updated_layout(site: Site, progress: Progress = quietly) -> tuple[Layout, list[str]]:
@@ -122,7 +128,7 @@ def stated_modes(site: Site) -> list[Measured]:
             mode.type,
             mode.symmetry,
             mode.order or 0,
-            _shape(site, mode.shape, {}) if mode.shape else None,
+            _shape(site, mode.shape) if mode.shape else None,
             mode.fit,
         )
         for mode in site.modes
@@ -133,25 +139,23 @@ def identified_modes(site: Site, found: Identified) -> list[Measured]:
     """The lowest of those whose channels move in phase, as a model's modes do."""
     normal = [mode for mode in found.modes if mode.collinearity >= _LEAST_COLLINEARITY]
     return [
-        Measured(mode.frequency_hz, mode.frequency_std_hz, shape=_shape(site, mode.shape, mode.shape_std))
+        Measured(mode.frequency_hz, mode.frequency_std_hz, shape=_shape(site, mode.shape))
         for mode in normal[:_MOST_IDENTIFIED]
     ]
 
 
-def _shape(site: Site, values: Mapping[str, float], std: Mapping[str, float]) -> MeasuredShape:
+def _shape(site: Site, values: Mapping[str, float]) -> MeasuredShape:
     channels = [channel for channel in site.channels if channel.name in values]
-    peak = max(map(abs, values.values()))
     return MeasuredShape(
         tuple(map(probe_of, channels)),
         tuple(channel.kind == "accelerometer" for channel in channels),
-        np.array([values[channel.name] for channel in channels]) / peak,
-        np.array([std.get(channel.name, 0.0) for channel in channels]) / peak,
+        np.array([values[channel.name] for channel in channels]),
     )
 
 
-def _parameters(site: Site, layout: Layout) -> list[Parameter]:
+def _parameters(site: Site) -> list[Parameter]:
     settings = site.update
-    if not (names := list(dict.fromkeys(settings.parameters or layout.parameters))):
+    if not (names := list(dict.fromkeys(settings.parameters or Layout.of(site).parameters))):
         raise SiteError(
             f"{site.path}: the structure has no parameters. Name some under [structure.parameters]."
         )
