@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from streams.align import AlignerState
+from streams.align import AlignerState, Rows
 from streams.block import SECOND_NS, Block
 from streams.grid import Grid, choose_grid
 from twin import checkpoint
@@ -86,7 +86,7 @@ class Monitor:
         runs = self._aligner.finish()
         return self._process(runs, end_ns=self._aligner.end_ns)
 
-    def _process(self, runs: Iterable[Block], end_ns: int | None = None) -> Results:
+    def _process(self, runs: Iterable[Rows], end_ns: int | None = None) -> Results:
         estimates: list[Estimates] = []
         winds: list[Wind] = []
         for rows in runs:
