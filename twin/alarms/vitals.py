@@ -118,7 +118,7 @@ class Vitals:
         if unbroken.all():
             state.heard_ns[:], state.interval_ns[:] = time_ns[-1], step_ns
             state.due_ns = state.heard_ns + _MISSED_SAMPLES * step_ns
-            return state.due_ns + (time_ns - time_ns[-1])[:, None]
+            return np.asarray(state.due_ns + (time_ns - time_ns[-1])[:, None])
         due_ns = np.where(unbroken, time_ns[:, None] + _MISSED_SAMPLES * step_ns, state.due_ns)
         state.heard_ns[unbroken], state.interval_ns[unbroken] = time_ns[-1], step_ns
         for sensor in np.flatnonzero(reporting.any(axis=0) & ~unbroken):
