@@ -29,6 +29,13 @@ from twin.site_file import load_site
 
 ONSET_S = 90.0
 GRID = Grid.at(10)
+_MUNICH = {
+    "name": "munich",
+    "sensor": [
+        {"name": "acc", "kind": "accelerometer", "point": "p", "unit": "g", "columns": {"z": "ACC01_z"}},
+        {"name": "gauge", "kind": "strain", "unit": "um/m", "columns": {"value": "DMS_AS"}},
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -118,9 +125,10 @@ def lost_of_earthquake(record: Block) -> tuple[int, float]:
 
 
 def faults_in_real_records(records: Path, folder: Path) -> dict[str, set[tuple[str, Fault]]]:
+    sites = {name: field.example_site(name, folder) for name in ("gnss-accelerometer", "openlab", "puyi")}
     found = {}
-    for name in ("gnss-accelerometer", "openlab", "puyi"):
-        recordings = Recordings(site := field.example_site(name, folder), [records / name])
+    for name, site in (sites | {"munich": Site.model_validate(_MUNICH)}).items():
+        recordings = Recordings(site, [records / name])
         changes, _ = screened(site, recordings.slices(), grid=choose_grid(recordings.fastest, None)[0])
         found[name] = {(each.channel, each.fault) for each in changes if each.fault}
     return found

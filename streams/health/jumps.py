@@ -81,7 +81,7 @@ class Jumps:
 
     def _open(self, channel: int, now: Moment) -> Trial | None:
         terms, change, value = self._terms, float(now.change[channel]), now.value[channel]
-        live = terms.witnesses[channel] & (now.waited_s <= QUICK_S)
+        live = terms.witnesses[channel] & (now.waited_s <= QUICK_S) & ~now.stuck
         if terms.is_rooted[channel] and abs(value) < _LEFT * abs(now.centre[channel]):
             return None
         if not (live.any() or terms.is_biased[channel] or abs(change) > terms.impossible[channel]):

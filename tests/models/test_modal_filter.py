@@ -145,3 +145,17 @@ def test_a_site_with_no_structural_sensor_is_unanchored():
     estimate, _ = ModalFilter(modal_system(beam_model(), [], OUTPUTS, 0.1)).run(np.zeros((5, 0)))
     assert estimate.unanchored.all()
     assert np.all(estimate.variance_m2 > 0)
+
+
+def test_a_doubted_reading_counts_for_less_and_at_last_for_nothing():
+    readings = record()[0][:300]
+    readings[-1, MIDSPAN_GNSS] += 0.04
+
+    def last(times, added=0.0):
+        doubt, changed = np.ones(readings.shape), readings.copy()
+        doubt[-1, MIDSPAN_GNSS], changed[-1, MIDSPAN_GNSS] = times, changed[-1, MIDSPAN_GNSS] + added
+        return ModalFilter(system()).run(changed, doubt)[0].value_m[-1, MIDSPAN_Z]
+
+    absent = last(1, np.nan)
+    assert 0.05 < (last(3) - absent) / (last(1) - absent) < 0.4
+    assert last(1e4) == pytest.approx(absent, abs=1e-8)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks import clock_checks
+from benchmarks import clock_checks, field
 from streams.block import SECOND_NS
 from tests.twin.made_up_site import (
     ACCELEROMETER,
@@ -114,3 +114,22 @@ def test_check_gives_each_channels_pace_and_counts_wild_stamps(tmp_path):
     assert checked.channels[0].drift_ppm == pytest.approx(500, abs=50)
     assert checked.channels[0].jitter_s == pytest.approx(0.001, rel=0.1)
     assert checked.notes == ["Rows left out for a wild time stamp: 1."]
+
+
+def test_an_offset_planted_in_a_real_record_is_reported_within_20_ms(reference_data, tmp_path):
+    site = field.example_site("gnss-accelerometer", tmp_path)
+    table = pl.read_csv(reference_data / "field" / "gnss-accelerometer" / "record.csv", try_parse_dates=True)
+    (found,) = check(site, saved(table.with_columns(pl.col("Acc_Y", "Acc_Z").shift(30)), tmp_path)).clocks
+    assert found.late_s == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_total_stations_second_is_found(reference_data, tmp_path):
+    heights = 'kind = "{1}"\npoint = "p"\nunit = "m"\nfile = "{0}"\ncolumns = {{ z = "column3" }}\n'
+    sensors = [("gnss", "gnss"), ("totalstation", "displacement")]
+    tables = (f'[[sensor]]\nname = "{each[0]}"\n' + heights.format(*each) for each in sensors)
+    site = write_site(tmp_path, "[files]\nstart = 2018-01-01T00:00:00\n", *tables)
+    checked = check(site, [reference_data / "field" / "total-station"])
+    (found,) = checked.clocks
+    assert (found.sensor, found.late_s) == ("totalstation", pytest.approx(-1, abs=0.3))
+    assert found.setting
+    assert not checked.faults

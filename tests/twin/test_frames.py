@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streams.block import Block
+from streams.block import Block, concatenate
 from tests.twin.made_up_site import (
     ACCELEROMETER,
     GNSS,
@@ -21,6 +21,7 @@ from twin.errors import SiteError
 from twin.intake import to_channels, to_columns
 from twin.jobs.check import check
 from twin.jobs.zero import zero
+from twin.recordings import Recordings
 from twin.site_file import load_site
 
 A_M, E2 = 6378137.0, 6.69437999014e-3  # WGS 84
@@ -179,3 +180,31 @@ def test_check_says_when_no_fix_is_good(tmp_path):
     site = write_site(tmp_path, with_fix(GNSS), f"zero = {HEIGHT_M}")
     assert "Every fix of gnss.z is poor" in check(site, saved(floating(record(9), 0, 9), tmp_path)).notes[0]
     assert "no usable fix" in check(site, saved(record(9).with_columns(Fix=1.0), tmp_path)).notes[0]
+
+
+def test_a_receivers_own_files_give_the_same_place_in_every_layout(reference_data, tmp_path):
+    quality, found = ("fix", "std_east", "std_north", "std_up"), []
+    for keys, name in [
+        (GEODETIC, "rtklib/gen_llh_gpst_week.pos"),
+        (ECEF, "rtklib/gen_xyz_gpst_calendar.pos"),
+        (GEODETIC, "nmea/gen_rtklib_midnight.nmea"),
+    ]:
+        columns = [*keys, *(quality if "rtklib/" in name else quality[:1])]
+        site = write_site(
+            tmp_path, "bearing_deg = 77\n", sensor(columns, "origin = [35.16087, 139.61383, 70]")
+        )
+        blocks = [
+            each
+            for blocks in Recordings(site, [reference_data / "formats" / name]).slices()
+            for each in blocks
+        ]
+        found.append(concatenate(blocks).columns(["s.x", "s.y", "s.z"]))
+    assert found[0].shape == (115, 3)
+    assert np.abs(found[1:] - found[0]).max() < 0.001
+
+
+def test_a_long_float_solution_is_reported(tmp_path):
+    site = write_site(tmp_path, with_fix(SURVEYED_GNSS))
+    assert [each.fault for each in check(site, saved(floating(record(99), 20, 80), tmp_path)).faults] == [
+        "imprecise"
+    ]

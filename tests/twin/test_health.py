@@ -194,4 +194,5 @@ def test_real_records_raise_only_the_fault_that_they_have(reference_data, tmp_pa
         "gnss-accelerometer": {("acc.y", "at-odds")},
         "openlab": set(),
         "puyi": set(),
+        "munich": set(),
     }

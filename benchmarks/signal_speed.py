@@ -1,0 +1,67 @@
+"""What the health checks and the care of clocks add to each second of Sutong's data."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import simulated
+from benchmarks.figures import Figure, show
+from streams.align import Rows
+from streams.block import SECOND_NS
+from streams.event_clock import EventClock, EventClockState
+from streams.grid import Grid
+from twin.clocks import aligned, aligner_for
+from twin.health import Health
+from twin.jobs.init import EXAMPLES
+from twin.predictors import load_predictors
+from twin.site_file import load_site
+
+SECONDS = 300
+
+
+def figures(folder: Path) -> Iterator[Figure]:
+    site, grid = load_site(EXAMPLES / "sutong"), Grid.at(10)
+    (record,) = simulated.Trial(seeds=[101], minutes=SECONDS / 60).records(site)
+    runs = list(aligned(aligner_for(site, grid), (each.blocks for each in record)))
+    for name, rows in (("replay", 600), ("live, in hops of 0.5 s", 5)):
+        pieces = [
+            Rows(
+                run.channels,
+                *(each[start : start + rows] for each in (run.time_ns, run.values, run.spikes, run.clipped)),
+            )
+            for run in runs
+            for start in range(0, len(run), rows)
+        ]
+        health = Health(site, grid, load_predictors(site).model)
+        start_s = time.process_time()
+        for piece in pieces:
+            health.screen(piece, piece)
+        yield Figure(
+            f"Sensor health, Sutong, {name}: ms a second",
+            1e3 * (time.process_time() - start_s) / SECONDS,
+            at_most=0.5,
+        )
+
+    cuts_ns = record[0].truth_ns[0] + np.arange(0, 60 * SECOND_NS + 1, SECOND_NS // 2)
+    feeds = [
+        [each.rows((start_ns <= each.time_ns) & (each.time_ns < end_ns)) for each in record[0].blocks]
+        for start_ns, end_ns in pairwise(cuts_ns)
+    ]
+    feeds = [its for feed in feeds if (its := [each for each in feed if len(each)])]
+    clock, start_s = EventClock(EventClockState(), grid.step_ns), time.process_time()
+    for feed in feeds:
+        clock.feed(feed, SECOND_NS)
+    yield Figure(
+        "Wild stamps, Sutong, in feeds of 0.5 s: ms a second",
+        2e3 * (time.process_time() - start_s) / len(feeds),
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(show(figures(Path(scratch))))
