@@ -17,7 +17,7 @@ from fem.modal import Floats, ModalModel, rows_of
 from fem.places import Places
 from fem.probes import readings
 from fem.response import resample
-from fem.runner import run_child
+from fem.runner import TimeLimit, run_child
 from fem.sensors import Readout
 from fem.solvers import Response
 from fem.stations import frame_stations
@@ -88,7 +88,13 @@ class DirectSolver:
             "step_s": step_ns / SECOND_NS,
             "steps": steps,
         }
-        answer = run_child(CHILD, problem, self.time_limit_s)
+        try:
+            answer = run_child(CHILD, problem, self.time_limit_s)
+        except TimeLimit:
+            raise StructureError(
+                f"direct integration did not finish in {self.time_limit_s:g} s; "
+                "simulate a shorter record, or raise the time limit"
+            ) from None
         moved = np.array([answer["displacement"], answer["acceleration"]])
         if not np.isfinite(moved).all():
             raise StructureError("direct integration diverged; check the structure, or use more steps")

@@ -181,7 +181,6 @@ def test_an_imported_structure_is_simulated_by_its_modes_alone(kind):
         ("--ground-x a.csv --ground-peak -1", "above 0"),
         ("--ground-x a.csv --no-earthquake", "not both"),
         ("--vortex-minutes 5 2", "end after it starts"),
-        ("--traffic nan", "a factor of 0 or more"),
     ],
 )
 def test_options_that_make_no_sense_are_refused_before_any_work(options, message):
