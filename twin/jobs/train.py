@@ -16,6 +16,7 @@ from twin.calibration import calibrations
 from twin.errors import SiteError
 from twin.estimation.physics import KinematicPhysics
 from twin.estimation.zeros import Zeros, is_relative
+from twin.health import Health
 from twin.learning import lessons
 from twin.learning.history import History
 from twin.predictors import read_current, still_valid, store_predictors
@@ -38,8 +39,9 @@ def train(site: Site, files: Sequence[Path], progress: Progress = quietly) -> le
     grid, _ = choose_grid(recordings.fastest, site.estimate.rate_hz)
     zeros = Zeros(site, current.zeros)
     history = History(grid, [each.name for each in site.channels_of(*POSITION_KINDS)])
+    health = Health(site, grid)
     for rows in lessons.aligned(site, grid, recordings.slices()):
-        believed = np.isfinite(zeros.apply(rows).values)
+        believed = np.isfinite(health.screen(rows, zeros.apply(rows)).zeroed.values)
         history.add(Block(rows.channels, rows.time_ns, np.where(believed, rows.values, np.nan)))
         progress(f"Reading, at {moment(int(rows.time_ns[-1]))}", None)
 

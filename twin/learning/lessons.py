@@ -12,9 +12,10 @@ from models.arrays import pick
 from models.cards import Card, Label, MhaBiLstmCard
 from models.scoring import dynamic_part
 from models.training.records import Record, TooLittleData
+from streams.align import Rows
 from streams.block import Block, Floats
 from streams.grid import Grid
-from twin.clocks import aligner_for
+from twin import clocks
 from twin.errors import SiteError
 from twin.estimation.physics import KinematicPhysics, ModalPhysics
 from twin.predictors import Predictor
@@ -36,12 +37,9 @@ def need_training_extra() -> None:
         )
 
 
-def aligned(site: Site, grid: Grid, slices: Iterable[Sequence[Block]]) -> Iterator[Block]:
+def aligned(site: Site, grid: Grid, slices: Iterable[Sequence[Block]]) -> Iterator[Rows]:
     """The rows that a monitor would see."""
-    aligner = aligner_for(site, grid)
-    for blocks in slices:
-        yield from aligner.feed(blocks)
-    yield from aligner.finish()
+    return clocks.aligned(clocks.aligner_for(site, grid), slices)
 
 
 def weather_channels(site: Site) -> tuple[str, ...]:
