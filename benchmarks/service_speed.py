@@ -23,7 +23,7 @@ from twin.site import Site
 from twin.site_file import load_site
 from twin.store import Store
 
-LIVE_S, MESSAGE_NS = 130, SECOND_NS // 10
+LIVE_S, MESSAGE_NS = 140, SECOND_NS // 10
 
 
 def sutong(folder: Path, more: str = "") -> Site:

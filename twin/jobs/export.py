@@ -7,7 +7,6 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -17,10 +16,9 @@ from twin.progress import Progress, quietly
 from twin.report.wording import moment
 from twin.site import Site
 from twin.staging import staged
-from twin.store import Store
+from twin.store import Store, period_ns
 from twin.store.index import FORMAT_VERSION
 from twin.store.recordings import write_recordings
-from twin.store.store import EARLIEST_NS, LATEST_NS
 from twin.tables import ALARM_COLUMNS, FORMULA, alarm_row
 
 TableFormat = Literal["parquet", "csv"]
@@ -44,11 +42,9 @@ def export(
 ) -> Exported:
     """Writes `raw/`, which `twin replay` takes, and tables of displacement, wind, statistics and alarms."""
     store = Store(site, create=False)
-    period = _ns(site, start, EARLIEST_NS), _ns(site, end, LATEST_NS)
+    period = period_ns(site, start, end)
     spans = [span for kind in ("raw", "estimates") if (span := store.span(kind))]
     events = store.events(*period)
-    if period[0] >= period[1]:
-        raise SiteError("--end is not after --start. Swap them, or check their dates.")
     if not events and not any(first < period[1] and last >= period[0] for first, last in spans):
         held = (
             f"It runs from {moment(min(spans)[0])} to {moment(max(each[1] for each in spans))}."
@@ -92,10 +88,3 @@ def _write(path: Path, pieces: Iterator[pl.DataFrame]) -> int:
                 writer.write_table(piece.to_arrow())
                 rows += len(piece)
     return rows
-
-
-def _ns(site: Site, given: datetime | None, otherwise: int) -> int:
-    if given is None:
-        return otherwise
-    zoned = given.replace(tzinfo=given.tzinfo or ZoneInfo(site.files.timezone))
-    return min(max(round(zoned.timestamp() * 1e6) * 1000, EARLIEST_NS), LATEST_NS)

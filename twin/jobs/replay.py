@@ -58,9 +58,9 @@ def replay(site: Site, files: Sequence[Path], out: Path, progress: Progress = qu
                 "or predictors from twin train."
             )
     notes = list(file_notes)
+    report.write(out / "report.html", notes)
     if unanswered := [" ".join(each) for each in site.series(bool(site.structure)) if each not in answered]:
         notes.append(f"No estimate could be made for {listed(unanswered)}.")
-    report.write(out / "report.html", notes)
     if dates := [date for date in answered.values() if date is not None]:
         notes.append(
             f"GNSS has no zero, so estimates are relative to {moment(min(dates))}. Set one with: twin zero"

@@ -1,5 +1,6 @@
 """`twin run`: the live service, for one site or several."""
 
+import gc
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,4 +33,6 @@ def running(
             stack.callback(note.unlink, missing_ok=True)
             with suppress(OSError):
                 note.write_text(url, encoding="utf-8")
+        gc.freeze()  # else each full collection walks every imported module, and holds up an estimate
+        stack.callback(gc.unfreeze)
         yield url, stations

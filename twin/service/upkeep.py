@@ -91,9 +91,9 @@ class Upkeep:
             troubles.set("disk-space", "journal", "critical", problem)
         if keeper.engine.monitor.clock_ns is None:  # so it cannot tell silence yet
             patience_s = _FIRST_SAMPLE_S + self._slowest_s
-            troubles.set("source", "every source", "warning", "No samples have come yet.", patience_s)
+            troubles.set("source", "samples", "warning", "No samples have come yet.", patience_s)
         else:
-            troubles.clear("source", "every source")
+            troubles.clear("source", "samples")
         if keeper.engine.faults > self._faults:
             self._faults, self._faulted_s = keeper.engine.faults, time.monotonic()
             problem = "The monitor failed on some input, and its filters have started afresh. See the log."

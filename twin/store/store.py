@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from streams.block import SECOND_NS
+from twin.errors import SiteError
 from twin.results import AlarmEvent, Capture, Results, SensorHealth, Series, Statistics
 from twin.site import Site
 from twin.store import parts
@@ -29,6 +32,19 @@ _STATISTICS = pl.Schema(
 
 def data_folder(site: Site) -> Path:
     return site.folder / "data"
+
+
+def period_ns(site: Site, start: datetime | None, end: datetime | None) -> tuple[int, int]:
+    """A range as a user gives it: either end may be open, and a time without a zone is in the site's."""
+
+    def in_ns(given: datetime) -> int:
+        zoned = given.replace(tzinfo=given.tzinfo or ZoneInfo(site.files.timezone))
+        return min(max(round(zoned.timestamp() * 1e6) * 1000, EARLIEST_NS), LATEST_NS)
+
+    start_ns, end_ns = in_ns(start) if start else EARLIEST_NS, in_ns(end) if end else LATEST_NS
+    if start_ns >= end_ns:
+        raise SiteError("--end is not after --start. Swap them, or check their dates.")
+    return start_ns, end_ns
 
 
 class Store(Writer):
