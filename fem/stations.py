@@ -47,13 +47,14 @@ class Roadway:
     @property
     def axis_m(self) -> Floats:
         """(sections, 3), half way between each section's outer nodes."""
-        return self.nodes_m[[[nodes[0], nodes[-1]] for nodes in self.sections]].mean(axis=1)
+        outer_m = self.nodes_m[[[nodes[0], nodes[-1]] for nodes in self.sections]]
+        return np.asarray(outer_m.mean(axis=1))
 
     def motion(self, fields: Floats) -> Floats:
         """Sideways, upward, twisting and lengthwise, (4, sections, fields), from (fields, nodes, 6)."""
         ties = map(self._as_a_whole, self.sections)
-        moved: list[Floats] = [np.einsum("dnf,mnf->dm", weights, fields[:, nodes]) for nodes, weights in ties]
-        return np.array(moved).swapaxes(0, 1)
+        moved = [np.einsum("dnf,mnf->dm", weights, fields[:, nodes]) for nodes, weights in ties]
+        return np.asarray(np.stack(moved, axis=1), dtype=float)
 
     def stations(
         self,
