@@ -24,7 +24,8 @@ from twin.site_file import load_site
 SEED = 31
 READ_NS = SECOND_NS // 50
 SHAKING_S = 30
-PEAKS_M_S2 = (0.1, 0.3, 1.0, 2.0, 4.0)
+LIGHT_M_S2 = 0.1
+PEAKS_M_S2 = (LIGHT_M_S2, 0.3, 1.0, 2.0)
 FROM_REST = ModalSolver(settled=False)
 
 
@@ -62,15 +63,18 @@ def figures(folder: Path) -> Iterator[Figure]:
     sutong = Sutong.in_folder(folder / "solver-checks")
     before, shaking = sutong.loads(Scenario(earthquake=True), SHAKING_S)
     unit = shaking.ground_acceleration / np.abs(shaking.ground_acceleration).max()
-    linear_m, _ = sutong.solve(FROM_REST, [before, replace(shaking, ground_acceleration=unit)], SHAKING_S)
-    nonlinear = replace(sutong.direct, strengths=Strengths(), steps_per_load=1)
+
+    def moved_m(solver: Solver, peak_m_s2: float) -> Floats:
+        loads = [before, replace(shaking, ground_acceleration=peak_m_s2 * unit)]
+        return sutong.solve(solver, loads, SHAKING_S)[0]
+
+    modal_m, linear = moved_m(FROM_REST, 1), replace(sutong.direct, steps_per_load=1)
+    name = f"Sutong, {SHAKING_S} s earthquake at 0.02 s, simulated: modal from"
+    yield Figure(f"{name} linear direct, % RMS", percent_apart(modal_m, moved_m(linear, 1)))
     for peak in PEAKS_M_S2:
-        moved_m, _ = sutong.solve(
-            nonlinear, [before, replace(shaking, ground_acceleration=peak * unit)], SHAKING_S
-        )
-        name = f"Sutong, simulated: modal from nonlinear at a ground peak of {peak:g} m/s2, % RMS"
+        apart = percent_apart(peak * modal_m, moved_m(replace(linear, strengths=Strengths()), peak))
         yield Figure(
-            name, percent_apart(peak * linear_m, moved_m), at_most=1 if peak == PEAKS_M_S2[0] else None
+            f"{name} nonlinear at {peak:g} m/s2, % RMS", apart, at_most=1 if peak <= LIGHT_M_S2 else None
         )
 
 
