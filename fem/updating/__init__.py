@@ -8,16 +8,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fem.errors import StructureError
-from fem.updating.inference import choose, inseparable, posterior_std
+from fem.updating.inference import choose, inseparable, intervals
 from fem.updating.methods import METHODS
-from fem.updating.misfit import Misfit, Solve, Solved, Unpaired
+from fem.updating.misfit import Misfit, Solve, Solved, UpdateError
 from fem.updating.pairing import Measured, MeasuredShape, whole_mac
 from fem.updating.problem import OutOfSolves, Parameter, Problem
 
-__all__ = ["Estimate", "Fit", "Measured", "MeasuredShape", "Pair", "Parameter", "Solve", "Unpaired", "update"]
+__all__ = [
+    "Estimate",
+    "Fit",
+    "Measured",
+    "MeasuredShape",
+    "Pair",
+    "Parameter",
+    "Solve",
+    "UpdateError",
+    "update",
+]
 
-_Z_95 = 1.96
 _SOLVES_PER_PARAMETER = 10  # for the search, unless a limit is stated
 _ON_BOUND = 0.01  # in the prior's standard deviations
 
@@ -26,9 +34,10 @@ _ON_BOUND = 0.01  # in the prior's standard deviations
 class Estimate:
     name: str
     sensitivity: float  # RMS over the fitted modes of d ln(frequency) / d ln(factor), before updating
-    factor: float = 1.0
-    interval: tuple[float, float] | None = None  # 95 %; None for a parameter that was not fitted
-    on_bound: bool = False
+    fitted: bool
+    factor: float
+    interval: tuple[float, float]  # 95 %
+    on_bound: bool
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class Fit:
 
     @property
     def factors(self) -> dict[str, float]:
-        return {each.name: each.factor for each in self.parameters if each.interval}
+        return {each.name: each.factor for each in self.parameters if each.fitted}
 
     @property
     def error(self) -> float:
@@ -87,14 +96,11 @@ def update(
     everything = list(range(len(parameters)))
     most_fitted = min(most_parameters or len(parameters), len(parameters))
     if most_solves and most_solves < (needed := 2 + len(parameters) + most_fitted):
-        raise StructureError(
-            f"most_solves must be {needed} or more for these parameters; raise it in [update]"
-        )
+        raise UpdateError(f"most_solves must be {needed} or more for these parameters; raise it in [update]")
     misfit = Misfit(solve, [each.name for each in parameters], measured, model_error)
     screening, origin = Problem(misfit, parameters, everything), np.zeros(len(parameters))
     jacobian = screening.jacobian(origin)[: -len(parameters)].copy()
-    slopes = np.sqrt(np.mean((jacobian.T * misfit.relative_std) ** 2, axis=1)) / screening.scale
-    estimates = [Estimate(each.name, slope) for each, slope in zip(parameters, slopes.tolist(), strict=True)]
+    slopes = (np.sqrt(np.mean((jacobian.T * misfit.relative_std) ** 2, axis=1)) / screening.scale).tolist()
     chosen = choose(jacobian, misfit(origin).residuals, most_fitted) if most_parameters else everything
 
     # The intervals may need one more solve for each parameter.
@@ -104,17 +110,22 @@ def update(
         METHODS[method](problem)
     except OutOfSolves:
         converged = False
+    except ModuleNotFoundError as error:
+        raise UpdateError(f"the {method} method needs {error.name}: pip install 'bridgetwin[fem]'") from None
     problem.most_solves, best = np.inf, problem.best
     jacobian[:, chosen] = problem.nearby_jacobian(best)[: -len(chosen)]
     before, after = screening.solved(origin), problem.solved(best)
     misfit_ratio = float(np.sqrt(problem.cost(best) / len(misfit.fitted)))
 
-    half_width = _Z_95 * posterior_std(jacobian, chosen, misfit_ratio)
-    factor, low, high = np.exp(problem.scale * [best, best - half_width, best + half_width]).tolist()
-    on_bound = (np.minimum(best - problem.lower, problem.upper - best) < _ON_BOUND).tolist()
-    for column, index in enumerate(chosen):
-        fitted = (factor[column], (low[column], high[column]), on_bound[column])
-        estimates[index] = Estimate(estimates[index].name, estimates[index].sensitivity, *fitted)
+    point = origin.copy()
+    point[chosen] = best
+    ends = intervals(jacobian, after.residuals, point, misfit_ratio)
+    factor, low, high = np.exp(screening.scale * [point, *ends]).tolist()
+    on_bound = (np.minimum(point - screening.lower, screening.upper - point) < _ON_BOUND).tolist()
+    estimates = [
+        Estimate(each.name, slopes[at], at in chosen, factor[at], (low[at], high[at]), on_bound[at])
+        for at, each in enumerate(parameters)
+    ]
     groups = [group for group in inseparable(jacobian) if set(group) & set(chosen)]
     return Fit(
         [_pair(mode, before, after) for mode in measured if mode in after.pairs],

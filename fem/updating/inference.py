@@ -3,19 +3,18 @@
 A Jacobian is (residuals, parameters): each residual in its standard deviations, for one of the prior's.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from fem.modal import Floats
 
+_Z_95 = 1.96
 _LEAST_EFFECT = 0.5  # in standard deviations of the data
 _LEAST_LINK = 0.15
 
 
 def choose(jacobian: Floats, residuals: Floats, most: int) -> list[int]:
-    """Of the parameters that the modes are sensitive to, each time the one that explains most of what is left.
+    """Of the parameters that move the modes, each time the one that explains most of what is left.
 
     Sensitivity alone would pass over a lesser parameter even when it is the one that has changed.
     """
@@ -32,17 +31,17 @@ def choose(jacobian: Floats, residuals: Floats, most: int) -> list[int]:
     return sorted(chosen)
 
 
-def posterior_std(jacobian: Floats, chosen: Sequence[int], misfit_ratio: float) -> Floats:
-    """Of the chosen parameters, as shares of the prior's.
+def intervals(jacobian: Floats, residuals: Floats, point: Floats, misfit_ratio: float) -> Floats:
+    """(2, parameters): the ends of each 95 % interval, from the posterior linearised at `point`.
 
-    The fit takes up whatever is wrong in the parameters left at 1, so their priors widen the result.
-    So does a misfit larger than the stated errors explain.
+    It is the posterior of all the parameters, fitted or not, since a fit takes up whatever is wrong in those
+    left at 1. A misfit larger than the stated errors explain counts as larger errors.
     """
-    fitted, left = jacobian[:, chosen], np.delete(jacobian, chosen, axis=1)
-    inverse = np.linalg.inv(fitted.T @ fitted + np.eye(len(chosen)))
-    gain = inverse @ fitted.T
-    from_data = max(1.0, misfit_ratio) * gain
-    return np.asarray(np.linalg.norm(np.hstack([from_data, inverse, gain @ left]), axis=1))
+    jacobian, residuals = (each / max(1.0, misfit_ratio) for each in (jacobian, residuals))
+    covariance = np.linalg.inv(jacobian.T @ jacobian + np.eye(len(point)))
+    mean = point - covariance @ (jacobian.T @ residuals + point)
+    half_width = _Z_95 * np.sqrt(covariance.diagonal())
+    return np.array([np.minimum(mean - half_width, point), np.maximum(mean + half_width, point)])
 
 
 def inseparable(jacobian: Floats) -> list[list[int]]:

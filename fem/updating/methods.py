@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from scipy import optimize, stats
 
-from fem.errors import StructureError
 from fem.modal import Floats
+from fem.updating.misfit import UpdateError
 from fem.updating.problem import Problem
 
 _SEED = 0
@@ -85,7 +85,7 @@ def response_surface(problem: Problem) -> None:
 
     count = int(min(np.ceil(_SAMPLES_PER_TERM * len(products)), problem.solves_left - 1))
     if count < len(products):
-        raise StructureError(
+        raise UpdateError(
             f"a response surface in {problem.size} parameters needs {len(products) - count} more solves; "
             "raise most_solves or lower most_parameters in [update]"
         )

@@ -20,8 +20,8 @@ _SPARE_MODES = 4
 _LOST_BELOW_MAC = 0.4
 
 
-class Unpaired(StructureError):
-    """The measured modes cannot be found among the model's."""
+class UpdateError(StructureError):
+    """The measured modes or the settings, rather than the structure, stand in the way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Misfit:
         _refuse_doubtful(self._typed, pairs, self._first)
         self.fitted = [mode for mode in measured if mode.fit and mode in pairs]
         if not self.fitted:
-            raise Unpaired(
+            raise UpdateError(
                 "no measured mode is clearly one of the model's. Check the sensors' positions and signs, "
                 "or list the modes by type and order in [[mode]] tables"
             )
@@ -60,7 +60,9 @@ class Misfit:
         if not self.knows(logs):
             spectrum = self._spectrum(logs, self._has_all)
             if any(mode not in self._pairs(spectrum) for mode in self._typed):
-                raise Unpaired(f"with {self._said(logs)}, the model loses a measured mode. Narrow the bounds")
+                raise UpdateError(
+                    f"with {self._said(logs)}, the model loses a measured mode. Narrow the bounds"
+                )
             self._solved[_key(logs)] = self._compare(spectrum)
         return self._solved[_key(logs)]
 
@@ -97,7 +99,7 @@ class Misfit:
         return typed | dict(zip(self._matched, followed, strict=True))
 
     def _compare(self, spectrum: Spectrum) -> Solved:
-        """Shapes only pair the modes. Where two modes pass each other theirs mix, and would trap the search."""
+        """Shapes only pair the modes: where two pass each other they mix, which would trap the search."""
         pairs = self._pairs(spectrum)
         measured_hz = [mode.frequency_hz for mode in self.fitted]
         model_hz = spectrum.frequency_hz[[pairs[mode] for mode in self.fitted]]
@@ -123,4 +125,6 @@ def _refuse_doubtful(typed: list[Measured], pairs: dict[Measured, int], spectrum
             problem = f"is the same mode of the model as the {owner.label}"
         else:
             continue
-        raise Unpaired(f"{stated} {problem}. Check its type, symmetry and order, and the structure's figures")
+        raise UpdateError(
+            f"{stated} {problem}. Check its type, symmetry and order, and the structure's figures"
+        )

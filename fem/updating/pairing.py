@@ -85,7 +85,7 @@ def match_shapes(measured: Sequence[Measured], spectrum: Spectrum) -> dict[Measu
 def follow(matched: dict[Measured, int], before: Spectrum, after: Spectrum) -> tuple[list[int], Floats]:
     """Where the modes matched in `before` stand in `after`, and how sure that is, from 0 to 1.
 
-    The model's earlier shape tells apart what the sensors cannot, and the measured one what the model had mixed.
+    The model's earlier shape tells apart what sensors cannot, and the measured one what the model had mixed.
     """
     measured = np.reshape(
         [mode.shape.mac(after) for mode in matched if mode.shape], (-1, len(after.frequency_hz))

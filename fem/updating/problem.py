@@ -56,7 +56,7 @@ class Problem:
     def residuals(self, point: Floats) -> Floats:
         """Those of the measurements, then those of the prior. Keeps the best point so far."""
         residuals = np.concatenate([self.solved(point).residuals, point])
-        if (cost := residuals @ residuals) < self._least:
+        if (cost := float(residuals @ residuals)) < self._least:
             self.best, self._least = point.copy(), cost
         return residuals
 

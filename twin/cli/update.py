@@ -10,7 +10,8 @@ from twin.cli.options import Json, SiteFolder, open_site
 if TYPE_CHECKING:
     from fem.updating import Estimate, Pair
 
-_Method = Literal["sensitivity", "bayesian", "response-surface", "l-bfgs-b", "slsqp"]
+# Spelt out here, because the module that has them is too slow to import for --help.
+MethodOption = Literal["sensitivity", "bayesian", "response-surface", "l-bfgs-b", "slsqp"]
 
 
 def update(
@@ -18,7 +19,9 @@ def update(
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE...]", help="Without any, the site file's modes are used.")
     ] = None,
-    method: Annotated[_Method | None, Option(case_sensitive=False, help="Overrides the site file's.")] = None,
+    method: Annotated[
+        MethodOption | None, Option(case_sensitive=False, help="Overrides the site file's.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Fit the FE model to measured modes."""
@@ -58,10 +61,5 @@ def _mode_row(pair: "Pair") -> tuple[str, ...]:
 
 
 def _parameter_row(estimate: "Estimate") -> tuple[str, ...]:
-    interval = estimate.interval
-    fitted = (
-        (f"{estimate.factor:.3f}", f"{interval[0]:.3f} to {interval[1]:.3f}")
-        if interval
-        else ("not fitted", "")
-    )
-    return estimate.name, f"{estimate.sensitivity:.3f}", *fitted
+    factor, (low, high) = f"{estimate.factor:.3f}" if estimate.fitted else "not fitted", estimate.interval
+    return estimate.name, f"{estimate.sensitivity:.3f}", factor, f"{low:.3f} to {high:.3f}"

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveFloat
 from fem import updating
 from fem.parameters import Factors
 from fem.spectrum import Spectrum
-from fem.updating import Fit, Measured, MeasuredShape, Parameter, Solve, Unpaired
+from fem.updating import Fit, Measured, MeasuredShape, Parameter, Solve, UpdateError
 from twin.errors import DAMAGE, SiteError
 from twin.jobs.identify import Identified, identify
 from twin.layout import Layout, probe_of
@@ -91,7 +91,7 @@ def fit_model(site: Site, measured: Sequence[Measured], method: Method, solve: S
         return updating.update(
             solve, measured, parameters, method, most, settings.most_solves, settings.model_error
         )
-    except Unpaired as error:
+    except UpdateError as error:
         raise SiteError(f"{site.path}: {error}.") from None
 
 
