@@ -92,12 +92,15 @@ def report_figures(folder: Path) -> Iterator[Figure]:
 
         return call
 
+    shares = []
     with patch.multiple(Report, add=timed(Report.add), write=timed(Report.write)):
-        start = time.perf_counter()
-        replay(site, [folder / "record" / "sensors"], folder / "replay")
-        rest_s = time.perf_counter() - start - sum(spent_s)
-    name = f"The report slows a replay by, Sutong, {MINUTES} min, start-up left out, %"
-    yield Figure(name, 100 * sum(spent_s) / rest_s, at_most=10)
+        for _ in range(REPEATS):
+            spent_s.clear()
+            start = time.perf_counter()
+            replay(site, [folder / "record" / "sensors"], folder / "replay")
+            shares.append(sum(spent_s) / (time.perf_counter() - start - sum(spent_s)))
+    name = f"The report slows a replay by, Sutong, {MINUTES} min, without start-up, median of {REPEATS}, %"
+    yield Figure(name, 100 * median(shares), at_most=10)
 
 
 def figures(folder: Path) -> Iterator[Figure]:

@@ -121,6 +121,13 @@ def test_the_shape_is_drawn_to_its_stated_scale_and_a_click_selects_a_point(show
     expect(page.locator("#point-choice")).to_have_value("east")
 
 
+def test_points_are_not_joined_across_sections_that_move_otherwise(show, tmp_path):
+    positions_m = {"a": (0, 0, 0), "b": (40, 5, 0), "c": (60, 5, 0), "d": (100, 0, 0)}
+    service = Service(tmp_path, small_site(positions_m=positions_m))
+    service.publish(results([0], [0.1] * 4, [Series(point, "z") for point in positions_m]))
+    expect(show(service).locator("#elevation .member")).to_have_attribute("d", re.compile("^[^C]*C[^C]*$"))
+
+
 def test_predictors_appear_on_request(show, river):
     page = show(river(parts_m={"bnn": np.full((300, 3), 0.1)}))
     expect(page.locator("#legend span")).to_have_text(["estimate", "95 % band", "truth"])

@@ -255,10 +255,7 @@ def test_a_period_counts_its_empty_ends_and_knows_how_things_stood(render):
     assert "largest displacement was 100.0 mm" in text
     assert "Gaps: 50 % of the record" in text
     assert "Alarms that already stood: sag (warning). No new alarm was raised." in text
-    assert (
-        "2 of 4 sensors did not work throughout: mast (0 % of the time), mid laser (75 % of the time)."
-        in text
-    )
+    assert "throughout: mast (worked 0 % of the time), mid laser (worked 75 % of the time)." in text
     assert "It is stuck." in text
 
 
@@ -270,4 +267,4 @@ def test_a_flapping_sensor_takes_bounded_memory_and_keeps_its_exact_share(render
             Results(health=tuple(SensorHealth(int(times(at)), "mast", state) for at, state in changes))
         )
     assert len(pickle.dumps(report)) < 20_000
-    assert "mast (75 % of the time)" in words(render(results([0, 8000], [0, 0]), report=report))
+    assert "mast (worked 75 % of the time)" in words(render(results([0, 8000], [0, 0]), report=report))

@@ -41,7 +41,7 @@ def test_a_stored_period_is_in_the_sites_time_and_inherits_what_stood(site, tmp_
     assert "largest displacement was −60." in text
     assert "Alarms that already stood: sag (warning)" in text
     assert "highest gust was 12.0 m/s" in text
-    assert "The record has no gaps" in text
+    assert "The estimates have no gaps" in text
     assert "All 4 sensors 100 %" in text
     assert "largest displacement was −70." in text_of(site, tmp_path)
 

@@ -1,7 +1,6 @@
 import contextlib
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -50,6 +49,7 @@ def demo(
         if sys.stdout.isatty():
             with contextlib.suppress(KeyboardInterrupt):
                 console.out.print(f"The page stays up at {url} until Ctrl-C.")
-                threading.Event().wait()
+                while True:  # once polars is imported, Ctrl-C no longer ends a wait on a lock
+                    time.sleep(0.5)
         else:
             time.sleep(1)  # an open page learns that the record has ended

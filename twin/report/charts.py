@@ -47,6 +47,10 @@ def spectrum_chart(spectrum: Spectrum) -> Plot | None:
     y = np.minimum((top - np.log10(np.maximum(density, 1e-300))) / _DECADES, 1)
     decades = np.log10(spectrum.frequency_hz)
     x = (decades - decades[0]) / (decades[-1] - decades[0])
+    labelled: list[int] = []
+    for peak in spectrum.peaks(_LABELLED_PEAKS):
+        if all(abs(x[peak] - x[other]) > 0.14 or abs(y[peak] - y[other]) > 0.09 for other in labelled):
+            labelled.append(peak)  # it has room
     ticks_hz = [each * 10.0**power for power in range(-9, 3) for each in (1, 3)]
     places = np.interp(np.log10(ticks_hz), decades, 100 * x, left=np.nan, right=np.nan)
     return Plot(
@@ -56,10 +60,7 @@ def spectrum_chart(spectrum: Spectrum) -> Plot | None:
             (round(100 * (top - power) / _DECADES, 2), "10" + str(power).translate(_SUPERSCRIPT))
             for power in range(math.ceil(top - _DECADES), math.floor(top) + 1)
         ],
-        [
-            (round(100 * x[at], 2), round(100 * y[at], 2), frequency(spectrum, at))
-            for at in spectrum.peaks(_LABELLED_PEAKS)
-        ],
+        [(round(100 * x[at], 2), round(100 * y[at], 2), frequency(spectrum, at)) for at in labelled],
     )
 
 

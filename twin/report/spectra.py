@@ -20,9 +20,9 @@ class Spectrum:
     segments: int
 
     def peaks(self, most: int) -> list[int]:
-        """The indices of the highest points that stand clear of the valleys on both sides."""
+        """The indices of the highest points that stand clear of the valleys on both sides, in order."""
         density = self.density_m2_hz
-        prominence = 3 + 30 / self.segments  # few segments leave much scatter
+        prominence = 3 + 12 / self.segments  # few segments leave much scatter
         found = []
         for index in (2 + np.flatnonzero(density[2:-1] > _FAINTEST * density.max())).tolist():
             reach = max(5, index // 3)
@@ -30,7 +30,7 @@ class Spectrum:
             is_highest = density[index] > max(before.max(), after.max())
             if is_highest and density[index] > prominence * max(before.min(), after.min()):
                 found.append(index)
-        return sorted(sorted(found, key=lambda index: -density[index])[:most])
+        return sorted(found, key=lambda index: -density[index])[:most]
 
 
 class Spectra:

@@ -45,7 +45,7 @@ export class Chart {
       pen.fillStyle = colour("soft");
       pen.fillText(label, ...textAt);
     };
-    for (const [tick, label] of valueTicks(low, high, Math.max((bottom - top) / (2.2 * em), 4))) {
+    for (const [tick, label] of valueTicks(low, high, Math.max((bottom - top) / (2.2 * em), 5))) {
       rule(label, [left - 0.5 * em, y(tick)], [left, Math.round(y(tick)), right - left, 1]);
     }
     pen.textAlign = "center";
@@ -91,7 +91,7 @@ export class Chart {
         if (value !== null) [low, high] = [Math.min(low, value), Math.max(high, value)];
       }
     }
-    if (low > high) return this.#range ?? [-1, 1];
+    if (low > high) return this.#range ?? [fromZero ? 0 : -1, 1];
     if (fromZero) low = 0;
     const margin = 0.15 * (high - low) || 1;
     const [shownLow, shownHigh] = this.#range ?? [];

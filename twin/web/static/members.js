@@ -6,6 +6,18 @@ function groups(points, keyOf) {
   return [...found.values()];
 }
 
+/** A line that ran past several sections where it has no point would contradict them, so it is cut there. */
+function unbroken(line, sections) {
+  const pieces = [[line[0]]];
+  for (const point of line.slice(1)) {
+    const from = pieces.at(-1).at(-1).at[0];
+    const skipped = sections.filter(([{ at }]) => from + 0.1 < at[0] && at[0] < point.at[0] - 0.1);
+    if (skipped.length > 1) pieces.push([]);
+    pieces.at(-1).push(point);
+  }
+  return pieces;
+}
+
 /**
  * Guesses from positions alone which points to join: those above one another are a tower, and those
  * near the deck's level that share a y are an edge or a girder. Any other point stands alone.
@@ -20,7 +32,7 @@ export function members(points) {
   const others = points.filter((point) => !towers.some((tower) => tower.includes(point))).sort(along(2));
   const deckLevel = others[(others.length - 1) >> 1]?.at[2];
   const deck = others.filter(({ at }) => Math.abs(at[2] - deckLevel) <= tolerance);
-  const lines = groups(deck, ({ at }) => at[1].toFixed(1)).map((line) => line.sort(along(0)));
   const sections = groups(deck, ({ at }) => at[0].toFixed(1)).map((section) => section.sort(along(1)));
+  const lines = groups(deck, ({ at }) => at[1].toFixed(1)).flatMap((line) => unbroken(line.sort(along(0)), sections));
   return { towers, lines, sections, deckLevel };
 }

@@ -73,7 +73,7 @@ class Drawing {
     svg.append(...Object.values(this.#paths), ...this.#dots.values(), this.#label);
     svg.addEventListener("click", (event) => this.#selectNearest(event));
     [this.along, this.across] = [X, up].map((axis) => {
-      const all = [...points.map(({ at }) => at), ...store.site.outline.members.flat()].map((at) => at[axis]);
+      const all = [...points.map(({ at }) => at), ...Object.values(store.site.outline).flat(2)].map((at) => at[axis]);
       const [low, high] = [Math.min, Math.max].map((pick) => all.reduce((a, b) => pick(a, b)));
       return { middle: (low + high) / 2, size: high - low };
     });
@@ -93,10 +93,9 @@ class Drawing {
     const straight = (all) => all.map((line) => `M${line.map((at) => this.#place({ at })).join("L")}`).join("");
     this.#paths.structure.setAttribute("d", straight(members));
     this.#paths.cables.setAttribute("d", this.up === Z ? straight(cables) : "");
-    if (members.length && this.up === Z) return;
     const { towers, lines, deckLevel } = this.structure;
     const footed = (tower) => [{ at: tower[0].at.with(2, Math.min(tower[0].at[2], deckLevel ?? Infinity)) }, ...tower];
-    const atRest = [...lines, ...towers.map(footed)].map((line) => line.map((point) => this.#place(point)));
+    const atRest = [...lines, ...(members.length ? [] : towers.map(footed))].map((line) => line.map((point) => this.#place(point)));
     this.#paths.rest.setAttribute("d", atRest.map(curve).join(""));
   }
 
