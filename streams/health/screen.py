@@ -133,7 +133,7 @@ class Screen:
         squares = np.minimum(change**2, self._largest_square)
         state.spell += np.where(counted, [present, repeated, values, squares, spiked], 0).sum(axis=1)
         if (first + len(values)) % self._spell_rows == 0:
-            self._end_spell(first + len(values))
+            self._end_spell()
         faults = [
             silent & ~imprecise,
             imprecise,
@@ -193,7 +193,7 @@ class Screen:
                     )
         return withheld, convicted
 
-    def _end_spell(self, row: int) -> None:
+    def _end_spell(self) -> None:
         state = self._state
         readings, repeated, _, squares, spikes = state.spell
         # What was usual is forgotten only as new readings replace it.
@@ -204,13 +204,12 @@ class Screen:
         state.spiking = state.spikes > np.where(state.spiking, _FEW_SPIKES, _MANY_SPIKES)
         weight, repeats = state.usual[:, 0]
         chance = np.clip((repeats + 1) / (weight + 1), *_REPEATS)
-        moving = state.changed >= row - self._spell_rows
         # A quiet sensor that flickers between two steps of its scale may rest on either for long.
         lively = (chance < _REPEATS[1]) & (
             squares > (readings - repeated) * (_LIVELY * self._terms.noise) ** 2
         )
         most = np.where(lively, np.log(_CHANCE) / np.log(chance), np.inf)
-        state.most_repeats = np.where(moving, most, state.most_repeats)
+        state.most_repeats = np.where(readings > repeated, most, state.most_repeats)
         state.spell = np.zeros_like(state.spell)
         self._recall()
 

@@ -42,6 +42,7 @@ def story(site, table):
 # From 40 s to 70 s: what is wrong, how it is named, and by when.
 FAULTS = {
     "a frozen receiver": ({"Height": 113.02}, "gnss.z", "stuck", 43),
+    "a receiver frozen far off": ({"Height": 113.3}, "gnss.z", "stuck", 43),
     "a frozen accelerometer": ({"Acc": 0.05}, "acc.z", "stuck", 42),
     "a wrong fix": ({"Height": HEIGHT + 0.3}, "gnss.z", "jumped", 44),
     "a knock": ({"Acc": ACC + 1}, "acc.z", "jumped", 44),
@@ -127,7 +128,7 @@ def test_of_three_position_sensors_the_odd_one_leaves_and_of_two_neither(tmp_pat
 def test_verdicts_do_not_depend_on_cutting_or_restoring(tmp_path):
     site, grid, table = write_site(tmp_path, *FUSED, LASER), health_checks.GRID, record(300)
     for number, (spoilt, *_) in enumerate(FAULTS.values()):
-        table = during(table, 20 + 30 * number, 35 + 30 * number, **spoilt)
+        table = during(table, 20 + 25 * number, 35 + 25 * number, **spoilt)
     table = during(table, 200, 300, Laser=-pl.col("Laser")).filter(~SECONDS.is_between(105, 125))
     samples = to_channels(site, as_block(table))
 

@@ -64,6 +64,9 @@ def check(site: Site, files: Sequence[Path] = ()) -> Checked:
     try:
         stored = load_predictors(site)
         model = stored.model
+        if stored.layout and stored.layout.factors:
+            factors = ", ".join(f"{name} × {value:.3f}" for name, value in stored.layout.factors.items())
+            checked.notes.append(f"The model in use is the site file's, as updated: {factors}.")
         checked.version, checked.predictors = stored.version, [each.name for each in stored.predictors]
     except NotCommissioned as reason:
         checked.notes.append(str(reason))
