@@ -44,6 +44,7 @@ def test_a_stored_period_is_in_the_sites_time_and_inherits_what_stood(site, tmp_
     assert "The estimates have no gaps" in text
     assert "All 4 sensors 100 %" in text
     assert "largest displacement was −70." in text_of(site, tmp_path)
+    assert text_of(site, tmp_path, start=at("0026-02-01")) == text_of(site, tmp_path)
 
 
 @pytest.mark.usefixtures("stored")
@@ -54,7 +55,6 @@ def test_an_event_is_found_by_its_id_and_mistakes_are_named(site, tmp_path):
         ({"event": "gale", "end": at("2026-01-02")}, "its own period"),
         ({"start": at("2026-01-02"), "end": at("2026-01-01")}, "not after"),
         ({"start": at("2026-02-01")}, "It runs from 2026-01-01 00:00:00"),
-        ({"start": at("0026-02-01")}, "not between"),
     ]:
         with pytest.raises(SiteError, match=message):
             text_of(site, tmp_path, **options)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from twin.errors import SiteError
 from twin.jobs.replay import run
@@ -18,7 +17,7 @@ from twin.report.wording import moment
 from twin.results import Capture, Results
 from twin.site import Site
 from twin.staging import staged
-from twin.store import Store
+from twin.store import Store, period_ns
 from twin.store.store import EARLIEST_NS, LATEST_NS
 
 _LISTED_EVENTS = 5
@@ -41,11 +40,10 @@ def report(
 ) -> Reported:
     """`out` is an HTML file, or a folder for `report.html`. Times with no zone are in the site's."""
     path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    start_ns, end_ns = _ns(site, start), _ns(site, end)
+    period = period_ns(site, start, end)
+    start_ns, end_ns = (None if each in (EARLIEST_NS, LATEST_NS) else each for each in period)
     if event is not None and (files or start or end):
         raise SiteError("--event names its own period. Leave out the files, --start and --end.")
-    if start_ns is not None and end_ns is not None and start_ns >= end_ns:
-        raise SiteError("--end is not after --start. Swap them, or check their dates.")
 
     notes: list[str] = []
     if (
@@ -100,12 +98,3 @@ def _capture(store: Store, name: str) -> Capture:
         latest = ", ".join(list(captures)[-_LISTED_EVENTS:])
         raise SiteError(f"{store.folder} holds no event '{name}'. Use 'latest', or an id such as {latest}.")
     return captures[name]
-
-
-def _ns(site: Site, time: datetime | None) -> int | None:
-    if time is None:
-        return None
-    zoned = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(site.files.timezone))
-    if not 1971 <= zoned.year < 2200:
-        raise SiteError(f"{time} is not between 1971 and 2199. Check --start and --end.")
-    return round(zoned.timestamp() * 1e6) * 1000
