@@ -30,12 +30,9 @@ def figures(folder: Path) -> Iterator[Figure]:
     runs = list(aligned(aligner_for(site, grid), (each.blocks for each in record)))
     for name, rows in (("replay", 600), ("live, in hops of 0.5 s", 5)):
         pieces = [
-            Rows(
-                run.channels,
-                *(each[start : start + rows] for each in (run.time_ns, run.values, run.spikes, run.clipped)),
-            )
+            Rows(run.channels, run.time_ns[its], run.values[its], run.spikes[its], run.clipped[its])
             for run in runs
-            for start in range(0, len(run), rows)
+            for its in (slice(start, start + rows) for start in range(0, len(run), rows))
         ]
         health = Health(site, grid, load_predictors(site).model)
         start_s = time.process_time()

@@ -106,7 +106,7 @@ def test_one_silent_axis_is_a_fault_of_its_own(tmp_path):
 def test_an_accelerometer_at_odds_with_its_receiver_leaves_until_it_agrees(tmp_path, gain):
     told, withheld_s = story(write_site(tmp_path, *FUSED), during(record(500), 0, 230, Acc=gain * ACC))
     assert [each[1:] for each in told if each[0] > 239] == [("acc.z", "at-odds"), ("acc.z", None)]
-    assert withheld_s["gnss.z"] == 0
+    assert withheld_s == {"gnss.z": 0, "acc.z": pytest.approx(240, abs=1)}
 
 
 SECOND_LASER = LASER.replace('"laser"', '"other"').replace('"Laser"', '"Other"')
