@@ -88,7 +88,7 @@ def mfnn_without_model(site: Site, trial: Trial, training: Trial, folder: Path) 
 
     It is trained on other records of the same bridge, and loses GNSS after the first minute of each.
     """
-    table = site.model_dump(by_alias=True, exclude={"structure", "points"})
+    table = site.model_dump(by_alias=True, include={"name", "sensors"})
     points = {each.point for each in site.channels_of("gnss")} & {
         each.point for each in site.channels_of("accelerometer")
     }
