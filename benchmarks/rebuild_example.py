@@ -15,6 +15,8 @@ if __name__ == "__main__":
     example = EXAMPLES / "sutong"
     with tempfile.TemporaryDirectory() as scratch, console.progress() as progress:
         site = load_site(shutil.copy(example / "site.toml", scratch))
+        # The example ships as it was before updating, so that `twin update` has something to show.
+        site = site.model_copy(update={"modes": ()})
         console.notes(commission(site, THOROUGHNESS, progress).notes)
         true_bridge(site, bridge_seed=0)
         shutil.rmtree(example)
