@@ -22,10 +22,12 @@ def run(
     logging.getLogger("twin").setLevel(logging.INFO)
     stop = threading.Event()
     with running([open_site(folder) for folder in sites], stop, port, host) as (url, _):
-        # As Ctrl-C. Setting `stop` from a handler could deadlock with the wait that it interrupts.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            console.out.print(f"Running. The page is at {url}", style="bold")
-            stop.wait()
-        except KeyboardInterrupt:
-            console.out.print("Stopping.")
+        # These replace polars' own handler, which would interrupt queries in the service's threads.
+        # Setting `stop` from a handler could deadlock with the wait that it interrupts.
+        received: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: received.append(number))
+        console.out.print(f"Running. The page is at {url}", style="bold")
+        while not (received or stop.wait(0.2)):
+            pass
+        console.out.print("Stopping.")

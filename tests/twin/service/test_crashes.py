@@ -164,7 +164,8 @@ def test_a_full_disk_stops_neither_estimates_nor_alarms_and_loses_nothing(broker
         twin.end(signal.SIGKILL)
         twin.start()
         twin.url()
-        assert twin.end(signal.SIGTERM) == 0
+        time.sleep(0.2)  # so that Ctrl-C finds it waiting
+        assert twin.end(signal.SIGINT) == 0
 
     # All that came while the disk was full has come again, into the journal.
     journal = Journal(data_folder(site) / "journal")
