@@ -17,10 +17,10 @@ lint: .venv/everything.installed
 	$(BIN)/lint-imports
 
 validate: .venv/everything.installed
-	$(BIN)/python -m benchmarks.validate
+	$(BIN)/python -m benchmarks checks $(TOPICS)
 
 bench: .venv/everything.installed
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks speed $(TOPICS)
 
 example: .venv/everything.installed
 	$(BIN)/python -m benchmarks.rebuild_example

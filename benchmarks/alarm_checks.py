@@ -1,6 +1,5 @@
 """The Sutong example's alarms on simulated records: a calm day, storms, and planted events."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from fem.modal import TILT, ModalModel, Probe
 from fem.scenarios import SCENARIOS, VortexShedding
 from streams.block import SECOND_NS, Block, Floats, Times
@@ -270,7 +269,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield from planted(site, FIRST_SEED)
     yield from storms(site, 4, 30, FIRST_SEED + 100)
     yield from calm_day(site, 24, FIRST_SEED + 200)
-
-
-if __name__ == "__main__":
-    sys.exit(show(figures(Path())))

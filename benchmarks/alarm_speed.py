@@ -1,12 +1,11 @@
 """What the alarms add to the monitor's time, on a simulated Sutong storm. Run it on a quiet machine."""
 
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams.block import SECOND_NS, Block
 from twin.alarms.panel import Panel
 from twin.jobs.demo import demo_site
@@ -42,7 +41,3 @@ def figures(folder: Path) -> Iterator[Figure]:
         whole_s, name = time.thread_time() - start_s, f"ms for each second of data, in blocks of {length_s} s"
         yield Figure(f"Sutong's alarm rules: {name}", 1000 * sum(spent_s) / SECONDS, at_most=0.3)
         yield Figure(f"Sutong's whole monitor: {name}", 1000 * whole_s / SECONDS)
-
-
-if __name__ == "__main__":
-    sys.exit(show(figures(Path())))

@@ -1,7 +1,5 @@
 """Clock faults, planted in simulated records of one point: how well each is found and corrected."""
 
-import sys
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.signal import fftconvolve
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams import jitter
 from streams.block import SECOND_NS, Floats, Times
 from streams.spikes import LOOKAHEAD_NS
@@ -105,8 +103,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield Figure(
         "Stamps 100 ppm fast, with check's setting: worst error in a day, ms", 1e3 * worst_s, at_most=10
     )
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -1,8 +1,6 @@
 """Sensor faults planted in a simulated Sutong storm, and sound records that must raise none."""
 
 import os
-import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import field, simulated
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from fem.modal import ModalModel
 from fem.scenarios import ScenarioName
 from streams.block import SECOND_NS, Block, Floats, concatenate
@@ -170,8 +168,3 @@ def figures(folder: Path) -> Iterator[Figure]:
         found = [screened(site, (each.blocks for each in record), model) for record in sound]
         yield Figure(f"Sound {scenario}, 30 min: faults", sum(len(each) for each, _ in found), at_most=0)
         yield Figure(f"Sound {scenario}: readings withheld", sum(np.nansum(each.values) for _, each in found))
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

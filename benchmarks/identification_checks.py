@@ -1,13 +1,12 @@
 """Identification on simulated records with known modes. Its thresholds were set on seeds below 10."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from benchmarks.vibration import vibration
 from fem.identification import identify
 
@@ -61,7 +60,3 @@ def figures(folder: Path) -> Iterator[Figure]:
         for quantity in ("frequency", "damping", "shape"):
             if errors := getattr(total, quantity):
                 yield Figure(f"{name}: {quantity} within 1.96 σ, %", 100 * coverage(errors), at_least=88)
-
-
-if __name__ == "__main__":
-    sys.exit(show(figures(Path())))

@@ -7,7 +7,6 @@ the median of its stable poles around each true frequency, which it is told; our
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.figures import Figure, show
-from benchmarks.speed import run
+from benchmarks.figures import Figure
+from benchmarks.replay_speed import run
 from benchmarks.vibration import Vibration, vibration
 from fem.identification import identify
 from fem.identification.moments import WindowMoments
@@ -126,8 +125,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield from as_a_command(folder)
     if python := pyoma2_python(folder):
         yield from beside_pyoma2(folder, python)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -1,8 +1,6 @@
 """Times the live page in headless Chromium, and the report's share of a replay. Run it on a quiet machine."""
 
 import shutil
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams.block import SECOND_NS
 from twin.jobs.demo import Demo, Storm, demo_site
 from twin.jobs.replay import replay
@@ -106,8 +104,3 @@ def report_figures(folder: Path) -> Iterator[Figure]:
 def figures(folder: Path) -> Iterator[Figure]:
     yield from page_figures(folder)
     yield from report_figures(folder)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -1,7 +1,5 @@
 """How fast text is read: an hour of a logger with 12 channels at 100 Hz, and ten hours of it."""
 
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams.readers import ReadOptions, open_recording
 
 CHANNELS = [f"acc{number}" for number in range(12)]
@@ -68,8 +66,3 @@ def figures(folder: Path) -> Iterator[Figure]:
             )
         yield Figure(f"Reading {name}: time for 10 h over time for 1 h", seconds[10] / seconds[1], at_most=12)
     path.unlink()
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -1,14 +1,12 @@
 """The live service's memory and disk over 24 simulated hours of Sutong. It takes some minutes."""
 
 import os
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from benchmarks.service_speed import logged, shifted, sutong
 from streams.block import SECOND_NS
 from streams.grid import sampling
@@ -59,8 +57,3 @@ def figures(folder: Path, hours: int = 24) -> Iterator[Figure]:
     forecast = gigabytes_a_day(site, sampling(to_channels(site, each.block) for each in pieces))
     stored = sum(sizes.values()) / 1e9 * 24 / hours
     yield Figure(f"{name}: twin check's GB a day over the measured", forecast / stored, 0.9, 1.2)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch), *map(int, sys.argv[1:]))))

@@ -1,8 +1,6 @@
 """The live service's latency on Sutong, through a real Mosquitto, and the speed of the store's history."""
 
 import shutil
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams.block import SECOND_NS, Block, concatenate
 from streams.sources.message import encode
 from streams.sources.sink import Piece, between
@@ -111,8 +109,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield Figure(f"{name}, 99th percentile, ms", float(np.quantile(waits_ms, 0.99)), at_most=100)
     for span, taken_ms in history_ms(folder):
         yield Figure(f"Store, Sutong: {span} of one series' history, ms", taken_ms, at_most=500)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

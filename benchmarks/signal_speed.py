@@ -1,7 +1,5 @@
 """What the health checks and the care of clocks add to each second of Sutong's data."""
 
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import simulated
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from streams.align import Rows
 from streams.block import SECOND_NS
 from streams.event_clock import EventClock, EventClockState
@@ -57,8 +55,3 @@ def figures(folder: Path) -> Iterator[Figure]:
         "Wild stamps, Sutong, in feeds of 0.5 s: ms a second",
         2e3 * (time.process_time() - start_s) / len(feeds),
     )
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

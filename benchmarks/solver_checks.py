@@ -1,7 +1,5 @@
 """The modal solver against direct integration on Sutong, with the same loads and the same damping."""
 
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from fem.direct import DirectSolver, rayleigh_damped
 from fem.loading import SECOND_NS, Loading, loadings
 from fem.modal import Floats, ModalModel, Probe
@@ -76,8 +74,3 @@ def figures(folder: Path) -> Iterator[Figure]:
         yield Figure(
             f"{name} nonlinear at {peak:g} m/s2, % RMS", apart, at_most=1 if peak <= LIGHT_M_S2 else None
         )
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

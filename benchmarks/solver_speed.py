@@ -4,12 +4,10 @@ Each is timed from the loads to the displacements. Neither time includes making 
 reduction that gives the modal model for all its records.
 """
 
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from benchmarks.solver_checks import FROM_REST, Sutong, percent_apart
 from fem.loading import CHUNK_S
 from fem.scenarios import SCENARIOS
@@ -27,8 +25,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield Figure(f"{name}, % RMS", percent_apart(modal_m, direct_m), at_most=1)
     for index, axis in enumerate("xyz"):
         yield Figure(f"{name} in {axis}, % RMS", percent_apart(modal_m[:, index::3], direct_m[:, index::3]))
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import tomlkit
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from fem.frame import Frame
 from fem.modal import ModalModel
 from fem.response import static_flexibility
@@ -164,10 +164,3 @@ def _through_the_commands(name: str, site: Path, scenario: str) -> Iterator[Figu
         )
         yield Figure(f"{name}, one simulated {scenario} record, {axes}: R²", r2)
         yield Figure(f"{name}, one simulated {scenario} record, {axes}: coverage", coverage)
-
-
-if __name__ == "__main__":
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -4,8 +4,6 @@ The planted trials use the small cable-stayed bridge of the tests, with accelero
 run takes about ten minutes, nearly all of it in FE solves.
 """
 
-import sys
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +14,7 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from fem.frame import DAMPING_RANGE
 from fem.modal import Floats
 from fem.spectrum import Spectrum
@@ -157,8 +155,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     yield from methods()
     yield from forth()
     yield from planted(folder)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import simulated
-from benchmarks.validate import LEAST_LOSS, PAPER_R2
+from benchmarks.estimate_checks import LEAST_LOSS, PAPER_R2
 from twin.jobs.init import EXAMPLES, init
 from twin.predictors import load_predictors
 from twin.site_file import load_site

@@ -1,14 +1,12 @@
-"""`make validate`: the figures of docs/validation.md, at full size. It fails if a target is missed."""
+"""The accuracy of estimates, on real records and on simulated Sutong ones."""
 
 import os
-import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import field, simulated
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 from benchmarks.simulated import Trial
 from fem.scenarios import SCENARIOS
 from models.scoring import Score
@@ -79,8 +77,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     site = load_site(init(folder / "sutong", "sutong"))
     yield from scenarios(site)
     yield from ablations(site, folder)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))

@@ -1,14 +1,13 @@
-"""`make bench`: times the commands as a user runs them, start-up included. Run it on a quiet machine."""
+"""The demo, simulation and replay, timed as a user runs them, start-up included."""
 
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.figures import Figure, show
+from benchmarks.figures import Figure
 
 TWIN = Path(sys.executable).with_name("twin")
 RECORD_MINUTES = (10, 60, 600)
@@ -49,8 +48,3 @@ def figures(folder: Path) -> Iterator[Figure]:
             f"twin replay, Sutong, {minutes} min: times real time", 60 * minutes / seconds, at_least=100
         )
         yield Figure(f"twin replay, Sutong, {minutes} min: peak memory, MB", memory_mb, at_most=1000)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(show(figures(Path(scratch))))
