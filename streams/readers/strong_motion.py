@@ -25,11 +25,13 @@ _CSMIP_SERIES = re.compile(
     r"(?: +\((\d+)[fe](\d+)\.\d+\)|[. ]*(?:\(units\))?) *$",
     re.MULTILINE | re.IGNORECASE,
 )
+_CSMIP_LIKE_A_SERIES = re.compile(r"points of (?:accel|veloc|displ)|data equally spaced", re.IGNORECASE)
 _CSMIP_CHANNEL = re.compile(
     r"^chan +(\d+): *(.*?) *(?:\(sta chn: *(\d+)\))?(?: +location: *(.*?))? *$", re.M | re.I
 )
 _CSMIP_START = re.compile(r"(?:start|trigger) time: *(\d+)/ ?(\d+)/(\d+), *(\d+): ?(\d+): ?(\d*\.?\d+)", re.I)
 _CSMIP_SUFFIXES = {"accel": "", "veloc": "_velocity", "displ": "_displacement"}
+_OTHER_SPACE = re.compile("\xc2?\xa0|\t")  # a no-break space in Latin-1 or UTF-8, or a tab
 _DOWNLOAD_AGAIN = "Download it again."
 
 
@@ -57,7 +59,7 @@ class _WholeRecording(TraceRecording):
 
     def _read(self) -> list[_Series]:
         with self.file.open() as stream, io.TextIOWrapper(stream, "latin-1") as text:
-            return list(self._series(text.read()))
+            return list(self._series(_OTHER_SPACE.sub(" ", text.read())))
 
     @contextmanager
     def _samples(self) -> Iterator[Samples]:
@@ -102,6 +104,11 @@ class CsmipRecording(_WholeRecording):
             if not channel or not start or not headings:
                 raise self.error(f"a channel lacks its number, start time or data. {_DOWNLOAD_AGAIN}")
             name = f"CHAN{int(channel[3] or channel[1]):03}"
+            for line in filter(_CSMIP_LIKE_A_SERIES.search, part.split("\n")):
+                if not _CSMIP_SERIES.match(line):
+                    raise self.error(
+                        f'{name} has a damaged heading, "{line.strip():.100}". {_DOWNLOAD_AGAIN}'
+                    )
             remark = ", ".join(filter(None, (channel[2], channel[4])))
             for heading, end in zip(headings, [*(each.start() for each in headings[1:]), None], strict=True):
                 count, quantity, interval, unit, _, stated_width = heading.groups()

@@ -1,6 +1,8 @@
 """Excel workbooks. Each sheet is turned into delimited text, and then read as people's tables always are."""
 
 import io
+import re
+import zipfile
 from datetime import time
 from functools import lru_cache, partial
 
@@ -9,6 +11,9 @@ import polars as pl
 
 from streams.readers.files import File
 
+MOST_CELLS = 50_000_000  # from A1 to a sheet's last row and column, all of which fastexcel holds in memory
+
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Z]{1,3})(\d{1,10})["'][^<>]*(?<!/)>""")
 _STAMP = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$"
 _NO_DATE = r"^1899-12-3[01] "  # how a time of day alone is stored
 
@@ -30,12 +35,33 @@ def _open(workbook: File, name: str) -> io.BytesIO:
 def _as_text(workbook: File) -> dict[str, bytes]:
     with workbook.open() as stream:
         content = stream.read()
+        _check_ranges(workbook, content)
     try:
         reader = fastexcel.read_excel(content)
         texts = {name: _sheet_as_text(reader, name) for name in reader.sheet_names}
     except fastexcel.FastExcelError as error:
         raise workbook.error(f"this workbook is damaged ({error}). Save it again.") from error
     return {name: text for name, text in texts.items() if text.strip()}
+
+
+def _check_ranges(workbook: File, content: bytes) -> None:
+    """Goes by the cells that hold something. The range that a sheet states also covers empty, styled ones."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in (name for name in archive.namelist() if name.endswith(".xml")):
+            columns, rows = {b"A"}, 1
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                columns.add(cell[1])
+                rows = max(rows, int(cell[2]))
+            last = max(columns, key=_column_number)
+            if rows * _column_number(last) > MOST_CELLS:
+                raise workbook.error(
+                    f"a sheet reaches column {last.decode()} and row {rows}, which spans over "
+                    f"{MOST_CELLS // 10**6} million cells. Delete any stray cells, or save it as CSV."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _sheet_as_text(reader: fastexcel.ExcelReader, name: str) -> bytes:

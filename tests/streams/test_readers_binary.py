@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 import sys
+import zipfile
 from datetime import UTC, datetime
 
 import h5py
@@ -215,6 +216,42 @@ def test_csmip_fields_may_touch(tmp_path):
     (block,) = recording.blocks(["CHAN017"])
     assert (recording.columns, recording.remarks) == ((Column("CHAN017", "cm/s2"),), {"CHAN017": "Up, Deck"})
     assert (block.values[:, 0].tolist(), block.time_ns[0] - NOON) == ([-443.497, -400, 0.01], SECOND_NS // 2)
+
+
+def csmip(path, gap):
+    """Two series, with `gap` between the words of the first's heading."""
+    path.write_bytes(
+        b"Corrected accelerogram\nStart time:  3/15/24, 12:00: 0.5 UTC\nChan  1:  Up\n"
+        b" 1 points of accel data%bequally spaced at  .010 sec, in cm/sec2. (8f10.5)\n   1.00000\n"
+        b" 1 points of veloc data equally spaced at  .010 sec, in cm/sec. (8f10.5)\n   2.00000\n" % gap
+    )
+    return path
+
+
+@pytest.mark.parametrize("gap", [b"\xa0", b"\xc2\xa0", b"\t"])
+def test_a_csmip_heading_may_hold_any_space(tmp_path, gap):
+    assert read(csmip(tmp_path / "a.v2", gap), ["CHAN001"]).values.tolist() == [[1]]
+
+
+def test_a_garbled_csmip_heading_is_refused_and_not_passed_over(tmp_path):
+    with pytest.raises(RecordingError, match=r"CHAN001.*accel data\?equally"):
+        open_recording(csmip(tmp_path / "a.v2", b"?"), ReadOptions())
+
+
+def test_a_workbook_with_a_stray_cell_far_away_is_refused_unless_it_is_empty(tmp_path):
+    rows = [["time", "a"], [("date", 45366.5), 1], [("date", 45366.75), 2]]
+    with zipfile.ZipFile(workbook(tmp_path / "b.xlsx", {"Data": rows})) as book:
+        members = {name: book.read(name).decode() for name in book.namelist()}
+
+    def with_cell(name, cell):
+        end = f'<row r="1048576">{cell}</row></sheetData>'
+        return zipped(
+            tmp_path / name, {key: xml.replace("</sheetData>", end) for key, xml in members.items()}
+        )
+
+    with pytest.raises(RecordingError, match=r"far.xlsx.*column XFD and row 1048576"):
+        files_in(with_cell("far.xlsx", '<c r="XFD1048576"><v>1</v></c>'))
+    assert read(with_cell("styled.xlsx", '<c r="XFD1048576" s="1"/>'), ["a"]).values.tolist() == [[1], [2]]
 
 
 def test_a_workbook_keeps_small_numbers_and_passes_over_its_notes(tmp_path):
