@@ -15,7 +15,12 @@ COLUMNS = (*(Column(name, "m/s") for name in ("u", "v", "w", "speed")), Column("
 
 _FRAME = re.compile(rb"([^\x02]*)\x02([^\x02\x03]*)(?:\x03([0-9A-Fa-f]{2}))?")
 _FIELDS = re.compile(r"[A-Z],((?:[-+]?[\d.]*,){2,3})([MNPKF]),(?:[^,]*,)*?([0-9A-Fa-f]{2})(?:,.*)?")
-_SOUND_STATUS = {0x00, 0x0A, 0x0B, 0x60}  # well; gain at its maximum; retries; heating on
+_SOUND_STATUS = {
+    0x00,
+    *(0x0A, 0x0B),  # WindMaster: gain at its maximum; retries
+    *(0x50, 0x51),  # WindObserver: marginal gain; the average is still building
+    *(0x60, 0x62, 0x63, 0x65),  # WindObserver: heating on; faults of the heater, which leave the data valid
+}
 
 
 def frames_in(line: bytes) -> list[tuple[bytes, Readings | None]]:

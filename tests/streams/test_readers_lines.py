@@ -168,7 +168,9 @@ def test_an_anemometers_log_takes_the_stamps_written_before_its_sentences(tmp_pa
         ("Q,090,010.00,N,00,", {"direction": 90, "speed": 5.14444}),
         ("Q,180,003.00,-000.50,M,0B,", {"direction": 180, "speed": 3, "w": -0.5}),
         ("Q,,000.03,M,00,", {"speed": 0.03}),
+        *((f"A,090,030.00,M,{code},", {"direction": 90, "speed": 30}) for code in (50, 51, 62, 63, 65)),
         ("Q,123,005.00,M,04,", {}),
+        ("Q,123,005.00,M,10,", {}),
         ("Q,+999.99,+999.99,+999.99,M,00,", {}),
     ],
 )
