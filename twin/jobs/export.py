@@ -45,7 +45,8 @@ def export(
     period = period_ns(site, start, end)
     spans = [span for kind in ("raw", "estimates") if (span := store.span(kind))]
     events = store.events(*period)
-    if not events and not any(first < period[1] and last >= period[0] for first, last in spans):
+    overlaps = any(first < period[1] and last >= period[0] for first, last in spans)
+    if not (events or overlaps or len(store.statistics(*period))):  # retention may have left only these
         held = (
             f"It runs from {moment(min(spans)[0])} to {moment(max(each[1] for each in spans))}."
             if spans

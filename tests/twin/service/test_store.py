@@ -210,6 +210,14 @@ def test_an_export_replays_sensors_that_share_column_names(tmp_path):
         export(site, tmp_path / "none", datetime(2025, 1, 1, tzinfo=UTC))
 
 
+def test_statistics_are_exported_when_they_are_all_that_is_left_of_a_period(tmp_path):
+    store = Store(site := make_site(tmp_path / "site"))
+    store.write(Results(statistics=results_at(np.array([START_NS])).statistics))
+    store.commit()
+    assert export(site, tmp_path / "out").statistics == 1
+    assert pl.read_parquet(tmp_path / "out/statistics.parquet")["high"].to_list() == [2]
+
+
 @pytest.mark.parametrize(
     ("used_gb", "days"),
     [
