@@ -1,5 +1,6 @@
 """From another FE program's frequencies and mode shapes to a modal model. It needs no OpenSees."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +29,7 @@ _CASES = ("deck", "cables", "towers", "gradient")  # in the order of THERMAL_CAS
 _DECK_SHARE = (0.3, 2.0)
 # A section that moves lengthwise less than this share of the most mobile one is on a fixed bearing.
 _FIXED_BELOW = 0.1
+_DEGREES, _SCALED_STRAIN = r"deg|°", r"[µμ%‰]|u[emsε]|micro|ppm|mm/m$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,8 @@ def _adopt(table: ModeTable, folder: Path, points: Places, gauges: Places) -> Ad
     lines = np.array(roadway.sections).T
     deck_kg[lines] = table.deck.mass_kg_m * tributary_m(roadway.axis_m[:, 0]) / len(lines)
     _check_normalisation(table, roadway, fields)
+    if mass_kg is not None:
+        _check_masses(table, mass_kg, fields)
     inertia = np.eye(6)[:3, None] * (deck_kg if mass_kg is None else mass_kg)[:, None]
 
     skeleton = _skeleton(table, roadway, tags)
@@ -103,6 +107,11 @@ def _modes(table: ModeTable, folder: Path) -> _Modes:
     name = "frequency" if "frequency" in sheet.cells else "period"
     require(name in sheet.cells, f"{sheet.path} has no column 'frequency' or 'period'; add one, in Hz or s")
     values = sheet.numbers(name, *weighed)
+    if name == "period":
+        sheet.require(values[:, 0] > 0, name, "must be above zero")
+        values[:, 0] = 1 / values[:, 0]
+    elif "rad" in sheet.units[name]:
+        values[:, 0] /= 2 * np.pi
     sheet.require(
         values[:, 0] > MECHANISM_BELOW_HZ, name, "is a mechanism's; support the model, and export again"
     )
@@ -110,8 +119,7 @@ def _modes(table: ModeTable, folder: Path) -> _Modes:
     labels = sheet.known("mode")
     require(len(labels) <= MOST_MODES, f"{sheet.path} has over {MOST_MODES:,} modes; export fewer")
     values = sheet.grid(values, mode=labels)
-    frequency_hz = values[:, 0] / (2 * np.pi if "rad" in sheet.units[name] else 1)
-    frequency_hz = frequency_hz if name == "frequency" else 1 / values[:, 0]
+    frequency_hz = values[:, 0]
     scale = table.conventions.mode_shape / np.sqrt(values[:, 1] if weighed else np.ones(len(labels)))
     order, names = np.argsort(frequency_hz, kind="stable"), list(labels)
     return _Modes({names[each]: rank for rank, each in enumerate(order)}, frequency_hz[order], scale[order])
@@ -126,9 +134,8 @@ def _nodes(table: ModeTable, folder: Path, tags: Mapping[str, int]) -> tuple[Flo
     _check_length(table, sheet, "x")
     values = sheet.grid(sheet.numbers(*(name for name in sheet.cells if name != "node")), node=known)
     values = values[[known[tag] for tag in tags]]
-    return values[:, :3] @ units.motion[:3, :3], values[
-        :, 3
-    ] * units.kilograms if "mass" in sheet.cells else None
+    mass_kg = values[:, 3] * units.kilograms if "mass" in sheet.cells else None
+    return values[:, :3] @ units.motion[:3, :3], mass_kg
 
 
 def _check_length(table: ModeTable, sheet: Sheet, column: str) -> None:
@@ -139,10 +146,17 @@ def _check_length(table: ModeTable, sheet: Sheet, column: str) -> None:
     )
 
 
+def _refuse_unit(sheet: Sheet, column: str, wrong: str, wanted: str) -> None:
+    stated = sheet.units[column]
+    require(not re.match(wrong, stated), f"{sheet.path} has {column} in {stated}; export it {wanted}")
+
+
 def _fields(table: ModeTable, sheet: Sheet, roadway: Roadway, **axes: Mapping[str, int]) -> Floats:
     """(modes or cases, nodes, 6). Where the file has no rotations, the deck's are the slopes of its lines."""
     _check_length(table, sheet, "ux")
     if all(name in sheet.cells for name in _ROTATIONS):
+        for name in _ROTATIONS:
+            _refuse_unit(sheet, name, _DEGREES, "in radians")
         return sheet.grid(sheet.numbers(*_TRANSLATIONS, *_ROTATIONS), **axes) @ table.conventions.motion
     sections, axis_m = np.array(roadway.sections), roadway.axis_m
     require(
@@ -169,6 +183,16 @@ def _check_normalisation(table: ModeTable, roadway: Roadway, fields: Floats) -> 
     )
 
 
+def _check_masses(table: ModeTable, mass_kg: Floats, fields: Floats) -> None:
+    """Masses in another unit would scale the whole response to an earthquake."""
+    share = np.max(np.sum(fields[..., :3] ** 2, axis=2) @ mass_kg)
+    require(
+        _DECK_SHARE[0] <= share <= _DECK_SHARE[1],
+        f"the masses of {table.nodes} hold up to {share:.3g} times a mode's mass, where about 1 is right; "
+        f"give each node's whole mass in units of {table.conventions.kilograms:g} kg, or remove the column",
+    )
+
+
 def _skeleton(table: ModeTable, roadway: Roadway, tags: Mapping[str, int]) -> Skeleton:
     """Each line of the deck's nodes is taken for a line of beams."""
     sections = np.array(roadway.sections)
@@ -191,6 +215,7 @@ def _strains(table: ModeTable, folder: Path, modes: _Modes, gauges: Mapping[str,
         table.strains is not None, f"gauge '{min(gauges)}' is on an element, which needs structure.strains"
     )
     sheet = read_sheet(folder / str(table.strains), ("mode", "element", "strain"))
+    _refuse_unit(sheet, "strain", _SCALED_STRAIN, "as a plain ratio")
     elements = sheet.known("element")
     for name, place in gauges.items():
         require(str(place.element).casefold() in elements, f"{sheet.path} has no element {place.element}")

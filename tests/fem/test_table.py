@@ -140,14 +140,20 @@ def test_gauges_read_strain_shapes_or_a_spine_s_curvature(tmp_path):
     assert at(found, "placed", "strain")[0] == pytest.approx(-PEAK * (np.pi / L) ** 2, rel=3e-3)
 
 
+@pytest.mark.parametrize("header", ["strain (µε)", "Strain [um/m]", "strain\n-,-,microstrain"])
+def test_strain_shapes_in_microstrain_are_refused(tmp_path, header):
+    strains = f"mode,element,{header}\n" + "".join(f"{mode},7,{mode}\n" for mode in range(1, 7))
+    with pytest.raises(StructureError, match=r"strains\.csv has strain in .*; export it as a plain ratio"):
+        model(tmp_path, files() | {"strains": strains}, {"listed": OnElement(7)})
+
+
 def test_warming_and_masses_come_from_their_files(tmp_path, clean):
-    texts = files()
+    texts = weighed(3 * MASS)
     texts["warming"] = "case,node,ux,uy,uz,rx,ry,rz\n" + "".join(
         f"{case},{node},0,0,{uz},0,0,0\n"
         for case, uz in (("Deck", 1e-3), ("cables", -2e-3))
         for node in range(1, 22)
     )
-    texts["nodes"] = texts["nodes"].replace("z\n", "z,mass\n").replace(",0\n", f",0,{3 * MASS}\n")
     found = model(tmp_path, texts)
     assert found.thermal[:, found.rows([Probe("middle", "z")])[0]] == pytest.approx([1e-3, -2e-3, 0, 0])
     assert found.participation[2, 0] == pytest.approx(1.5 * clean.participation[2, 0])
@@ -176,6 +182,10 @@ def spoilt(name, old, new):
     return files() | {name: files()[name].replace(old, new, 1)}
 
 
+def weighed(mass):
+    return files() | {"nodes": files()["nodes"].replace("z\n", "z,mass\n").replace(",0\n", f",0,{mass}\n")}
+
+
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
@@ -186,6 +196,10 @@ def spoilt(name, old, new):
         (spoilt("shapes", "\n2,1,", "\n2,2,"), "line 23, column node: .* comes again with other values"),
         (spoilt("frequencies", "\n", "\n7,80,1\n"), "has no row for mode 7, node 1"),
         (spoilt("frequencies", "9.0", "0"), "line 6, column frequency: .* is a mechanism's"),
+        (files() | {"frequencies": "mode,period\n1,3e5\n"}, "line 2, column period: .* is a mechanism's"),
+        (files() | {"frequencies": "mode,period\n1,0\n"}, "line 2, column period: .* must be above zero"),
+        (weighed(2 * MASS / 1e3), "masses of nodes.csv hold up to 0.001.* in units of 1 kg"),
+        (spoilt("shapes", "rx", "rx (deg)"), "shapes.csv has rx in deg; export it in radians"),
         (spoilt("nodes", "4.0", "four"), 'line 4, column x: "four" is not a plain number'),
         (spoilt("nodes", "4.0", "4,0"), "line 4: it has 5 cells"),
         (spoilt("nodes", "\n3,", "\n333,"), "nodes.csv has no node 3"),
