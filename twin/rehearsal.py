@@ -37,7 +37,8 @@ class Passage:
 def true_layout(site: Site) -> Layout:
     """What simulated bridges scatter about: the site file's structure, fitted to the modes that it lists.
 
-    An update from recordings leaves it alone, or the twin would chase a bridge that moves with it.
+    Without listed modes an update leaves it alone, or the twin would chase a bridge that moves with it.
+    With them it has the commissioned factors, even if those came from recordings.
     """
     layout, commissioned = Layout.of(site), read_current(site).layout
     if not commissioned or commissioned.lacks(layout):

@@ -14,6 +14,7 @@ from fem.updating.methods import METHODS
 from twin.cli import app
 from twin.cli.update import MethodOption
 from twin.errors import SiteError
+from twin.jobs.identify import Identified, IdentifiedMode
 from twin.jobs.update import update, update_path, updated_layout
 from twin.layout import Layout
 from twin.modes import Method
@@ -130,6 +131,19 @@ def test_planted_changes_come_back_from_accelerations(tmp_path):
 def test_mistakes_get_a_message(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
         update(site_with(tmp_path, BRIDGE + MODES.replace(old, new)))
+
+
+def test_modes_out_of_phase_are_named_and_not_blamed_on_noise(tmp_path, monkeypatch):
+    shape = {"acc.y": 1.0, "acc.z": 0.0}
+    modes = [IdentifiedMode(0.45, 0.001, 0.01, 0.001, 0.5, shape, shape)]
+    monkeypatch.setattr(
+        "twin.jobs.update.identify", lambda *_, **__: Identified(modes, [*shape], [], 600, [])
+    )
+    site = site_with(tmp_path, BRIDGE + MODES)
+    with pytest.raises(SiteError, match=r"record\.csv: .* 0\.45 Hz.* clocks"):
+        update(site, [Path("record.csv")])
+    modes.append(IdentifiedMode(0.44, 0.001, 0.01, 0.001, 1.0, shape, shape))
+    assert "in phase: 0.45 Hz" in update(site, [Path("record.csv")]).notes[0]
 
 
 def test_the_site_file_and_the_command_offer_every_method():

@@ -15,7 +15,7 @@ from fem.parameters import Factors
 from fem.spectrum import Spectrum
 from fem.updating import Fit, Measured, MeasuredShape, Parameter, Solve, UpdateError
 from twin.errors import DAMAGE, SiteError
-from twin.jobs.identify import Identified, identify
+from twin.jobs.identify import Identified, IdentifiedMode, identify
 from twin.layout import Layout, probe_of
 from twin.modes import Method
 from twin.progress import Progress, quietly
@@ -56,7 +56,11 @@ def update(
     notes: list[str] = []
     if files:
         found = identify(site, files, progress=progress)
-        measured, notes = identified_modes(site, found), found.notes
+        measured, notes = identified_modes(site, found), list(found.notes)
+        if mixed := [f"{mode.frequency_hz:.4g}" for mode in found.modes if not _in_phase(mode)]:
+            notes.append(f"Left out, because the channels do not move in phase: {listed(mixed)} Hz.")
+            if not measured:
+                raise SiteError(f"{files[0]}: no mode can be fitted. {notes[-1]} Check the loggers' clocks.")
     else:
         measured = stated_modes(site)
     if not any(mode.fit for mode in measured):
@@ -137,11 +141,15 @@ def stated_modes(site: Site) -> list[Measured]:
 
 def identified_modes(site: Site, found: Identified) -> list[Measured]:
     """The lowest of those whose channels move in phase, as a model's modes do."""
-    normal = [mode for mode in found.modes if mode.collinearity >= _LEAST_COLLINEARITY]
+    normal = [mode for mode in found.modes if _in_phase(mode)]
     return [
         Measured(mode.frequency_hz, mode.frequency_std_hz, shape=_shape(site, mode.shape))
         for mode in normal[:_MOST_IDENTIFIED]
     ]
+
+
+def _in_phase(mode: IdentifiedMode) -> bool:
+    return mode.collinearity >= _LEAST_COLLINEARITY
 
 
 def _shape(site: Site, values: Mapping[str, float]) -> MeasuredShape:
