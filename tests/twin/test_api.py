@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.twin.made_up_results import START_NS, results
 from tests.twin.made_up_service import MARKUP, Service, small_site
 from twin.errors import SiteError
+from twin.results import Caveat
 from twin.web import Vitals, serve, token_for
 
 TOKEN = "a-token-for-these-tests"
@@ -145,6 +146,27 @@ def test_a_months_history_keeps_a_one_sample_peak(river, connect):
         ({"buckets": 10**9}, 422),
     ]:
         assert client.get("api/history", params=series | JANUARY | bad).status_code == status
+
+
+@pytest.mark.parametrize("end", ["2026-01-01T00:10:00Z", "2026-01-02T00:00:00Z", JANUARY["end"]])
+def test_a_historys_peaks_have_the_caveats_of_their_own_time(river, connect, end):
+    river.store.write(results([100, 101], [-0.4, 0], relative_to_ns=(START_NS,)))
+    river.store.write(
+        results([200, 201], [0.1, 0.3], caveats=[[Caveat.LACKS_SLOW_PART], [Caveat.EXTRAPOLATED]])
+    )
+    river.store.write(results([300], [0.2], caveats=Caveat.LACKS_DYNAMIC_PART))
+    client = connect(river)
+
+    def labels():
+        history = client.get("api/history", params=JANUARY | {"point": "mid", "axis": "z", "end": end}).json()
+        return [[each["label"] for each in history[f"{side}_caveats"]] for side in ("lowest", "highest")]
+
+    assert labels() == [["provisional zero of 2026-01-01 00:00:00 UTC"], ["extrapolated"]]
+    river.store.commit()
+    assert labels() == [["provisional zero of 2026-01-01 00:00:00 UTC"], ["extrapolated"]]
+    for path in river.store.folder.glob("estimates/*/*.parquet"):
+        path.unlink()
+    assert labels() == [["caveats unknown"]] * 2
 
 
 def test_several_sites_are_told_apart_by_name(river, connect, tmp_path):

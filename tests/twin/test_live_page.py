@@ -227,13 +227,16 @@ def test_wind_and_a_silent_sensor_are_shown(show, service):
 def test_a_months_history_shows_a_one_sample_peak_and_zooms_to_it(show, service):
     value_m = np.zeros(30 * 144)
     value_m[15 * 144] = -0.4
-    service.publish(results(600 * np.arange(len(value_m)), value_m))
+    caveats = (value_m[:, None] < 0) * Caveat.EXTRAPOLATED
+    service.publish(results(600 * np.arange(len(value_m)), value_m, caveats=caveats))
     service.store.commit()
     page = show(service, query="?view=history")
     row = page.locator('#history [data-axis="z"]')
     expect(row.locator("dd").last).to_have_text("0.0 ± 9.8 mm")  # the last day
+    expect(row.locator(".tag")).to_have_count(0)
     page.get_by_role("button", name="30 days").click()
     expect(row.locator("dd").last).to_have_text("−400.0 ± 9.8 mm")
+    expect(row.locator(".tag")).to_have_text(["Lowest: extrapolated"])
     wait_for_colour(page, "#history canvas", "--estimate")
 
     box = row.locator("canvas").bounding_box()

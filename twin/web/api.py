@@ -11,6 +11,7 @@ from twin.report.wording import Z_95
 from twin.results import OperatorAction, Series
 from twin.web import access, messages, schema
 from twin.web.messages import MILLISECOND_NS
+from twin.web.peaks import peak_caveats
 from twin.web.running import AllSites, NamedSite, RunningSite
 
 MOST_BUCKETS = 5000
@@ -71,7 +72,8 @@ def history(
     is_wind = axis == "speed" and point in facts.anemometers
     if not is_wind and (point, axis) not in facts.series:
         raise HTTPException(404, f"There is no series '{point}' in '{axis}'. /api/site lists them.")
-    found = running.archive.history(Series(point, axis), *_range_ns(start, end), buckets)
+    series = Series(point, axis)
+    found = running.archive.history(series, *_range_ns(start, end), buckets)
     scale = 1 if is_wind else 1e3
     return schema.History(
         width=found.width_ns / MILLISECOND_NS,
@@ -79,6 +81,8 @@ def history(
         low=messages.column(scale * found.low_m),
         high=messages.column(scale * found.high_m),
         half_width=messages.column(scale * Z_95 * found.std_m),
+        lowest_caveats=[] if is_wind else peak_caveats(running.archive, series, found, "low_m"),
+        highest_caveats=[] if is_wind else peak_caveats(running.archive, series, found, "high_m"),
     )
 
 

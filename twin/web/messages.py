@@ -54,17 +54,21 @@ def reading(track: Track, newest_ns: int) -> schema.Reading:
         known_ns = track.rows["time_ns"][~np.isnan(track.rows["value_m"])]
         since = f" since {wording.moment(known_ns[-1])} UTC" if len(known_ns) else ""
         return schema.Reading(value=None, detail=f"No estimate{since}")
-    caveats = wording.caveat_words(int(row["caveats"]))
-    if track.relative_to_ns is not None:
-        label = f"provisional zero of {wording.moment(track.relative_to_ns)} UTC"
-        caveats.append(wording.CaveatWords(label, "Relative to where the bridge was then, not to its rest."))
     behind_ns = newest_ns - int(row["time_ns"])
     age = f", {wording.duration(behind_ns)} earlier" if behind_ns >= SECOND_NS else ""
     return schema.Reading(
         value=wording.millimetres(value_m, std_m),
         detail=f"95 % interval {wording.interval(value_m, std_m, ' mm')}{age}",
-        caveats=[schema.Caveat(**words._asdict()) for words in caveats],
+        caveats=caveats(int(row["caveats"]), track.relative_to_ns),
     )
+
+
+def caveats(bits: int, relative_to_ns: int | None) -> list[schema.Caveat]:
+    found = wording.caveat_words(bits)
+    if relative_to_ns is not None:
+        label = f"provisional zero of {wording.moment(relative_to_ns)} UTC"
+        found.append(wording.CaveatWords(label, "Relative to where the bridge was then, not to its rest."))
+    return [schema.Caveat(**words._asdict()) for words in found]
 
 
 def is_current(track: Track, newest_ns: int) -> bool:

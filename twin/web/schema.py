@@ -171,6 +171,9 @@ class History(Message):
     high: Column
     half_width: Column
     """Of the widest 95 % interval in the bucket."""
+    lowest_caveats: list[Caveat]
+    """Those that the lowest value had at its own time."""
+    highest_caveats: list[Caveat]
 
 
 class Event(Message):

@@ -1,7 +1,7 @@
 // The stored past of one point, and the wind beside it, over any range.
 
 import { Chart } from "../chart.js";
-import { byId, element, fromTemplate, setChildren, setMessage, setText } from "../dom.js";
+import { byId, element, fromTemplate, setMessage, setText } from "../dom.js";
 import { duration, figure, iso, moment } from "../scales.js";
 import { Trace } from "../trace.js";
 
@@ -103,14 +103,13 @@ class HistoryRow {
   #find = (selector) => this.node.querySelector(selector);
   #chart = new Chart(this.#find("canvas"));
 
-  constructor(store, point, axis, { width, time, ...columns }, zoom) {
+  constructor(store, point, axis, { width, time, highest_caveats, lowest_caveats, ...columns }, zoom) {
     this.isWind = axis === "speed";
     this.unit = this.isWind ? "m/s" : "mm";
     this.width = width;
-    this.live = () => store.points.get(point)?.get(axis);
     // Rows slower than the buckets leave some of them empty, which is no gap.
     const closest = Math.min(...time.slice(1).map((at, row) => at - time[row]));
-    const step = Math.min(this.live()?.step ?? closest, closest + width, MOST_STEP_MS);
+    const step = Math.min(store.points.get(point)?.get(axis)?.step ?? closest, closest + width, MOST_STEP_MS);
     this.trace = Object.assign(new Trace(), {
       columns: { time: time.map((start) => start + width / 2), ...columns },
       step: step > width ? (step + width) / 1.5 : width,
@@ -119,6 +118,7 @@ class HistoryRow {
     const [name, meaning] = this.isWind ? ["Wind", point] : [axis, store.site.axes[axis]];
     this.#find("h3").append(element("b", {}, name), ` ${meaning}`);
     this.#find("dl").append(...this.#extremes());
+    this.#find(".caveats").append(...tags("Highest", highest_caveats), ...tags("Lowest", lowest_caveats));
     this.#describe(null);
     this.#follow(zoom);
   }
@@ -130,10 +130,6 @@ class HistoryRow {
       { colour: "estimate", low: (row) => low[row], high: (row) => high[row] },
     ];
     this.#chart.draw({ trace: this.trace, bands, fromZero: this.isWind }, start, end);
-    // The stored extremes carry no caveats, and those that apply now have often applied for long.
-    setChildren(this.#find(".caveats"), this.live()?.reading?.caveats ?? [], ({ label, meaning }) =>
-      element("span", { className: "tag", title: meaning }, `now: ${label}`),
-    );
   }
 
   #extremes() {
@@ -187,6 +183,9 @@ class HistoryRow {
     canvas.onpointerleave = () => this.#describe(null);
   }
 }
+
+const tags = (extreme, caveats) =>
+  caveats.map(({ label, meaning }) => element("span", { className: "tag", title: meaning }, `${extreme}: ${label}`));
 
 /** To the second digit of an interval's half-width. */
 const decimals = (halfWidth) => (halfWidth ? Math.min(Math.max(1 - Math.floor(Math.log10(halfWidth)), 0), 3) : 1);
