@@ -225,7 +225,7 @@ class SensorWatch(Watch):
             if kind == "sensor-fault":
                 return pulse.fault_at(row, columns[member])
             who = "No sensor has sent" if kind == "silent-site" else f"{self.members[member][0]} has sent no"
-            return f"{who} usable data for {self.rule.worded(lasted_s[row, member])}."
+            return f"{who} usable data for at least {self.rule.worded(lasted_s[row, member])}."
 
         return Evidence(lasted_s, most, words)
 

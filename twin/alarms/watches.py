@@ -160,7 +160,15 @@ class MotionWatch(BridgeWatch):
                 f"The twist from {subject}" if axis == "twist" else f"The displacement of {subject} in {axis}"
             )
             found, doubt = self.rule.worded(value[row, member]), self.rule.worded(1.96 * std[row, member], 2)
-            return f"{what} reached {found} ± {doubt}{' about its mean' if self.means else ''}."
+            finding = f"{what} reached {found} ± {doubt}{' about its mean' if self.means else ''}."
+            its_columns = columns.reshape(len(self.members), -1)[member]
+            caveats = Caveat(int(np.bitwise_or.reduce(estimates.caveats[row, its_columns])))
+            if self.means:
+                caveats &= ~Caveat.LACKS_SLOW_PART
+            labels = [
+                name.lower().replace("_", " ") for name, flag in Caveat.__members__.items() if flag in caveats
+            ]
+            return f"{finding} Caveat: {', '.join(labels)}." if labels else finding
 
         return Evidence(size - margin, np.where(blind, np.nan, size + margin), words)
 

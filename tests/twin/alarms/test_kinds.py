@@ -50,6 +50,7 @@ def test_an_accelerometer_alone_raises_late_and_clears(tmp_path):
     rig.play(220, {"acc.z": lambda time_s: swing(time_s) * np.clip((120 - time_s) / 5, 0, 1)})
     assert [each[1] for each in rig.story] == ["raised", "cleared"]
     assert 60 + 21 < rig.story[0][0] < 66 + 22
+    assert rig.all("alarms")[0].message.endswith(" Caveat: lacks slow part. The warning limit is 100 mm.")
 
 
 @pytest.mark.parametrize(("other_way", "story"), [(1, []), (-1, [(27, "raised", "warning")])])
