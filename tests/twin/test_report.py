@@ -157,8 +157,8 @@ def test_a_flood_of_notices_does_not_hide_a_critical_alarm(render):
     assert "101 of 1201" in text
 
 
-def test_names_stay_text_and_nothing_is_fetched(render):
-    name = '"><script>alert(1)</script>'
+@pytest.mark.parametrize("name", ['"><script>alert(1)</script>', "=1+1", "{{ 1+1 }}"])
+def test_names_stay_text_and_nothing_is_fetched(render, name):
     html = render(
         results([0], [1], [Series(name, "z")], relative_to_ns=(START_NS,)),
         Results(alarms=(AlarmEvent(START_NS, name, "notice", "raised", name, name, operator=name),)),
@@ -171,7 +171,8 @@ def test_names_stay_text_and_nothing_is_fetched(render):
         score_rows=[(name, name)],
     )
     assert "<script" not in html
-    assert name in words(html)
+    assert f"at {name} in z" in words(html)
+    assert f"{name} laser" in words(html)
     assert not re.search(r"https?:|src=|url\(", html)
 
 
