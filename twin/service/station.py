@@ -169,7 +169,7 @@ class Station:
             self._sender.add(results.alarms)
             self._upkeep.wake.set()
         for each in results.alarms:
-            log.info("%s: %s %s (%s). %s", self.site.name, each.rule, each.event, each.subject, each.message)
+            log.info("%s: %s %s (%r). %r", self.site.name, each.rule, each.event, each.subject, each.message)
 
     def _put(self, item: Delivery | _Request) -> None:
         with self._closing:
