@@ -45,7 +45,7 @@ class _Elements:
     tags: list[int]
     slot_node: Indices  # (slots,)
     slot_element: Indices  # (slots,)
-    slot_offset_m: Floats  # (slots, 3), from its element's middle, under dead load
+    slot_offset_m: Floats  # (slots, 3), from its element's middle
     own_z: Floats  # (elements, 3), zeros except for beams
     is_bar: NDArray[np.bool_]  # (elements,)
     # What each °C would do to a free element, (thermal cases, elements): strain, and its rise per metre up.
@@ -168,10 +168,14 @@ def _elements(script: Script, survey: Arrays, roadway: Roadway) -> _Elements:
     owner, first = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
     places_m, axis_m = roadway.nodes_m[nodes], roadway.axis_m
     settled_m = survey["settled"][nodes] @ script.conventions.motion[:3, :3]
-    offset_m = settled_m - (np.add.reduceat(settled_m, first) / sizes[:, None])[owner]
+    is_bar = np.array(["Truss" in kind or "Cable" in kind for kind in survey["element_kinds"].tolist()])
+    # A cable acts along the line that it has sagged to, and a beam as it was drawn.
+    acting_m = np.where(
+        is_bar[owner, None], settled_m, survey["places"][nodes] @ script.conventions.motion[:3, :3]
+    )
+    offset_m = acting_m - (np.add.reduceat(acting_m, first) / sizes[:, None])[owner]
     height_m = places_m[:, 2] - np.interp(places_m[:, 0], axis_m[:, 0], axis_m[:, 2])
     in_deck = np.maximum.reduceat(np.abs(height_m), first) <= script.deck.depth_m + SAME_PLACE_M
-    is_bar = np.array(["Truss" in kind or "Cable" in kind for kind in survey["element_kinds"].tolist()])
 
     strain, per_m = np.zeros((2, len(THERMAL_CASES), len(sizes)))
     strain[np.select([in_deck, is_bar], [_DECK, _CABLES], _TOWERS), range(len(sizes))] = (
