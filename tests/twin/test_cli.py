@@ -107,7 +107,7 @@ def test_a_useless_file_gets_one_message(twin, command, text, message):
         ("check nowhere", "twin init nowhere"),
         ("check a.csv", "a.csv is not a site"),
         ("init river", "already exists"),
-        ("init other --example tacoma", "Use sutong"),
+        ("init other --example tacoma", "Use forth, girder, sutong"),
         ("simulate river --out out", "has no [structure]"),
         ("commission river", "has no [structure]"),
         ("zero river a.csv --sensor gps", "no gnss or strain sensor named 'gps'"),
