@@ -10,7 +10,7 @@ from benchmarks.figures import Figure
 from benchmarks.vibration import vibration
 from fem.identification import identify
 
-SEEDS = range(1000, 1025)
+SEEDS = range(1100, 1125)
 # Channels, seconds, and the noise's RMS over the signal's.
 RECORDS = ((14, 3600, 0.1), (14, 3600, 1.0), (5, 600, 0.3), (1, 3600, 0.1), (2, 300, 0.1))
 

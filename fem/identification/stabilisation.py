@@ -53,10 +53,10 @@ def stable_modes(model: Realisation, band_hz: tuple[float, float]) -> tuple[list
         np.concatenate([np.full(len(each.strength), each.order / judged[-1]) for each in found.values()]),
         np.concatenate([each.strength for each in found.values()]),
     )
-    return _columns([found[int(order)] for order in judged]), diagram
+    return _columns([found[int(order)] for order in judged], model.chance), diagram
 
 
-def _columns(orders: list[Poles]) -> list[Mode]:
+def _columns(orders: list[Poles], chance: float) -> list[Mode]:
     """Gathers like poles, at most one of each order, starting from those that have the most company."""
     order = np.concatenate([np.full(len(each.strength), each.order) for each in orders])
     frequency_hz, damping, relative_std, shapes, shape_std, strength = (
@@ -79,6 +79,8 @@ def _columns(orders: list[Poles]) -> list[Mode]:
         free[members] = False
         hz, ratio, std = (float(np.median(each[members])) for each in (frequency_hz, damping, relative_std))
         central = members[np.argmin(unlike[np.ix_(members, members)].sum(axis=1))]
+        # The regression takes the state as exact, but its direction errs as √(1 − ρ²) × chance / ρ.
+        std *= np.sqrt(1 + max(0.0, strength[members].max() ** -2 - chance**2))
         shape, its_std, collinearity = _real_shape(shapes[central], shape_std[central])
         # Modes too close to be resolved give one pole, with a complex shape, anywhere within their peak.
         blend = ratio * np.sqrt(max(0.0, 1 - collinearity))
