@@ -35,12 +35,12 @@ def check(
                 f"{each.rate_hz or 0:.3g}",
                 f"{round(each.drift_ppm or 0)}",
                 f"{1000 * (each.jitter_s or 0):.1f}",
-                each.start,
-                each.end,
+                each.start.removesuffix("Z"),
+                each.end.removesuffix("Z"),
             )
             for each in checked.channels
         ]
-        console.table(("Channel", "Samples", "Hz", "ppm", "Jitter, ms", "From", "To"), rows)
+        console.table(("Channel", "Samples", "Hz", "ppm", "Jitter, ms", "From, UTC", "To"), rows)
     if checked.gigabytes_a_day is not None:
         console.out.print(f"At these rates twin run would store {checked.gigabytes_a_day:.2g} GB a day.")
     return console.notes(checked.notes)
