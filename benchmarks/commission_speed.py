@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import cost
+from benchmarks.meter import cost
 from twin.jobs.init import EXAMPLES
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import run
+from benchmarks.meter import cost
 from benchmarks.vibration import Vibration, vibration
 from fem.identification import identify
 from fem.identification.moments import WindowMoments
@@ -112,7 +112,7 @@ def as_a_command(folder: Path) -> Iterator[Figure]:
             site / "hours" / f"{hour:02}.parquet"
         )
         if hour + 1 in (1, 6, 24):
-            seconds, memory_mb = run("identify", site, site / "hours")
+            seconds, _, memory_mb = cost("identify", site, site / "hours")
             yield Figure(f"twin identify, {hour + 1} h of 14 channels at 50 Hz: s", seconds)
             yield Figure(
                 f"twin identify, {hour + 1} h of 14 channels at 50 Hz: peak memory, MB",

@@ -12,7 +12,7 @@ from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import run as command
+from benchmarks.meter import cost
 from tests.influx_server import influx_server
 from twin.influx.protocol import LINES_A_REQUEST
 from twin.influx.settings import Influx
@@ -49,8 +49,8 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    command("init", folder / "sutong", "--example", "sutong")
-    command("simulate", folder / "sutong", "--minutes", MINUTES, "--seed", 930, "--out", folder / "storm")
+    cost("init", folder / "sutong", "--example", "sutong")
+    cost("simulate", folder / "sutong", "--minutes", MINUTES, "--seed", 930, "--out", folder / "storm")
     site = load_site(folder / "sutong")
     recordings = Recordings(site, [folder / "storm" / "sensors"])
     all_results = run(Monitor(site, load_predictors(site), recordings.fastest), recordings)

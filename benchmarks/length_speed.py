@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import Cost, cost
+from benchmarks.meter import Cost, cost
 from benchmarks.vibration import vibration
 from streams.block import SECOND_NS
 from tests.twin.made_up_site import GAUGE, HEIGHT_M, START_NS, SURVEYED_GNSS, WEATHER, as_block, write_site

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import RSS_PER_MB, TWIN
+from benchmarks.meter import RSS_PER_MB, TWIN
 from benchmarks.service_speed import logged, messages_of, sutong
 from streams.block import SECOND_NS
 from tests.twin.service.rig import HEADERS

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.figures import Figure
-from benchmarks.replay_speed import run
+from benchmarks.meter import cost
 from models.published.mha_bilstm import FULL_EFFORT, RATE_HZ, STRIDE, WINDOW, untrained
 from models.runtime import Device
 from models.training.loop import fit
@@ -78,9 +78,9 @@ def on_each_device() -> Iterator[Figure]:
 
 def figures(folder: Path) -> Iterator[Figure]:
     site, record = folder / "sutong", folder / "record"
-    run("init", site, "--example", "sutong")
-    run("simulate", site, "--minutes", REPLAYED_MINUTES, "--seed", 910, "--out", record)
-    replay = 60 * REPLAYED_MINUTES / run("replay", site, record / "sensors", "--out", folder / "out")[0]
+    cost("init", site, "--example", "sutong")
+    cost("simulate", site, "--minutes", REPLAYED_MINUTES, "--seed", 910, "--out", record)
+    replay = 60 * REPLAYED_MINUTES / cost("replay", site, record / "sensors", "--out", folder / "out").wall_s
     yield Figure("twin replay, Sutong, with start-up, files and report: times real time", replay)
     published = list(on_each_device())
     yield from published
