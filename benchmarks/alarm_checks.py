@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.figures import Figure
 from fem.modal import TILT, ModalModel, Probe
-from fem.scenarios import SCENARIOS, VortexShedding
+from fem.simulation.scenarios import SCENARIOS, VortexShedding
 from streams.block import SECOND_NS, Block, Floats, Times
 from twin.alarms.rules import DEFAULT_RULES
 from twin.jobs.demo import demo_site

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from fem.reduction import frame_spectrum
+from fem.analysis.reduction import frame_spectrum
 from twin.intake import to_columns
 from twin.jobs.demo import demo_site
 from twin.jobs.track import track

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
-from fem.sensors import DATASHEETS
-from fem.simulation import MEAN_INTERVAL_S
+from fem.simulation.records import MEAN_INTERVAL_S
+from fem.simulation.sensors import DATASHEETS
 from models import static
 from models.cards import Label
 from models.published import bnn as published

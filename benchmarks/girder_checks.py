@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from fem import simulation
 from fem.modal import Probe
-from fem.scenarios import named
-from fem.sensors import Instrument, SensorErrors
+from fem.simulation.records import simulate as simulated
+from fem.simulation.scenarios import named
+from fem.simulation.sensors import Instrument, SensorErrors
 from models import static
 from models.averages import Trailing
 from models.cards import Label, MfnnCard
@@ -53,7 +53,7 @@ def ideal_record(site: Site, seed: int, minutes: float = MINUTES, bridge: int | 
     probes = strains + [Probe._make(each) for each in site.series(with_model=True)]
     loads = replace(named("traffic").carrying(site.traffic), temperature=False)
     chunks = list(
-        simulation.simulate(true_bridge(site, bridge), loads, 60 * minutes, seed, [], probes, RATE_HZ)
+        simulated(true_bridge(site, bridge), loads, 60 * minutes, seed, [], probes, RATE_HZ)
     )
     strain, truth_m = np.hsplit(np.concatenate([each.truth.values for each in chunks]), [len(strains)])
     return Record(np.concatenate([each.truth.time_ns for each in chunks]), strain, truth_m, bridge)

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import field, simulated
 from benchmarks.figures import Figure
 from fem.modal import ModalModel
-from fem.scenarios import ScenarioName
+from fem.simulation.scenarios import ScenarioName
 from streams.block import SECOND_NS, Block, Floats, concatenate
 from streams.grid import Grid, choose_grid
 from streams.health.faults import Fault, HealthChange

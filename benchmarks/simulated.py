@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.scenarios import ScenarioName
+from fem.simulation.scenarios import ScenarioName
 from models.scoring import Score, by_axis, dynamic_part
 from streams.block import SECOND_NS, Block
 from twin.jobs.simulate import simulate

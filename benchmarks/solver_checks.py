@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.figures import Figure
 from fem.direct import DirectSolver, rayleigh_damped
-from fem.loading import SECOND_NS, Loading, loadings
 from fem.modal import Floats, ModalModel, Probe
-from fem.scenarios import Scenario
-from fem.sensors import Readout
-from fem.solvers import ModalSolver, Solver
+from fem.simulation.loading import SECOND_NS, Loading, loadings
+from fem.simulation.scenarios import Scenario
+from fem.simulation.sensors import Readout
+from fem.simulation.solvers import ModalSolver, Solver
 from fem.strengths import Strengths
 from twin.jobs.init import init
 from twin.rehearsal import true_bridge, true_layout

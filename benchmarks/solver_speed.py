@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.figures import Figure
 from benchmarks.solver_checks import FROM_REST, Sutong, percent_apart
-from fem.loading import CHUNK_S
-from fem.scenarios import SCENARIOS
+from fem.simulation.loading import CHUNK_S
+from fem.simulation.scenarios import SCENARIOS
 
 
 def figures(folder: Path) -> Iterator[Figure]:

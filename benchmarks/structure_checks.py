@@ -12,11 +12,11 @@ import polars as pl
 import tomlkit
 
 from benchmarks.figures import Figure
+from fem.analysis.runner import solve
+from fem.analysis.tangent import elastic_model, tangent_model
 from fem.frame import Frame
 from fem.modal import ModalModel
-from fem.response import static_flexibility
-from fem.runner import solve
-from fem.tangent import elastic_model, tangent_model
+from fem.simulation.response import static_flexibility
 from models.scoring import SETTLING_S
 from twin.jobs.init import init
 from twin.layout import Layout

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
-from fem.scenarios import SCENARIOS, ScenarioName
+from fem.simulation.scenarios import SCENARIOS, ScenarioName
 from models.scoring import SETTLING_S, Score
 from streams.block import SECOND_NS, Block
 from twin.jobs.init import init

@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
+from fem.analysis.spectrum import Spectrum
 from fem.frame import DAMPING_RANGE
 from fem.modal import Floats
-from fem.spectrum import Spectrum
 from fem.updating import Fit, Solve
 from twin.jobs.identify import identify
 from twin.jobs.update import fit_model, identified_modes, stated_modes

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from fem.analysis.spectrum import Spectrum
 from fem.errors import StructureError
 from fem.frame import Frame, vary
-from fem.imported import ModeTable, Script
+from fem.imported.settings import ModeTable, Script
 from fem.modal import ModalModel, Probe
 from fem.parameters import Builder
-from fem.spectrum import Spectrum
 from twin.errors import SiteError
 from twin.places import Place
 from twin.sensors import MOTION_KINDS, Channel
@@ -86,9 +86,9 @@ class Layout(BaseModel, frozen=True):
 
     def solve(self, bridge_seed: Seed | None = None) -> ModalModel:
         """The twin, or with a seed a bridge that differs from it as a real one would."""
-        from fem.reduction import reduce
-        from fem.script_model import script_model
-        from fem.table_model import table_model
+        from fem.analysis.reduction import reduce
+        from fem.imported.script_model import script_model
+        from fem.imported.table_model import table_model
 
         request = (self.folder, self.points, self.gauges, self.factors, bridge_seed)
         with naming_the_site(self.folder):
@@ -100,9 +100,9 @@ class Layout(BaseModel, frozen=True):
 
     def spectrum(self, modes: int = 30) -> Spectrum:
         """The lowest modes alone, without the static correction that takes most of a solve's time."""
-        from fem.reduction import frame_spectrum
-        from fem.script_model import script_spectrum
-        from fem.table_model import table_spectrum
+        from fem.analysis.reduction import frame_spectrum
+        from fem.imported.script_model import script_spectrum
+        from fem.imported.table_model import table_spectrum
 
         request = (self.folder, self.points, self.gauges, self.factors, modes)
         with naming_the_site(self.folder):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from fem.scenarios import Scenario, VortexShedding
+from fem.simulation.scenarios import Scenario, VortexShedding
 from twin.errors import SiteError
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 
 from fem.modal import ModalModel, Probe
-from fem.scenarios import Scenario, ScenarioName, named
-from fem.simulation import Chunk, Instrument, simulate, simulate_means
-from fem.solvers import MODAL, Solver
+from fem.simulation.records import Chunk, Instrument, simulate, simulate_means
+from fem.simulation.scenarios import Scenario, ScenarioName, named
+from fem.simulation.solvers import MODAL, Solver
 from models.scoring import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats, Times
 from streams.grid import Grid, choose_grid

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from fem.scenarios import Traffic
+from fem.simulation.scenarios import Traffic
 from fem.strengths import Strengths
 from models.runtime import Device
 from streams.readers import ReadOptions

@@ -5,12 +5,12 @@ from typing import Annotated, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fem.cable_stayed import CableStayed
-from fem.girder import GirderBridge
-from fem.imported import ModeTable, Script
+from fem.builders.cable_stayed import CableStayed
+from fem.builders.girder import GirderBridge
+from fem.builders.suspension import Suspension
+from fem.builders.truss import TrussBridge
+from fem.imported.settings import ModeTable, Script
 from fem.joints.ranges import outside
-from fem.suspension import Suspension
-from fem.truss import TrussBridge
 
 _Any = CableStayed | Suspension | GirderBridge | TrussBridge | Script | ModeTable
 _TYPES = [get_args(each.__annotations__["type"])[0] for each in get_args(_Any)]

@@ -9,8 +9,8 @@ import numpy as np
 import openseespy.opensees as ops
 from numpy.typing import NDArray
 
+from fem.analysis.opensees_child import Problem, build
 from fem.modal import GRAVITY_M_S2
-from fem.opensees_child import Problem, build
 
 HHT_ALPHA = 0.9  # 1 is the trapezoidal rule; less damps what the step cannot resolve
 MOST_ITERATIONS, MOST_HALVINGS = 40, 5

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fem.analysis.runner import LinearModel
+from fem.analysis.tangent import beam_tension_n
 from fem.errors import StructureError
 from fem.frame import Frame, Section
 from fem.modal import Floats
-from fem.runner import LinearModel
 from fem.strengths import Strengths
-from fem.tangent import beam_tension_n
 
 STEEL_MODULUS_PA = 200e9
 _FIBRES_A_SIDE = 6

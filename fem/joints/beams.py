@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from fem.draft import Draft
+from fem.analysis.runner import solve
+from fem.analysis.tangent import elastic_model
+from fem.builders.draft import Draft
+from fem.builders.parts import ALONG_BRIDGE, Material, require
 from fem.frame import FREEDOMS, Beam, Mass, Section, Support, Vector
 from fem.joints.geometry import LOAD_N, STEEL, Truss, require_middle_vertical
 from fem.modal import Floats
-from fem.parts import ALONG_BRIDGE, Material, require
-from fem.runner import solve
-from fem.tangent import elastic_model
 
 # Below 0 an arm points backward, and lengthens its member: the joint is softer than the member would be.
 ETA_RANGE = (-1.0, 1.0)

@@ -1,4 +1,4 @@
-"""The program that solves shell elements: `shell_child.py PROBLEM.npz ANSWER.npz`. See `fem.runner`."""
+"""The program that solves shell elements: `shell_child.py PROBLEM.npz ANSWER.npz`, for `run_child`."""
 
 import sys
 

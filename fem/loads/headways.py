@@ -8,7 +8,7 @@ import numpy as np
 from fem.loads.suspension import Suspension, rough_road
 from fem.loads.traffic import WEIGHT_N, Vehicle, per_lane
 from fem.modal import GRAVITY_M_S2, Floats
-from fem.scenarios import Traffic
+from fem.simulation.scenarios import Traffic
 
 
 @dataclass(frozen=True)

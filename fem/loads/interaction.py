@@ -10,8 +10,8 @@ from fem.loads.headways import CHASSIS, lane_streams
 from fem.loads.suspension import stepper
 from fem.loads.traffic import Path, Vehicle, deck_x_m, vehicle_forces
 from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Floats, ModalModel
-from fem.response import ModalState, integrate, poles_of, propagators
-from fem.scenarios import Traffic
+from fem.simulation.response import ModalState, integrate, poles_of, propagators
+from fem.simulation.scenarios import Traffic
 
 # Faster modes move the deck too little for a vehicle to feel.
 FELT_BELOW_HZ = 30.0
@@ -64,7 +64,9 @@ class Interaction:
         """
         free, held, ramped = propagators(poles, step_ns, step_ns)
         gain = (free * ramped + held - ramped) / poles.imag
-        added = np.zeros_like(poles)  # z / Im λ of `fem.response`, so its imaginary part is a displacement
+        added = np.zeros_like(
+            poles
+        )  # z / Im λ of `fem.simulation.response`, so its imaginary part is a displacement
         upward_n = {axle: np.zeros(len(path.rows)) for axle, path in paths.items()}
         for first, last, axles in _spells(paths, len(known)):
             if not axles:

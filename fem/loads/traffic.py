@@ -11,7 +11,7 @@ from fem.errors import StructureError
 from fem.loads.chance import DAY_S, HOUR_S
 from fem.loads.suspension import Suspension
 from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Floats, ModalModel
-from fem.scenarios import Flow, Traffic
+from fem.simulation.scenarios import Flow, Traffic
 
 # Lightest and heaviest, in the order of `Flow`.
 WEIGHT_N = GRAVITY_M_S2 * np.array([[1_500, 1_500], [13_000, 13_000], [10_000, 45_000]])

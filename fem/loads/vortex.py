@@ -5,7 +5,7 @@ import numpy as np
 from fem.errors import StructureError
 from fem.loads.wind import Wind
 from fem.modal import AIR_DENSITY_KG_M3, SIDEWAYS, UPWARD, Floats, ModalModel
-from fem.scenarios import VortexShedding
+from fem.simulation.scenarios import VortexShedding
 
 STROUHAL_NUMBER = 0.12
 LIFT_COEFFICIENT = 0.3  # its amplitude, on the deck's depth

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fem.analysis.spectrum import Spectrum
 from fem.errors import StructureError
 from fem.modal import Floats
 from fem.parameters import Factors
-from fem.spectrum import Spectrum
 from fem.updating.pairing import FURTHEST, Measured, follow, match_shapes
 
 # Takes factors and a number of modes. A model with fewer modes gives all that it has.

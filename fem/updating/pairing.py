@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from fem.analysis.spectrum import Spectrum
 from fem.modal import TILT, Floats, Probe
 from fem.similarity import mac
-from fem.spectrum import Spectrum
 
 LEAST_MAC = 0.8
 FURTHEST = 1.3  # the ratio of two frequencies beyond which they are not of one mode

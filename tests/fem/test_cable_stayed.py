@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from fem.cable_stayed import CableStayed
+from fem.analysis.reduction import reduce
+from fem.builders.cable_stayed import CableStayed
+from fem.builders.parts import Box, Concrete
 from fem.modal import SIDEWAYS, TWISTING, UPWARD, Probe
-from fem.parts import Box, Concrete
-from fem.reduction import reduce
 
 EXAMPLE = Path(__file__).parents[2] / "twin/examples/sutong/site.toml"
 POINTS = {

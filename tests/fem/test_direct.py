@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from fem.cable_stayed import CableStayed
+from fem.analysis.reduction import reduce
+from fem.builders.cable_stayed import CableStayed
+from fem.builders.parts import Box, Concrete
 from fem.direct import DirectSolver, rayleigh_damped
 from fem.direct.solver import rayleigh_coefficients
 from fem.direct.yielding import fibres
@@ -14,11 +16,9 @@ from fem.errors import StructureError
 from fem.frame import Beam, Cable, Frame, Section, Support
 from fem.loads.ground import GroundRecord
 from fem.modal import Probe
-from fem.parts import Box, Concrete
-from fem.reduction import reduce
-from fem.scenarios import HEAVY_FLOW, Scenario
-from fem.simulation import Instrument, simulate
-from fem.solvers import ModalSolver
+from fem.simulation.records import Instrument, simulate
+from fem.simulation.scenarios import HEAVY_FLOW, Scenario
+from fem.simulation.solvers import ModalSolver
 from fem.strengths import Strengths
 
 SITE = tomllib.loads((Path(__file__).parents[1] / "twin" / "small_bridge.toml").read_text())

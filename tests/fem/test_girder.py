@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
+from fem.analysis.reduction import frame_spectrum, reduce
+from fem.builders.girder import GirderBridge
 from fem.errors import StructureError
-from fem.girder import GirderBridge
 from fem.modal import UPWARD, Probe
-from fem.reduction import frame_spectrum, reduce
 
 EXAMPLE = Path(__file__).parents[2] / "twin/examples/girder/site.toml"
 BRIDGE = TypeAdapter(GirderBridge).validate_python(tomllib.loads(EXAMPLE.read_text())["structure"])

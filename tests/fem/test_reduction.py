@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from fem.analysis.reduction import reduce
 from fem.errors import StructureError
 from fem.frame import Arm, Beam, Cable, Exposure, Frame, Section, Spring, Support
 from fem.modal import GRAVITY_M_S2, SIDEWAYS, THERMAL_CASES, TWISTING, UPWARD, Probe
-from fem.reduction import reduce
 
 L, E, G, A, IV, IL, J, MASS, ROLL, DEPTH, ALPHA = 40.0, 2e11, 8e10, 0.5, 0.3, 2.0, 0.4, 5e3, 4e4, 2.0, 1e-5
 SECTION = Section(E, G, A, IV, IL, J, MASS, ROLL, width_m=8.0, depth_m=DEPTH, expansion_per_c=ALPHA)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.signal import lsim
 
 from fem.modal import UPWARD, Probe
-from fem.response import ModalState, integrate, resample, settle, static_flexibility
+from fem.simulation.response import ModalState, integrate, resample, settle, static_flexibility
 from tests.beam import beam_model, bending_stiffness
 
 STEP_NS = 20_000_000

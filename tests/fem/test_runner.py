@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fem import runner
+from fem.analysis import runner
+from fem.analysis.runner import LinearModel, solve
 from fem.errors import StructureError
-from fem.runner import LinearModel, solve
 
 # One mass, on a spring of 4 in each freedom.
 MODEL = LinearModel(

@@ -5,10 +5,10 @@ import pytest
 from pydantic import TypeAdapter
 
 from fem.errors import StructureError
-from fem.imported import Script
+from fem.imported.script_model import script_model, script_spectrum
+from fem.imported.settings import Script
 from fem.modal import GRAVITY_M_S2, SIDEWAYS, TWISTING, UPWARD, Probe
 from fem.places import AtNode, OnElement
-from fem.script_model import script_model, script_spectrum
 
 L, E, G, A, IV, IL, J, MASS, DEPTH, ALPHA = 40.0, 2e11, 8e10, 0.5, 0.3, 2.0, 0.4, 5e3, 2.0, 1.2e-5
 FIRST_HZ = np.pi / (2 * L**2) * np.sqrt(E * IV / MASS)

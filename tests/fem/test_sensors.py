@@ -3,8 +3,8 @@ import pytest
 
 from fem.errors import StructureError
 from fem.modal import GRAVITY_M_S2, UPWARD
-from fem.response import static_flexibility
-from fem.sensors import Instrument, Readout, SensorErrors, by_kind
+from fem.simulation.response import static_flexibility
+from fem.simulation.sensors import Instrument, Readout, SensorErrors, by_kind
 from tests.beam import beam_model
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from fem.errors import StructureError
-from fem.loading import load_rate_hz
 from fem.loads.chance import generator
 from fem.loads.ground import Earthquake
 from fem.modal import Probe
-from fem.scenarios import SCENARIOS, Flow
-from fem.simulation import Instrument, Samples, simulate, simulate_means
+from fem.simulation.loading import load_rate_hz
+from fem.simulation.records import Instrument, Samples, simulate, simulate_means
+from fem.simulation.scenarios import SCENARIOS, Flow
 from tests.beam import DEPTH_M, EXPANSION_PER_C, LATERAL_HZ, beam_model, bending_stiffness
 
 BEAM = beam_model(stations=21)
@@ -193,5 +193,6 @@ def test_a_mistake_is_refused_before_the_first_chunk(change, error, message):
 
 def test_the_scenario_names_load_without_numpy():
     subprocess.run(
-        [sys.executable, "-c", "import sys, fem.scenarios; assert 'numpy' not in sys.modules"], check=True
+        [sys.executable, "-c", "import sys, fem.simulation.scenarios; assert 'numpy' not in sys.modules"],
+        check=True,
     )

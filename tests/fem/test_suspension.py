@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
+from fem.analysis.reduction import frame_spectrum, reduce
+from fem.analysis.tangent import _dead_load, elastic_model
+from fem.builders.suspension import Suspension
 from fem.errors import StructureError
 from fem.modal import GRAVITY_M_S2, SIDEWAYS, Probe
-from fem.reduction import frame_spectrum, reduce
-from fem.suspension import Suspension
-from fem.tangent import _dead_load, elastic_model
 
 EXAMPLE = Path(__file__).parents[2] / "twin/examples/forth/site.toml"
 FORTH = TypeAdapter(Suspension).validate_python(tomllib.loads(EXAMPLE.read_text())["structure"])

@@ -5,10 +5,10 @@ import pytest
 from pydantic import TypeAdapter
 
 from fem.errors import StructureError
-from fem.imported import ModeTable
+from fem.imported.settings import ModeTable
+from fem.imported.table_model import table_model, table_spectrum
 from fem.modal import TWISTING, UPWARD, Probe
 from fem.places import AtNode, OnElement
-from fem.table_model import table_model, table_spectrum
 
 L, EI, MASS, WIDTH, TWIST_HZ = 40.0, 6e10, 5e3, 8.0, 9.0
 X = np.linspace(0, L, 21)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fem.analysis.spectrum import MOTIONS, Spectrum
 from fem.errors import StructureError
 from fem.modal import GRAVITY_M_S2, Probe
-from fem.spectrum import MOTIONS, Spectrum
 from fem.updating import Measured, MeasuredShape, Parameter, UpdateError, update
 from fem.updating.methods import METHODS
 

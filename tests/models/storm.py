@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from fem.modal import Probe
-from fem.sensors import DATASHEETS
-from fem.simulation import Instrument, simulate
+from fem.simulation.records import Instrument, simulate
+from fem.simulation.sensors import DATASHEETS
 from models.modal_states import Observation
 from models.modal_system import modal_system
 from streams.resample import resample

@@ -9,7 +9,7 @@ import pytest
 import tomlkit
 from typer.testing import CliRunner
 
-from fem.scenarios import Traffic
+from fem.simulation.scenarios import Traffic
 from streams.errors import RecordingError
 from tests.fem import test_script, test_table
 from twin.cli import app

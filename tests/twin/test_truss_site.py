@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fem.analysis.runner import solve
+from fem.analysis.tangent import elastic_model, thermal_loads
 from fem.joints.beams import beam_deflections_m
 from fem.joints.geometry import LOAD_N
-from fem.runner import solve
-from fem.tangent import elastic_model, thermal_loads
 from twin.errors import SiteError
 from twin.jobs.init import EXAMPLES
 from twin.jobs.update import update, updated_layout

@@ -5,7 +5,7 @@ import pytest
 
 from fem.loads.traffic import lane_forces
 from fem.modal import Probe
-from fem.response import static_flexibility
+from fem.simulation.response import static_flexibility
 from streams.block import Block
 from twin.estimation.physics import ModalPhysics
 from twin.estimation.unfelt import notes, unweighed_m

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from fem.scenarios import SCENARIOS
+from fem.simulation.scenarios import SCENARIOS
 from twin import console
 from twin.cli.options import Json, Out, SiteFolder, open_site
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fem.scenarios import ScenarioName, VortexShedding
+from fem.simulation.scenarios import ScenarioName, VortexShedding
 from twin import console
 from twin.cli.options import Out, Seed, SiteFolder, open_site
 from twin.load_mix import LoadMix, SolverName

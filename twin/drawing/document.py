@@ -4,11 +4,11 @@ from pathlib import Path
 
 import jinja2
 
-from fem.imported import ModeTable
+from fem.analysis.reduction import frame_outline
+from fem.analysis.runner import has_opensees
+from fem.analysis.spectrum import Outline, Spectrum
+from fem.imported.settings import ModeTable
 from fem.parameters import Builder
-from fem.reduction import frame_outline
-from fem.runner import has_opensees
-from fem.spectrum import Outline, Spectrum
 from twin.drawing.views import ELEVATION, PLAN, SWING, WIDTH, Mark, View
 from twin.layout import Layout, naming_the_site
 from twin.predictors import read_current

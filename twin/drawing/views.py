@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fem.analysis.spectrum import Outline, Spectrum
 from fem.modal import Floats
 from fem.places import Vector
-from fem.spectrum import Outline, Spectrum
 
 WIDTH = 1000
 MARGIN = 24

@@ -14,8 +14,8 @@ import numpy as np
 
 from fem.loads.traffic import SPEED_M_S, WEIGHT_N, lane_forces, per_lane
 from fem.modal import ModalModel, Probe
-from fem.response import static_flexibility
-from fem.scenarios import HEAVY_FLOW
+from fem.simulation.response import static_flexibility
+from fem.simulation.scenarios import HEAVY_FLOW
 from models.arrays import Floats
 from models.gauges import APPARENT_STRAIN, APPARENT_STRAIN_PER_C, STRAIN_DRIFT
 from models.load_priors import REGIMES, steady_patterns, steady_variances, warming_covariance

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fem.scenarios import ScenarioName
+from fem.simulation.scenarios import ScenarioName
 from models.gauges import rank_gauges, with_unsteady_zeros
 from streams.block import concatenate
 from twin.errors import SiteError

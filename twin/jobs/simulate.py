@@ -16,8 +16,8 @@ from fem.loads.measured_wind import WindRecord
 from fem.loads.vortex import describe_shedding
 from fem.modal import ModalModel
 from fem.parameters import Builder
-from fem.scenarios import Scenario, ScenarioName, named
-from fem.solvers import MODAL, Solver
+from fem.simulation.scenarios import Scenario, ScenarioName, named
+from fem.simulation.solvers import MODAL, Solver
 from streams.block import SECOND_NS, Block, concatenate
 from twin.errors import SiteError
 from twin.intake import to_columns

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fem.identification import MOST_CHANNELS
-from fem.imported import ModeTable
+from fem.imported.settings import ModeTable
 from fem.updating import Measured
 from twin.ambient import channel_groups
 from twin.errors import USER_ERRORS, SiteError

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel, PositiveFloat
 
 from fem import updating
+from fem.analysis.spectrum import Spectrum
 from fem.parameters import Factors
-from fem.spectrum import Spectrum
 from fem.updating import Fit, Measured, MeasuredShape, Parameter, Solve, UpdateError
 from twin.errors import DAMAGE, SiteError
 from twin.jobs.identify import Identified, IdentifiedMode, identify

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fem.builders.parts import require
 from fem.errors import StructureError
+from fem.imported.mode_files import Sheet, read_sheet
 from fem.joints.geometry import SYMBOLS
 from fem.modal import Floats
-from fem.mode_files import Sheet, read_sheet
-from fem.parts import require
 from streams.readers.numerals import parse_numbers, proven_mark
 from streams.readers.options import ReadOptions
 from twin.joints.eta import SHIPPED, Eta, Learned, Method, checked, joint_eta, needed_sizes

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fem.modal import ModalModel
-from fem.scenarios import LIGHT_WIND_M_S, SCENARIOS, STORM_WIND_M_S, Scenario
+from fem.simulation.scenarios import LIGHT_WIND_M_S, SCENARIOS, STORM_WIND_M_S, Scenario
 from streams.block import Block, Floats, concatenate
 from streams.grid import Grid
 from twin.estimation.unfelt import as_felt

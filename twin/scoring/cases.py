@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.scenarios import SCENARIOS, ScenarioName
+from fem.simulation.scenarios import SCENARIOS, ScenarioName
 from streams.block import Block, Floats, Times, concatenate
 from streams.grid import Grid, choose_grid
 from twin import clocks

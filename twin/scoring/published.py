@@ -7,7 +7,7 @@ from functools import lru_cache, partial, reduce
 
 import numpy as np
 
-from fem.simulation import MEAN_INTERVAL_S
+from fem.simulation.records import MEAN_INTERVAL_S
 from models.published import bnn, mfnn, mha_bilstm
 from models.published.mha_bilstm import RATE_HZ, RECORD_S, WINDOW, Direction
 from models.scoring import Score

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fem.modal import ModalModel
-from fem.scenarios import SCENARIOS, ScenarioName
+from fem.simulation.scenarios import SCENARIOS, ScenarioName
 from twin.predictors import PredictorSet
 from twin.progress import Progress, quietly
 from twin.rehearsal import rehearse

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fem.draft import SEGMENT_M
+from fem.analysis.spectrum import Spectrum
+from fem.builders.draft import SEGMENT_M
 from fem.frame import MEMBER_SCATTER
-from fem.modal_variation import FEWEST_SEGMENTS
-from fem.spectrum import Spectrum
+from fem.simulation.modal_variation import FEWEST_SEGMENTS
 from fem.updating import MeasuredShape
 from fem.updating.pairing import FURTHEST, LEAST_MAC, whole_mac
 from twin.layout import Layout, probe_of

@@ -7,8 +7,8 @@ from scipy.signal import csd
 from fem.errors import StructureError
 from fem.loads.measured_wind import Mast, WindRecord, measured_wind
 from fem.loads.wind import turbulent_wind
-from fem.scenarios import Scenario
-from fem.simulation import Instrument, simulate
+from fem.simulation.records import Instrument, simulate
+from fem.simulation.scenarios import Scenario
 from tests.beam import beam_model
 
 BEAM = beam_model(stations=31)  # 20 m apart

@@ -11,7 +11,7 @@ from fem.loads.interaction import Interaction, SprungTraffic
 from fem.loads.suspension import Suspension, rough_road
 from fem.loads.traffic import Vehicle, per_lane, vehicle_forces
 from fem.modal import GRAVITY_M_S2, UPWARD
-from fem.scenarios import SCENARIOS, Traffic
+from fem.simulation.scenarios import SCENARIOS, Traffic
 from tests.beam import MASS_KG_M, beam_model
 
 # Table 1 of the girder's paper, for an hour.

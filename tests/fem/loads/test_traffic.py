@@ -14,8 +14,8 @@ from fem.loads.traffic import (
     vehicle_forces,
 )
 from fem.modal import GRAVITY_M_S2, TWISTING, UPWARD, Probe
-from fem.response import ModalState, integrate
-from fem.scenarios import HEAVY_FLOW, SCENARIOS
+from fem.simulation.response import ModalState, integrate
+from fem.simulation.scenarios import HEAVY_FLOW, SCENARIOS
 from tests.beam import MASS_KG_M, beam_model
 
 BEAM = beam_model()

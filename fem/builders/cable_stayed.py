@@ -7,11 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fem.draft import Draft
-from fem.frame import Cable, Exposure, Frame, Section, Spring, Support, Vector
-from fem.modal import GRAVITY_M_S2
-from fem.parameters import Builder
-from fem.parts import (
+from fem.builders.draft import Draft
+from fem.builders.parts import (
     ALONG_BRIDGE,
     BEARING_N_M,
     COLUMN_SPACING_M,
@@ -26,6 +23,9 @@ from fem.parts import (
     require_damping,
     require_physical,
 )
+from fem.frame import Cable, Exposure, Frame, Section, Spring, Support, Vector
+from fem.modal import GRAVITY_M_S2
+from fem.parameters import Builder
 
 # A stay's sheath is this much wider than a solid bar of its steel.
 SHEATH_RATIO = 1.3

@@ -18,8 +18,8 @@ from fem.loads.traffic import per_lane, traffic_forces
 from fem.loads.vortex import check_shedding, vortex_lift
 from fem.loads.wind import Wind, damping_in_wind, still_air, turbulent_wind, wind_forces
 from fem.modal import UPWARD, Floats, ModalModel
-from fem.response import resample
-from fem.scenarios import Scenario, Traffic
+from fem.simulation.response import resample
+from fem.simulation.scenarios import Scenario, Traffic
 
 SECOND_NS = 10**9
 CHUNK_S = 120

@@ -6,14 +6,22 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from fem.draft import Draft
+from fem.builders.draft import Draft
+from fem.builders.girder import BLUFF_DECK, SEGMENTS_IN_A_SPAN
+from fem.builders.parts import (
+    Aerodynamics,
+    Box,
+    Material,
+    require,
+    require_damping,
+    require_lanes,
+    require_physical,
+)
 from fem.errors import StructureError
 from fem.frame import Beam, Frame, Mass, Section, Support, tributary_m
-from fem.girder import BLUFF_DECK, SEGMENTS_IN_A_SPAN
 from fem.joints.beams import Joints, add_truss, require_eta
 from fem.joints.geometry import Truss
 from fem.parameters import Builder, Factors
-from fem.parts import Aerodynamics, Box, Material, require, require_damping, require_lanes, require_physical
 
 _PIECES = 2  # of each member, so that it has mass between its joints
 _CROSSBEAM_PIECES = 4

@@ -1,4 +1,4 @@
-"""The program that runs OpenSees: `opensees_child.py PROBLEM.npz ANSWER.npz`. See `fem.runner`."""
+"""The program that runs OpenSees: `opensees_child.py PROBLEM.npz ANSWER.npz`. See `fem.analysis.runner`."""
 
 import sys
 from collections.abc import Iterator, Mapping

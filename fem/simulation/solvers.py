@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from fem.loading import Loading, offsets
 from fem.modal import Floats, ModalModel
-from fem.response import ModalState, Motion, integrate, resample, settle
-from fem.sensors import Readout
+from fem.simulation.loading import Loading, offsets
+from fem.simulation.response import ModalState, Motion, integrate, resample, settle
+from fem.simulation.sensors import Readout
 
 
 class Response(Protocol):

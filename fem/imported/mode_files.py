@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fem.builders.parts import require
 from fem.errors import StructureError
 from fem.modal import Floats
-from fem.parts import require
 
 Spellings = Mapping[str, Sequence[str]]
 

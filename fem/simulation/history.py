@@ -6,14 +6,14 @@ from itertools import count
 
 import numpy as np
 
-from fem.loading import CHUNK_NS, CHUNK_S, SECOND_NS, Loading, loadings, offsets
 from fem.loads.chance import Seed
 from fem.loads.weather import Weather
 from fem.modal import Floats, ModalModel
-from fem.response import resample
-from fem.scenarios import Scenario
-from fem.sensors import Readout
-from fem.solvers import Response, Solver
+from fem.simulation.loading import CHUNK_NS, CHUNK_S, SECOND_NS, Loading, loadings, offsets
+from fem.simulation.response import resample
+from fem.simulation.scenarios import Scenario
+from fem.simulation.sensors import Readout
+from fem.simulation.solvers import Response, Solver
 
 
 @dataclass(frozen=True)

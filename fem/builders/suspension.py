@@ -7,11 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fem.draft import SEGMENT_M, Draft
-from fem.frame import Beam, Cable, Exposure, Frame, Section, Spring, Support, Vector, tributary_m
-from fem.modal import GRAVITY_M_S2, Floats
-from fem.parameters import Builder
-from fem.parts import (
+from fem.builders.draft import SEGMENT_M, Draft
+from fem.builders.parts import (
     ALONG_BRIDGE,
     BEARING_N_M,
     COLUMN_SPACING_M,
@@ -25,6 +22,9 @@ from fem.parts import (
     require_damping,
     require_physical,
 )
+from fem.frame import Beam, Cable, Exposure, Frame, Section, Spring, Support, Vector, tributary_m
+from fem.modal import GRAVITY_M_S2, Floats
+from fem.parameters import Builder
 
 JOINT_M = 0.5  # from a tower's axis to the end of each span's deck
 SHORTEST_HANGER_M = 0.5

@@ -1,7 +1,7 @@
 """The program that runs a user's OpenSeesPy script: `script_child.py PROBLEM.npz ANSWER.npz`.
 
 It works in the script's own units and axes, and asks OpenSees only what every element can answer.
-See `fem.script_model`.
+See `fem.imported.script_model`.
 """
 
 import io

@@ -7,10 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fem.draft import Draft
-from fem.frame import Beam, Frame, Section, Spring, Support, tributary_m
-from fem.parameters import Builder
-from fem.parts import (
+from fem.builders.draft import Draft
+from fem.builders.parts import (
     BEARING_N_M,
     MOST_DECK_NODES,
     Aerodynamics,
@@ -21,6 +19,8 @@ from fem.parts import (
     require_lanes,
     require_physical,
 )
+from fem.frame import Beam, Frame, Section, Spring, Support, tributary_m
+from fem.parameters import Builder
 
 SEGMENTS_IN_A_SPAN = 3
 BLUFF_DECK = Aerodynamics(drag=1.5, lift=0.2, moment=0.0, lift_slope=2.0, moment_slope=0.3)

@@ -15,20 +15,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.adoption import SAME_PLACE_M, Adopted, find_roadway
+from fem.analysis.probes import Skeleton, attach
+from fem.analysis.reduction import KEPT_MODES, STABILITY_MODES, Vibration, require_mode_count
+from fem.analysis.runner import Arrays, Indices, TimeLimit, require_stable, run_child
+from fem.analysis.spectrum import Outline, Spectrum
+from fem.analysis.stations import Roadway
+from fem.analysis.tangent import GRADIENT_CASE, member_axes
 from fem.errors import StructureError
 from fem.frame import MEMBER_SCATTER
-from fem.imported import MOST_NODES, Script
+from fem.imported.adoption import SAME_PLACE_M, Adopted, find_roadway
+from fem.imported.settings import MOST_NODES, Script
 from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, ModalModel
-from fem.modal_variation import vary_modes
 from fem.parameters import Factors, require_factors
 from fem.places import Places
-from fem.probes import Skeleton, attach
-from fem.reduction import KEPT_MODES, STABILITY_MODES, Vibration, require_mode_count
-from fem.runner import Arrays, Indices, TimeLimit, require_stable, run_child
-from fem.spectrum import Outline, Spectrum
-from fem.stations import Roadway
-from fem.tangent import GRADIENT_CASE, member_axes
+from fem.simulation.modal_variation import vary_modes
 
 CHILD = Path(__file__).with_name("script_child.py")
 # The loads that find the influence fields start at this share of the structure's weight, and are then sized

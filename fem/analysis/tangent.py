@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fem.analysis.runner import Indices, LinearModel, solve
 from fem.frame import FREEDOMS, Cable, Ends, Frame
 from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats
-from fem.runner import Indices, LinearModel, solve
 
 GRADIENT_CASE = THERMAL_CASES.index("deck top minus bottom")
 

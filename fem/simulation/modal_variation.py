@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from fem.draft import SEGMENT_M
+from fem.builders.draft import SEGMENT_M
 from fem.frame import AERODYNAMIC_SCATTER, DAMPING_RANGE, MEMBER_SCATTER
 from fem.modal import Floats, ModalModel
 

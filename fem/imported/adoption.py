@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fem.analysis.probes import tagged
+from fem.analysis.reduction import Vibration
+from fem.analysis.runner import Indices
+from fem.analysis.spectrum import Outline, Spectrum
+from fem.analysis.stations import Roadway
+from fem.builders.parts import require
 from fem.frame import tributary_m
-from fem.imported import Imported, ImportedDeck
+from fem.imported.settings import Imported, ImportedDeck
 from fem.modal import Floats, ModalModel
-from fem.parts import require
-from fem.probes import tagged
-from fem.reduction import Vibration
-from fem.runner import Indices
-from fem.spectrum import Outline, Spectrum
-from fem.stations import Roadway
 
 SAME_PLACE_M = 0.01
 WIDEST_STATION_SPACING_M = 8.0

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.history import Episode, history
-from fem.loading import CHUNK_NS, CHUNK_S, SECOND_NS, check_loads, offsets
 from fem.loads.chance import DAY_S, Seed, generator
 from fem.loads.measured_wind import WindRecord
 from fem.loads.traffic import lane_forces, mean_lane_loads
@@ -15,10 +13,21 @@ from fem.loads.turbulence import ALONG_WIND
 from fem.loads.weather import Weather, deck_lag_of
 from fem.loads.wind import changing_wind, wind_forces
 from fem.modal import Floats, ModalModel, Probe
-from fem.response import resample, static_flexibility
-from fem.scenarios import HEAVY_FLOW, Flow, Scenario, ScenarioName, Traffic, named
-from fem.sensors import DATASHEETS, Instrument, Kind, Readout, SensorErrors, air_at, by_kind, wind_at
-from fem.solvers import MODAL, Solver
+from fem.simulation.history import Episode, history
+from fem.simulation.loading import CHUNK_NS, CHUNK_S, SECOND_NS, check_loads, offsets
+from fem.simulation.response import resample, static_flexibility
+from fem.simulation.scenarios import HEAVY_FLOW, Flow, Scenario, ScenarioName, Traffic, named
+from fem.simulation.sensors import (
+    DATASHEETS,
+    Instrument,
+    Kind,
+    Readout,
+    SensorErrors,
+    air_at,
+    by_kind,
+    wind_at,
+)
+from fem.simulation.solvers import MODAL, Solver
 
 __all__ = ["MEAN_INTERVAL_S", "Chunk", "Instrument", "Samples", "simulate", "simulate_means"]
 

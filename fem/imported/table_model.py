@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.adoption import Adopted, find_roadway
+from fem.analysis.probes import Readings, Skeleton, attach
+from fem.analysis.reduction import Vibration, require_mode_count
+from fem.analysis.runner import MECHANISM_BELOW_HZ
+from fem.analysis.spectrum import Outline, Spectrum
+from fem.analysis.stations import Roadway
+from fem.analysis.tangent import member_axes
+from fem.builders.parts import require
 from fem.frame import MOST_MODES, tributary_m
-from fem.imported import METRES, MOST_NODES, ModeTable
+from fem.imported.adoption import Adopted, find_roadway
+from fem.imported.mode_files import Sheet, read_sheet
+from fem.imported.settings import METRES, MOST_NODES, ModeTable
 from fem.modal import THERMAL_CASES, Floats, ModalModel, Probe
-from fem.modal_variation import vary_modes
-from fem.mode_files import Sheet, read_sheet
 from fem.parameters import Factors, require_factors
-from fem.parts import require
 from fem.places import OnElement, Places
-from fem.probes import Readings, Skeleton, attach
-from fem.reduction import Vibration, require_mode_count
-from fem.runner import MECHANISM_BELOW_HZ
-from fem.spectrum import Outline, Spectrum
-from fem.stations import Roadway
-from fem.tangent import member_axes
+from fem.simulation.modal_variation import vary_modes
 
 _TRANSLATIONS, _ROTATIONS = ("ux", "uy", "uz"), ("rx", "ry", "rz")
 _CASES = ("deck", "cables", "towers", "gradient")  # in the order of THERMAL_CASES

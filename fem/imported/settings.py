@@ -1,4 +1,4 @@
-"""Structures that another program made: an OpenSeesPy script, or a table of modes. Their settings."""
+"""The settings of an OpenSeesPy script and of a table of modes, as a site file gives them."""
 
 import math
 import re
@@ -9,8 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fem.modal import Floats
-from fem.parts import (
+from fem.builders.parts import (
     STEEL_EXPANSION_PER_C,
     Aerodynamics,
     require,
@@ -18,6 +17,7 @@ from fem.parts import (
     require_lanes,
     require_physical,
 )
+from fem.modal import Floats
 from fem.places import Tag
 
 Axis = Literal["x", "y", "z"]

@@ -1,0 +1,1 @@
+"""From a structure to its modes and its modal model, through OpenSees."""

@@ -1,0 +1,1 @@
+"""Structures that another program made: an OpenSeesPy script, or a table of modes."""
