@@ -52,9 +52,7 @@ def ideal_record(site: Site, seed: int, minutes: float = MINUTES, bridge: int | 
     strains = [probe_of(each) for each in site.channels_of("strain")]
     probes = strains + [Probe._make(each) for each in site.series(with_model=True)]
     loads = replace(named("traffic").carrying(site.traffic), temperature=False)
-    chunks = list(
-        simulated(true_bridge(site, bridge), loads, 60 * minutes, seed, [], probes, RATE_HZ)
-    )
+    chunks = list(simulated(true_bridge(site, bridge), loads, 60 * minutes, seed, [], probes, RATE_HZ))
     strain, truth_m = np.hsplit(np.concatenate([each.truth.values for each in chunks]), [len(strains)])
     return Record(np.concatenate([each.truth.time_ns for each in chunks]), strain, truth_m, bridge)
 
