@@ -1,12 +1,11 @@
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from twin import cli
+from tests.commands import twin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -35,18 +34,8 @@ def system_program():
 
 
 @pytest.fixture
-def command_line(monkeypatch, capsys):
-    """Runs `twin` in this process and checks its exit status. Gives its output, or its error."""
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["twin", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return err if status else out
-
-    return run
+def command_line():
+    return twin
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,17 @@
+"""Spans of time in nanoseconds, and a stamp as text."""
+
+from typing import Literal
+
+import numpy as np
+
+from streams.block import SECOND_NS
+
+MINUTE_NS = 60 * SECOND_NS
+HOUR_NS = 60 * MINUTE_NS
+DAY_NS = 24 * HOUR_NS
+WEEK_NS = 7 * DAY_NS
+
+
+def iso(time_ns: int, unit: Literal["s", "ms"] = "s") -> str:
+    """ISO 8601 in UTC, cut to the unit: 2027-01-02T03:04:05Z."""
+    return str(np.datetime_as_string(np.datetime64(int(time_ns), "ns"), unit, "UTC"))
