@@ -39,7 +39,7 @@ def twin(tmp_path, monkeypatch, command_line):
     """Runs `twin joint` in a folder of its own, checks its exit status, and gives its output or its error."""
     monkeypatch.chdir(tmp_path)
 
-    return lambda line, status=0: command_line(f"joint {line}", status)
+    return lambda line, status=0: command_line(f"joint {line}", status=status)
 
 
 def types_in(folder, text, **options):

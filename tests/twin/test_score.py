@@ -39,7 +39,7 @@ def twin(monkeypatch, command_line, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(school, "_RECORD_S", 100.0)
 
-    return lambda line, status=0: command_line(f"{line} --out out", status)
+    return lambda line, status=0: command_line(f"{line} --out out", status=status)
 
 
 def scores(records, part="whole", axis="all"):
