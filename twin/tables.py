@@ -1,11 +1,10 @@
-"""The long-form result tables, written as results stream by. docs/outputs.md lists their columns."""
+"""The long-form result tables, written as results stream by. See docs/reference/outputs.md."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from twin.results import PARTS, AlarmEvent, Caveat, Estimates, Results, Series
 from twin.staging import staged
 
 FORMAT_VERSION = "1"
-ROW_GROUP_ROWS = 131_072
+ROW_GROUP_CELLS = 2_200_000
 ROW_GROUP_BATCHES = 1_000  # a batch costs some kilobytes however few rows it has
 
 _TIME = pa.timestamp("ns", "UTC")
@@ -57,37 +56,23 @@ _METHODS = [
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
-class _Writer:
-    """A context manager around the files that `_open` puts on a stack."""
-
-    def _open(self, stack: ExitStack) -> None:
-        raise NotImplementedError
-
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self._open(stack)
-            self._stack = stack.pop_all()
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self._stack.__exit__(kind, error, trace)
-
-
-class ResultWriter(_Writer):
+class ResultWriter(ExitStack):
     """Writes `displacement.parquet` and `alarms.csv` into a folder."""
 
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._folder = folder
 
-    def _open(self, stack: ExitStack) -> None:
-        # Both are staged before either is opened, so both are complete before either is renamed.
-        alarms = stack.enter_context(staged(self._folder / "alarms.csv"))
-        displacement = stack.enter_context(staged(self._folder / "displacement.parquet"))
-        self._displacement = stack.enter_context(_parquet(displacement, DISPLACEMENT_SCHEMA))
-        self._alarms = csv.writer(stack.enter_context(alarms.open("w", newline="", encoding="utf-8")))
-        self._alarms.writerow(ALARM_COLUMNS)
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            # Both are staged before either is opened, so both are complete before either is renamed.
+            alarms = stack.enter_context(staged(self._folder / "alarms.csv"))
+            displacement = stack.enter_context(staged(self._folder / "displacement.parquet"))
+            self._displacement = stack.enter_context(parquet_writer(displacement, DISPLACEMENT_SCHEMA))
+            self._alarms = csv.writer(stack.enter_context(alarms.open("w", newline="", encoding="utf-8")))
+            self._alarms.writerow(ALARM_COLUMNS)
+            self.push(stack.pop_all())
+        return self
 
     def write(self, results: Results) -> None:
         for estimates in results.estimates:
@@ -95,22 +80,8 @@ class ResultWriter(_Writer):
         self._alarms.writerows(map(alarm_row, results.alarms))
 
 
-class TruthWriter(_Writer):
-    """Writes a simulation's true displacement."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def _open(self, stack: ExitStack) -> None:
-        self._truth = stack.enter_context(_parquet(stack.enter_context(staged(self._path)), TRUTH_SCHEMA))
-
-    def write(self, time_ns: Times, series: Sequence[Series], value_m: Floats) -> None:
-        """`value_m` is (times, series)."""
-        self._truth.append(_Cells(time_ns, series, value_m).columns)
-
-
-class _RowGroups:
-    """Gathers batches of any size into row groups that are worth their overhead."""
+class RowGroups:
+    """Gathers batches into large row groups, because a reader holds the footer that lists them all."""
 
     def __init__(self, writer: pq.ParquetWriter) -> None:
         self._writer = writer
@@ -120,7 +91,7 @@ class _RowGroups:
     def append(self, columns: list[pa.Array]) -> None:
         self._batches.append(pa.record_batch(columns, schema=self._writer.schema))
         self._rows += len(columns[0])
-        if self._rows >= ROW_GROUP_ROWS or len(self._batches) >= ROW_GROUP_BATCHES:
+        if self._rows * len(columns) >= ROW_GROUP_CELLS or len(self._batches) >= ROW_GROUP_BATCHES:
             self.flush()
 
     def flush(self) -> None:
@@ -130,7 +101,8 @@ class _RowGroups:
 
 
 @contextmanager
-def _parquet(path: Path, schema: pa.Schema) -> Iterator[_RowGroups]:
+def parquet_writer(path: Path, schema: pa.Schema, own_format: bool = True) -> Iterator[RowGroups]:
+    """Without `own_format` the file bears no version, and is read as a logger's would be."""
     with pq.ParquetWriter(
         path,
         schema,
@@ -140,14 +112,18 @@ def _parquet(path: Path, schema: pa.Schema) -> Iterator[_RowGroups]:
         compression="none",  # the rest is noisy floats, which do not compress
         write_statistics=["time"],
     ) as writer:
-        writer.add_key_value_metadata({"bridgetwin.format": FORMAT_VERSION})
-        groups = _RowGroups(writer)
+        if own_format:
+            writer.add_key_value_metadata({"bridgetwin.format": FORMAT_VERSION})
+        groups = RowGroups(writer)
         yield groups
         groups.flush()
 
 
 class _Cells:
-    """The cells of a (times, series) array that hold a value, as rows in time order."""
+    """The cells of a (times, series) array that hold a value, as rows in time order.
+
+    NumPy does the work, because Arrow's kernels take longer to import than a short replay takes to write.
+    """
 
     def __init__(self, time_ns: Times, series: Sequence[Series], value_m: Floats) -> None:
         self._present = ~np.isnan(value_m)
@@ -162,32 +138,36 @@ class _Cells:
 
     def pick(self, array: NDArray[Any]) -> NDArray[Any]:
         """A copy of these cells from any array that broadcasts to (times, series)."""
-        return np.broadcast_to(array, self._present.shape)[self._present]
+        whole = np.broadcast_to(array, self._present.shape)
+        return whole.flatten() if self._present.all() else whole[self._present]
 
     def _label(self, by_series: list[str]) -> pa.Array:
-        return pa.array(by_series, pa.string()).dictionary_encode().take(self.series_index)
+        labels, codes = np.unique(np.array(by_series, object), return_inverse=True)
+        indices = codes.astype(np.int32)[self.series_index]
+        return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()))
+
+
+def truth_columns(time_ns: Times, series: Sequence[Series], value_m: Floats) -> list[pa.Array]:
+    """`value_m` is (times, series)."""
+    return _Cells(time_ns, series, value_m).columns
 
 
 def displacement_columns(estimates: Estimates) -> list[pa.Array]:
     cells = _Cells(estimates.time_ns, estimates.series, estimates.value_m)
     rows = len(cells.series_index)
-    parts = [
-        _nullable(cells.pick(estimates.parts_m[part]))
-        if part in estimates.parts_m
-        else pa.nulls(rows, pa.float64())
-        for part in PARTS
-    ]
+    parts = {part: cells.pick(estimates.parts_m[part]) for part in PARTS if part in estimates.parts_m}
     method = np.zeros(rows, np.int32)
-    for bit, part in enumerate(parts):
-        method |= part.is_valid().to_numpy(zero_copy_only=False).view(np.uint8) << bit
+    for part, values in parts.items():
+        method |= (~np.isnan(values)).view(np.uint8) << PARTS.index(part)
+    zero_ns = np.array(estimates.relative_to_ns, "datetime64[ns]")[cells.series_index]
     caveats = cells.pick(estimates.caveats)
     return [
         *cells.columns,
         _nullable(cells.pick(estimates.std_m)),
-        *parts,
+        *(_nullable(parts[part]) if part in parts else pa.nulls(rows, pa.float64()) for part in PARTS),
         pa.DictionaryArray.from_arrays(method, _METHODS),
         *(pa.array(caveats & caveat.value != 0) for caveat in Caveat),
-        pa.array(estimates.relative_to_ns, _TIME).take(cells.series_index),
+        pa.array(zero_ns, _TIME),
         pa.array(np.full(rows, estimates.delay_s), pa.float64()),
         pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [estimates.version]),
     ]

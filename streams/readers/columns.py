@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 
@@ -26,11 +27,13 @@ class Column:
     unit: str | None = None
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without what people vary: letter case, spaces, underscores and Unicode composition."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+@lru_cache(maxsize=4096)
 def parse_heading(heading: str, unit: str | None = None) -> Column:
     """`ACC01_z [g]` is the column `ACC01_z` in g. A unit stated apart from the name comes first."""
     name = _CATMAN_CHANNEL.sub("", heading.strip())

@@ -21,10 +21,12 @@ def missing_words(extra: Sequence[float | str] = ()) -> frozenset[str]:
 
 
 def blank_marks(values: Floats, extra: Sequence[float | str] = ()) -> Floats:
-    """`values` with NaN for each number that means no value."""
-    values = np.where(np.abs(values) < _OVERFLOW, values, np.nan)
+    """`values` with NaN for each number that means no value: a copy, unless there is no such number."""
     marks = np.array([*_NUMBERS, *(mark for mark in extra if not isinstance(mark, str))], dtype=np.float64)
     marks = marks[np.abs(marks) < _OVERFLOW]
+    if not values.size or (values.min() > marks.max() and values.max() < _OVERFLOW):
+        return values
+    values = np.where(np.abs(values) < _OVERFLOW, values, np.nan)
     suspects = values <= marks.max()
     if suspects.any():
         marked = np.isin(values[suspects], [*marks, *marks.astype(np.float32)])

@@ -18,7 +18,7 @@ class Unsettled(RecordingError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The site file's `[files]` table and its `timezone`. docs/inputs.md explains each field."""
+    """The site file's `[files]` table and its `timezone`. docs/site-file.md explains each field."""
 
     timezone: str = "UTC"
     time_column: str | tuple[str, str] | None = None

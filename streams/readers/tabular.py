@@ -56,8 +56,9 @@ class TableRecording(Table):
                     "is not a plain number. Correct it, list it in [files] missing if it means no value, "
                     "or set [files] decimal if its point or comma is in doubt.",
                 )
-            row[:] = blank_marks(numbers, self.options.missing)
-        block = Block(tuple(wanted), time_ns, np.ascontiguousarray(values.T))
+            row[:] = numbers
+        values = blank_marks(values, self.options.missing)
+        block = Block(tuple(wanted), time_ns, values.T)
         if timed.all() and not garbled.any():
             return block
         orphans = ~timed & np.isfinite(values).any(axis=0)

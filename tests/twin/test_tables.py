@@ -10,7 +10,7 @@ import pytest
 from tests.twin.made_up_results import MID_Z, START_NS, results, times
 from twin import tables
 from twin.results import AlarmEvent, Caveat, Results, Series
-from twin.tables import ResultWriter, TruthWriter
+from twin.tables import TRUTH_SCHEMA, ResultWriter, parquet_writer, truth_columns
 
 NAN = np.nan
 TWO = (MID_Z, Series("塔", "x"))
@@ -72,7 +72,7 @@ def test_readers_see_plain_types_and_a_format_version_even_without_rows(tmp_path
 
 
 def test_changing_series_and_versions_survive_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "ROW_GROUP_ROWS", 4)
+    monkeypatch.setattr(tables, "ROW_GROUP_CELLS", 4 * len(tables.DISPLACEMENT_SCHEMA))
     table = write(tmp_path, *(results([i], [i], [Series(f"p{i}", "z")], version=f"v{i}") for i in range(10)))
     assert table.select("point", "value_m", "version").rows() == [(f"p{i}", i, f"v{i}") for i in range(10)]
     assert pq.ParquetFile(tmp_path / "displacement.parquet").num_row_groups == 3
@@ -103,8 +103,8 @@ def test_a_failed_run_leaves_the_earlier_result_and_nothing_else(tmp_path):
 
 def test_truth_is_kept_even_if_the_caller_reuses_its_array(tmp_path):
     value_m = np.array([[0.1, 0.2]])
-    with TruthWriter(tmp_path / "truth.parquet") as writer:
-        writer.write(times([0]), TWO, value_m)
+    with parquet_writer(tmp_path / "truth.parquet", TRUTH_SCHEMA) as writer:
+        writer.append(truth_columns(times([0]), TWO, value_m))
         value_m[:] = 9
     table = pl.read_parquet(tmp_path / "truth.parquet")
     start = datetime(2026, 1, 1, tzinfo=UTC)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fem.direct import DirectSolver
 from fem.loads.ground import GroundRecord
@@ -28,7 +27,7 @@ from twin.sensors import Sensor
 from twin.site import Site
 from twin.staging import staged
 from twin.store.recordings import file_name
-from twin.tables import TruthWriter
+from twin.tables import TRUTH_SCHEMA, RowGroups, parquet_writer, truth_columns
 
 _USUAL_S = 600.0
 
@@ -91,24 +90,26 @@ def _write(site: Site, passages: Iterator[Passage], duration_s: float, out: Path
         files[out / "sensors" / f"{file_name(sensor, sensor.kind)}.parquet"].append(sensor)
 
     with ExitStack() as stack:
-        truth = stack.enter_context(TruthWriter(out / "truth.parquet"))
-        writers: dict[Path, pq.ParquetWriter] = {}
+
+        def opened(path: Path, schema: pa.Schema) -> RowGroups:
+            scratch = stack.enter_context(staged(path))
+            return stack.enter_context(parquet_writer(scratch, schema, own_format=path not in files))
+
+        truth = opened(out / "truth.parquet", TRUTH_SCHEMA)
+        writers: dict[Path, RowGroups] = {}
         start_ns = None
         for passage in passages:
-            truth.write(passage.truth_ns, site.series(with_model=True), passage.truth_m)
+            truth.append(truth_columns(passage.truth_ns, site.series(with_model=True), passage.truth_m))
             for path, sensors in files.items():
                 logged = (to_columns(site, block, sensors) for block in passage.blocks)
-                table = _table(concatenate([block for block in logged if block.channels]))
+                batch = _batch(concatenate([block for block in logged if block.channels]))
                 if path not in writers:
-                    scratch = stack.enter_context(staged(path))
-                    writers[path] = stack.enter_context(
-                        pq.ParquetWriter(scratch, table.schema, use_dictionary=False)
-                    )
-                writers[path].write_table(table)
+                    writers[path] = opened(path, batch.schema)
+                writers[path].append(batch.columns)
             start_ns = start_ns or passage.truth_ns[0]
             progress("Simulating", (passage.truth_ns[-1] - start_ns) / (SECOND_NS * duration_s))
 
 
-def _table(block: Block) -> pa.Table:
+def _batch(block: Block) -> pa.RecordBatch:
     time = pa.array(block.time_ns, pa.timestamp("ns", "UTC"))
-    return pa.table([time, *block.values.T], names=["time", *block.channels])
+    return pa.record_batch([time, *block.values.T], names=["time", *block.channels])
