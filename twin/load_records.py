@@ -15,10 +15,11 @@ from streams.errors import RecordingError
 from streams.readers import ReadOptions, Recording, open_undated
 from streams.units import known_units, to_si
 from twin.errors import SiteError
-from twin.recordings import Recordings, listed
+from twin.recordings import Recordings
 from twin.rehearsal import position_m
 from twin.sensors import AXES
 from twin.site import Site
+from twin.wording import listed
 
 _LONGEST_SHAKING_S = 3600
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
+def listed(names: Iterable[object], most: int = 12) -> str:
     """Each name once, and past `most` only how many more there are."""
     distinct = list(dict.fromkeys(map(str, names)))
     more = f" and {len(distinct) - most} more" if len(distinct) > most else ""

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import jinja2
-
 from fem.analysis.reduction import frame_outline
 from fem.analysis.runner import has_opensees
 from fem.analysis.spectrum import Outline, Spectrum
@@ -11,9 +9,9 @@ from fem.imported.settings import ModeTable
 from fem.parameters import Builder
 from twin.drawing.views import ELEVATION, PLAN, SWING, WIDTH, Mark, View
 from twin.layout import Layout, naming_the_site
+from twin.pages import write_page
 from twin.predictors import read_current
 from twin.site import Site
-from twin.staging import staged
 
 FILE_NAME = "structure.html"
 DRAWN_MODES = 12
@@ -26,30 +24,23 @@ def draw(site: Site) -> Path | None:
         layout = layout.with_factors(commissioned.factors)
     if has_opensees() or isinstance(layout.structure, ModeTable):
         spectrum = layout.spectrum(DRAWN_MODES)
-        page = _page(site, layout, spectrum.outline, spectrum)
+        _write(site, layout, spectrum.outline, spectrum)
     elif isinstance(layout.structure, Builder):
         with naming_the_site(site.folder):
-            page = _page(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
+            _write(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
     else:
         return None
-    with staged(site.folder / FILE_NAME) as scratch:
-        scratch.write_text(page, encoding="utf-8")
     return site.folder / FILE_NAME
 
 
-def _page(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> str:
+def _write(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> None:
     places_m = site.positions_m | outline.places_m
     named = [("point", point.name, point.name) for point in site.points]
     named += [(sensor.kind, sensor.name, sensor.place) for sensor in site.sensors]
     marks = [Mark(kind, name, places_m[place]) for kind, name, place in named if place in places_m]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("structure.html").render(
+    write_page(
+        site.folder / FILE_NAME,
+        "drawing/templates/structure.html",
         site=site,
         layout=layout,
         outline=outline,

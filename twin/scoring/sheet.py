@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 
+from twin.pages import write_page
 from twin.report.envelope import Envelope
 from twin.report.plot import HEIGHT, WIDTH, Plot, plot
 from twin.report.wording import Z_95
@@ -104,18 +104,9 @@ class Sheet:
             csv.writer(file).writerows(
                 [header, *([*each, self.is_simulated, FORMAT_VERSION] for each in self.lines)]
             )
-        templates = jinja2.Environment(
-            loader=jinja2.ChoiceLoader(
-                [jinja2.PackageLoader(each) for each in ("twin.scoring", "twin.report")]
-            ),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
+        write_page(
+            out / "scores.html", "scoring/templates/scores.html", sheet=self, WIDTH=WIDTH, HEIGHT=HEIGHT
         )
-        templates.globals.update(WIDTH=WIDTH, HEIGHT=HEIGHT)
-        with staged(out / "scores.html") as scratch:
-            scratch.write_text(templates.get_template("scores.html").render(sheet=self), encoding="utf-8")
 
 
 def _shown(figure: float | None, form: str) -> str:
