@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.block import SECOND_NS, Floats, Times
-from twin.recordings import listed
 from twin.sensors import Channel
 from twin.site import Site
+from twin.wording import listed
 
 _SHORTEST_S = 59.0  # a minute of samples at 1 Hz spans this
 _CALM_WIND_M_S = 10.0

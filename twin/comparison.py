@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from streams.agreement import Lag, apparent_gain, delayed, lag
 from streams.block import SECOND_NS, Block, Floats, concatenate
 from streams.grid import Grid
 from streams.health.neighbours import SOUND_GAIN, is_off
+from streams.times import iso
 from twin.estimation.expectation import beside
 from twin.sensors import MOTION_KINDS, Channel, Clock
 from twin.site import Site
@@ -118,7 +118,7 @@ def _offset(sensor: str, reference: str, lags: list[tuple[int, Lag]], clock: Clo
     since_s, seconds, std_s = np.array([(ns / SECOND_NS - at_s, *each[:2]) for ns, each in lags]).T
     late_s, doubt_s, slope = _line(since_s, seconds, std_s)
     stamp_ns = clock.stamp_ns(np.array([at_s * SECOND_NS]))[0]
-    at = datetime.fromtimestamp(stamp_ns // SECOND_NS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    at = iso(stamp_ns)
     drift_ppm = clock.drift_ppm + 1e6 * slope
     terms = [f"offset_s = {at_s - stamp_ns / SECOND_NS - late_s:.4f}"]
     terms += [f"drift_ppm = {drift_ppm:.3f}", f"at = {at}"] if drift_ppm else []

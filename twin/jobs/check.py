@@ -11,6 +11,7 @@ from streams.block import Block, Floats
 from streams.grid import choose_grid
 from streams.health.faults import MESSAGES, Fault
 from streams.jitter import Pace
+from streams.times import iso
 from streams.tracks import tracks
 from twin.clocks import aligned, aligner_for
 from twin.comparison import ClockOffset, Comparison
@@ -20,10 +21,11 @@ from twin.estimation.zeros import FURTHEST_M, Zeros
 from twin.fixes import POOR
 from twin.health import Health
 from twin.predictors import load_predictors
-from twin.recordings import Recordings, listed
+from twin.recordings import Recordings
 from twin.sensors import KINDS
 from twin.site import Site
 from twin.store import gigabytes_a_day
+from twin.wording import listed
 
 
 @dataclass
@@ -110,7 +112,7 @@ def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, c
     comparison.finish()
 
     checked.channels, checked.clocks = tally.summaries(), comparison.offsets()
-    checked.faults = [FaultSummary(*which, _iso(time_ns)) for which, time_ns in faults.items()]
+    checked.faults = [FaultSummary(*which, iso(time_ns)) for which, time_ns in faults.items()]
     checked.gigabytes_a_day = gigabytes_a_day(site, recordings.sampling)
     checked.notes += [
         *recordings.notes,
@@ -130,7 +132,7 @@ class _Tally:
 
     def add(self, blocks: list[Block]) -> list[Block]:
         for track in (track for block in blocks for track in tracks(block)):
-            stretch, first, last = Pace.of(track.time_ns), _iso(track.time_ns[0]), _iso(track.time_ns[-1])
+            stretch, first, last = Pace.of(track.time_ns), iso(track.time_ns[0]), iso(track.time_ns[-1])
             for name in self._found.keys() & set(track.channels):
                 summary, pace = self._found[name]
                 summary.samples += len(track)
@@ -144,10 +146,6 @@ class _Tally:
             for summary, pace in self._found.values()
             if summary.samples
         ]
-
-
-def _iso(time_ns: int) -> str:
-    return str(np.datetime_as_string(np.datetime64(int(time_ns), "ns"), "s", "UTC"))
 
 
 def _unusable(site: Site, empty: set[str]) -> Iterator[str]:

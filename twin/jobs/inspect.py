@@ -8,6 +8,7 @@ import numpy as np
 from streams.block import SECOND_NS
 from streams.readers import ReadOptions, Recording, Undated, find_recordings, open_all
 from streams.readers.summary import Summary, summarise, swapped_date_hint
+from twin.wording import listed
 
 _LACKS = {
     "date": "It has times of day but no date. To replay it, set [files] start.",
@@ -56,7 +57,7 @@ def inspect(path: Path, options: ReadOptions | None = None) -> Inspection:
                 notes.setdefault(note, []).append(recording.path)
     if not channels:
         notes["It holds no columns of numbers."] = [path]
-    return Inspection(channels, [f"{_some(paths)}: {note}" for note, paths in notes.items()])
+    return Inspection(channels, [f"{listed(paths, most=1)}: {note}" for note, paths in notes.items()])
 
 
 def _channel(
@@ -105,7 +106,3 @@ def _notes(
     if hint := swapped_date_hint(recording.path, next((each.start_ns for each in summaries), None)):
         notes.append(f"{hint} If the name is right, set [files] swap_day_month = true.")
     return notes
-
-
-def _some(paths: list[Path]) -> str:
-    return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])

@@ -16,12 +16,13 @@ from twin.estimation.doubt import Doubt
 from twin.fixes import POOR
 from twin.monitor import Monitor
 from twin.predictors import Predictor, PredictorSet, fitted, read_current, still_valid, store_predictors
-from twin.recordings import Recordings, listed
+from twin.recordings import Recordings
 from twin.results import Caveat
 from twin.retraining.provenance import Provenance
 from twin.sensors import Channel
 from twin.site import Site
 from twin.site_file import load_site, write_zeros
+from twin.wording import listed
 
 _NEAR_ENOUGH_M = 0.03
 _FAR_NS = 2**63 - 1
