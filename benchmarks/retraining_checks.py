@@ -10,12 +10,13 @@ import numpy as np
 from benchmarks.figures import Figure
 from benchmarks.simulated import estimate, pooled, score
 from fem.modal import ModalModel
+from streams.times import DAY_NS
 from tests.twin.retraining import rig
 from twin.jobs.init import init
 from twin.jobs.retrain import Retrained, retrain
 from twin.predictors import PredictorSet, load_predictors
 from twin.rehearsal import rehearse, true_bridge
-from twin.retraining.evidence import DAY_NS, from_files
+from twin.retraining.evidence import from_files
 from twin.retraining.soundness import first_complaint
 from twin.site import Site
 from twin.site_file import load_site

@@ -19,9 +19,10 @@ from twin.jobs.identify import Identified, IdentifiedMode, identify
 from twin.layout import Layout, probe_of
 from twin.modes import Method
 from twin.progress import Progress, quietly
-from twin.recordings import listed
 from twin.site import Site
 from twin.staging import staged
+from twin.versioned import too_new
+from twin.wording import listed
 
 FORMAT_VERSION = 1
 _MOST_IDENTIFIED = 20  # higher modes say more of the mesh than of the bridge
@@ -215,7 +216,7 @@ def _read(site: Site) -> _Stored | None:
             return _Stored.model_validate(stored)
     except DAMAGE:
         raise SiteError(f"{path} is damaged. Delete it, or run: twin update {site.folder}") from None
-    raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
+    raise too_new(path)
 
 
 def _structure_digest(layout: Layout) -> str:

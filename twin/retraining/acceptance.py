@@ -3,8 +3,9 @@
 import time
 from dataclasses import replace
 
+from streams.times import DAY_NS
 from twin.predictors import load_predictors, store_predictors
-from twin.retraining.evidence import DAY_NS, archived_means, live_zeros
+from twin.retraining.evidence import archived_means, live_zeros
 from twin.retraining.gaps import latest_gap_m
 from twin.retraining.ledger import Ledger
 from twin.retraining.provenance import Acceptance, Provenance, Span

@@ -12,6 +12,7 @@ from models.cards import BnnCard, Memory, MhaBiLstmCard
 from models.training.records import FOLDS
 from streams.block import Floats, Mask, Times
 from streams.grid import choose_grid
+from streams.times import DAY_NS
 from twin.errors import SiteError
 from twin.jobs.update import fit_afresh, is_believable, multiplied
 from twin.layout import Layout
@@ -22,7 +23,7 @@ from twin.learning.teaching import teach
 from twin.predictors import Predictor, PredictorSet
 from twin.progress import Progress
 from twin.report.wording import moment
-from twin.retraining.evidence import DAY_NS, Evidence
+from twin.retraining.evidence import Evidence
 from twin.retraining.gate import slow_contest
 from twin.retraining.provenance import Acceptance
 from twin.site import Site

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from streams.block import SECOND_NS, Block, Floats, Mask, concatenate
+from streams.block import Block, Floats, Mask, concatenate
 from streams.grid import Grid, choose_grid
+from streams.times import DAY_NS
 from twin.errors import SiteError
 from twin.estimation.zeros import Zeros
 from twin.health import Health
@@ -30,7 +31,6 @@ from twin.statistics import PERIOD_NS
 from twin.store import Store, data_folder
 from twin.store.recordings import write_recordings
 
-DAY_NS = 86_400 * SECOND_NS
 HELD_OUT_SHARE = 0.25
 
 _LONGEST_NS = 28 * DAY_NS  # of the archive

@@ -4,6 +4,7 @@ import numpy as np
 
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.grid import Grid
+from streams.times import DAY_NS
 from twin.alarms.latches import Latches
 from twin.alarms.rules import gap_rules
 from twin.alarms.watches import GapWatch, Outlook, Scene
@@ -17,7 +18,7 @@ from twin.statistics import PERIOD_NS
 
 Settlement = dict[str, dict[str, float]]  # by point and axis, in metres
 
-_LATEST_NS = 86_400 * SECOND_NS
+_LATEST_NS = DAY_NS
 _FEWEST_PERIODS = 6
 
 

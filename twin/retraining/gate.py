@@ -12,6 +12,7 @@ import numpy as np
 from models.scoring import SETTLING_S, dynamic_part
 from streams.block import Block, Floats
 from streams.grid import Grid, choose_grid
+from streams.times import DAY_NS
 from twin.estimation.estimator import Estimator
 from twin.estimation.zeros import Zeros
 from twin.learning import lessons
@@ -20,7 +21,7 @@ from twin.learning.curriculum import exercises
 from twin.predictors import PredictorSet
 from twin.progress import Progress
 from twin.retraining.baseline import Expectation
-from twin.retraining.evidence import DAY_NS, Evidence
+from twin.retraining.evidence import Evidence
 from twin.retraining.provenance import Contest
 from twin.sensors import POSITION_KINDS
 from twin.site import Site

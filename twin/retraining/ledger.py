@@ -1,16 +1,15 @@
 """Which version of a site's predictors is in use, and how that came about."""
 
-import fcntl
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from twin.errors import SiteError
+from twin.locks import locked
 from twin.staging import staged
 
 What = Literal["promoted", "rolled-back", "pinned", "unpinned", "refused", "skipped", "failed"]
@@ -105,29 +104,14 @@ class Ledger:
             is_cut = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
             file.write(b"\n" * is_cut + event.model_dump_json().encode() + b"\n")
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> AbstractContextManager[None]:
         """Held for the moment in which a version is written, or the one in use is read and changed."""
-        with self._locked(".writing", fcntl.LOCK_EX):
-            yield
+        return locked(self.folder / ".writing")
 
-    @contextmanager
-    def retraining(self) -> Iterator[None]:
+    def retraining(self) -> AbstractContextManager[None]:
         """Held for a whole pass."""
-        with self._locked(".retraining", fcntl.LOCK_EX | fcntl.LOCK_NB):
-            yield
-
-    @contextmanager
-    def _locked(self, name: str, how: int) -> Iterator[None]:
-        self.folder.mkdir(exist_ok=True)
-        with (self.folder / name).open("a") as lock:  # the system lets go of it however the process ends
-            try:
-                fcntl.flock(lock, how)
-            except BlockingIOError:
-                raise Busy(
-                    f"{self.folder.parent} is already being retrained. Wait for that to end."
-                ) from None
-            yield
+        busy = Busy(f"{self.folder.parent} is already being retrained. Wait for that to end.")
+        return locked(self.folder / ".retraining", busy)
 
 
 class Busy(SiteError):

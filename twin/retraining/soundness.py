@@ -16,6 +16,7 @@ from streams.agreement import apparent_gain
 from streams.block import Block, Floats
 from streams.health.faults import FAULTS, MESSAGES
 from streams.health.neighbours import is_off
+from streams.times import DAY_NS
 from twin.estimation.networks import Mfnn
 from twin.estimation.physics import ModalPhysics
 from twin.layout import probe_of
@@ -23,7 +24,7 @@ from twin.learning import lessons
 from twin.learning.course import shows_shaking
 from twin.predictors import PredictorSet
 from twin.retraining.baseline import Expectation
-from twin.retraining.evidence import DAY_NS, Evidence
+from twin.retraining.evidence import Evidence
 from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
 
