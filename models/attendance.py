@@ -14,6 +14,9 @@ class Attendance:
     age: Floats  # steps since the last sample
     usual_gap: Floats
 
+    def __post_init__(self) -> None:
+        self._steady: bytes | None = None  # who is present at a step that changes nothing but the ages
+
     @classmethod
     def of(cls, channels: int) -> "Attendance":
         return cls(np.zeros(channels), np.ones(channels))
@@ -23,11 +26,14 @@ class Attendance:
 
         A new duty is costly, so a dropped sample or an uneven rate does not bring one.
         """
-        self.age += 1
-        self.usual_gap += 0.2 * present * (np.minimum(self.age, 4 * self.usual_gap) - self.usual_gap)
-        self.age[present] = 0
+        waited = self.age + 1.0
+        self.age = waited * ~present
+        if present.tobytes() == self._steady:
+            return None
+        self.usual_gap += 0.2 * present * (np.minimum(waited, 4 * self.usual_gap) - self.usual_gap)
         live = present | ((duty > 0) & (self.age <= _PATIENCE_STEPS + 2 * self.usual_gap))
         misjudged = duty * self.usual_gap
-        if np.where(live, (misjudged < 0.5) | (misjudged > 2), duty > 0).any():
-            return np.where(live, 1 / self.usual_gap, 0.0)
-        return None
+        is_wrong = np.count_nonzero(np.where(live, (misjudged < 0.5) | (misjudged > 2), duty > 0))
+        is_unsettled = is_wrong or np.count_nonzero(np.where(present, self.usual_gap > 1 + 1e-9, live))
+        self._steady = None if is_unsettled else present.tobytes()
+        return np.where(live, 1 / self.usual_gap, 0.0) if is_wrong else None

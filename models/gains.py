@@ -5,14 +5,15 @@ The covariance does not depend on the readings, only on which channels report. S
 after a start and grow through an outage as they should.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import block_diag, csr_array
 
 from models.arrays import Floats, Mask
-from models.riccati import Leap, symmetric
+from models.riccati import Leap, doublings, symmetric
 
 _SINGLE_STEPS = 4  # the covariance falls too steeply at first for a gain to be held
 _LONGEST_STAGE = 2**14
@@ -36,6 +37,14 @@ class StateSpace:
         """Modes evolve each on its own, so A is nearly all zeros."""
         return csr_array(self.transition)
 
+    @cached_property
+    def _transition_of_all(self) -> csr_array:
+        return csr_array(block_diag([self.sparse_transition] * len(self.prior)))
+
+    def predicted(self, means: Floats) -> Floats:
+        """(tunings, states), a step later."""
+        return np.asarray(self._transition_of_all @ means.ravel()).reshape(means.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -44,6 +53,10 @@ class Stage:
     system: StateSpace
     covariance: Floats
     duty: Floats  # (channels,), the share of steps at which each reports
+
+    @cached_property
+    def live(self) -> Mask:
+        return self.duty > 0
 
     @cached_property
     def _cross(self) -> Floats:
@@ -59,12 +72,12 @@ class Stage:
 
     @cached_property
     def precision(self) -> Floats:
-        return _inverse_among(self._innovation_covariance, self.duty > 0)
+        return _inverse_among(self._innovation_covariance, self.live)
 
     @cached_property
     def log_determinant(self) -> Floats:
-        live = self.duty > 0
-        return np.asarray(np.linalg.slogdet(self._innovation_covariance[:, live][:, :, live]).logabsdet)
+        among = self._innovation_covariance[:, self.live][:, :, self.live]
+        return np.asarray(np.linalg.slogdet(among).logabsdet)
 
     @cached_property
     def gain(self) -> Floats:
@@ -87,7 +100,7 @@ class Stage:
         system, share = self.system, np.sqrt(self.duty)
         cross = self._cross * share
         innovation = (share[:, None] * system.observation) @ cross + system.observation_noise
-        updated = self.covariance - cross @ _inverse_among(innovation, self.duty > 0) @ cross.mT
+        updated = self.covariance - cross @ _inverse_among(innovation, self.live) @ cross.mT
         carried = [system.sparse_transition @ (system.sparse_transition @ each).T for each in updated]
         return symmetric(system.process_noise + carried)
 
@@ -103,6 +116,7 @@ class ScheduleState:
 class GainSchedule:
     def __init__(self, system: StateSpace, state: ScheduleState) -> None:
         self.system, self.state = system, state
+        self._leaps: Iterator[Leap] = iter(())
         self._leap: Leap | None = None
         self.now = Stage(system, state.covariance, state.duty)
         self._next: Stage | None = None
@@ -142,9 +156,10 @@ class GainSchedule:
         return self._next
 
     def _leapt(self) -> Floats:
-        self._leap = self._leap or self._single_step()
-        while self._leap.steps < self.span:
-            self._leap = self._leap.doubled()
+        if self._leap is None:
+            self._leaps = doublings(self._single_step(), _LONGEST_STAGE)
+        while self._leap is None or self._leap.steps < self.span:
+            self._leap = next(self._leaps)
         return self._leap.advance(self.state.covariance)
 
     def _single_step(self) -> Leap:

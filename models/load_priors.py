@@ -43,12 +43,12 @@ REGIMES = (
 )
 
 
-def gust_covariance(model: ModalModel, regime: Regime, influence: Floats) -> Floats:
-    """The covariance that turbulence gives to responses with `influence` (3, stations, n)."""
+def gust_covariance(model: ModalModel, influence: Floats) -> Floats:
+    """The covariance that turbulence gives to responses with `influence` (3, stations, n), at 1 Pa."""
     distance = np.linalg.norm(model.stations_m[:, None] - model.stations_m[None], axis=-1)
     coherence = np.exp(-distance / _GUST_WIDTH_M)
     areas = np.array([2 * _TURBULENCE[0] * model.wind_area, _TURBULENCE[1] * model.wind_area_slope])
-    responses = np.concatenate(regime.pressure_pa * areas[..., None] * influence)
+    responses = np.concatenate(areas[..., None] * influence)
     return np.asarray(np.sum(responses.mT @ coherence @ responses, axis=0))
 
 

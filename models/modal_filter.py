@@ -69,12 +69,10 @@ class ModalFilter:
         scaled = np.where(present, readings / self._system.channel_scale, 0.0)
         extra = np.zeros(present.shape) if doubt is None else doubt**2 - 1
         steps = [self._step(*row) for row in zip(scaled, present, extra, strict=True)]
-        mean, variances, misfit, expected, age, first_error = (
-            np.array(part) for part in zip(*steps, strict=True)
-        )
+        mean, variances, misfit, expected, age, duty, first_error = map(np.array, zip(*steps, strict=True))
 
         witnesses = self._system.witnesses
-        anchored = (age * self._step_s <= _UNANCHORED_S).astype(float) @ witnesses.T > 0
+        anchored = ((age * self._step_s <= _UNANCHORED_S) & (duty > 0)).astype(float) @ witnesses.T > 0
         disputed = self._widening(mean, misfit, expected)
         # Slow states less sure than the whole are confounded with fast ones, and knowing them gains the less.
         slow = np.minimum(variances[:, 1], variances[:, 0] ** 2 / (variances[:, 1] + 1e-30))
@@ -104,47 +102,44 @@ class ModalFilter:
         return np.asarray(np.max(excess_m2[:, None, used] * system.witnesses[:, used], axis=2, initial=0))
 
     def _step(self, reading: Floats, present: Mask, extra: Floats) -> tuple[Floats, ...]:
-        state, schedule, away = self.state, self._schedule, self.state.attendance.age.copy()
-        if (duty := state.attendance.note(present, schedule.state.duty)) is not None:
-            back = (duty > 0) & (schedule.state.duty == 0) & (away * self._step_s > _AWAY_S)
-            schedule.change(duty)
+        """A replay is mostly this, so it keeps to NumPy's cheapest calls: `argmax` and `count_nonzero`."""
+        state, away = self.state, self.state.attendance.age
+        if (duty := state.attendance.note(present, state.schedule.duty)) is not None:
+            back = (duty > 0) & (state.schedule.duty == 0) & (away * self._step_s > _AWAY_S)
+            self._schedule.change(duty)
             if back.any():
-                schedule = self._forget_errors(back)
+                self._forget_errors(back)
+        schedule, likeliest = self._schedule, int(state.evidence.argmax())
         stage = schedule.now
 
-        innovation = (reading - state.means @ self._space.observation.T) * present
-        misfits = innovation**2 / (stage.innovation_variance + extra)
-        wild = misfits.min(axis=0) > _GATE_SIGMAS**2
-        likeliest = state.evidence.argmax()
+        innovation = (reading - np.matvec(self._space.observation, state.means)) * present
+        misfits = innovation * innovation / (stage.innovation_variance + extra)
         misfit = misfits[likeliest] * state.attendance.usual_gap
-        np.copyto(state.doubted_steps, (state.doubted_steps + 1) * wild, where=present)
-        # The last tuning is for earthquakes, in which several readings at once may outrun the model.
-        if wild.any() and not (likeliest == len(misfits) - 1 > 0 and np.count_nonzero(wild) > 1):
-            present, misfit = self._doubt(wild, present, misfit)
+        if np.count_nonzero(misfits[likeliest] > _GATE_SIGMAS**2) or np.count_nonzero(state.doubted_steps):
+            present, misfit = self._doubt(misfits, present, misfit)
         innovation, log_determinant = _discounted(innovation, present, extra, stage)
 
-        column = innovation[:, :, None]
-        surprise = (column.mT @ (stage.precision @ column)).ravel()
-        state.evidence *= self._evidence_kept
-        state.evidence -= 0.5 * _EVIDENCE_WEIGHT * (surprise + log_determinant)
-        # Innovations speak mostly of fast vibration, so a gale on a quiet deck has to be told by its sway.
-        state.evidence -= np.maximum(
-            state.means[likeliest] ** 2 / self._system.typical - _TYPICAL_SIGMAS**2, 0
-        ).sum(axis=1)
-        state.evidence = np.maximum(state.evidence - state.evidence.max(), -30)
-        weights = np.exp(state.evidence)
-        weights /= weights.sum()
-
-        means = state.means + (stage.gain @ column)[:, :, 0]
-        blend = weights @ means
-        means += self._mixing * (blend - means)
-        state.means = np.asarray(self._space.sparse_transition @ means.T).T
+        surprise = np.vecdot(innovation, np.matvec(stage.precision, innovation)) + log_determinant
+        weights = self._weigh(surprise, state.means[likeliest])
+        means = state.means + np.matvec(stage.gain, innovation)
+        blend = weights.dot(means)
+        state.means = self._space.predicted(means + self._mixing * (blend - means))
         variances = weights @ schedule.variances()
-        age = np.where(schedule.state.duty > 0, state.attendance.age, np.inf)
         schedule.advance()
-        return blend, variances, misfit, stage.innovation_variance[likeliest], age, state.first_error
+        expected = stage.innovation_variance[likeliest]
+        return blend, variances, misfit, expected, state.attendance.age, stage.duty, state.first_error
 
-    def _forget_errors(self, back: Mask) -> GainSchedule:
+    def _weigh(self, surprise: Floats, mean: Floats) -> Floats:
+        """Each tuning's probability, after a step at which its −2 log likelihood was `surprise`."""
+        system = self._system
+        # Innovations speak mostly of fast vibration, so a gale on a quiet deck has to be told by its sway.
+        untypical = np.maximum(mean[system.telling] ** 2 / system.typical - _TYPICAL_SIGMAS**2, 0).sum(axis=1)
+        evidence = self._evidence_kept * self.state.evidence - 0.5 * _EVIDENCE_WEIGHT * surprise - untypical
+        self.state.evidence = np.maximum(evidence - evidence[evidence.argmax()], -30.0)
+        odds = np.exp(self.state.evidence)
+        return odds / sum(odds.tolist())
+
+    def _forget_errors(self, back: Mask) -> None:
         """A sensor that has been away, or was knocked, may return with another bias."""
         state = self._schedule.state
         errors = np.flatnonzero(back) - len(back)
@@ -157,13 +152,17 @@ class ModalFilter:
         state.covariance = state.covariance.copy()
         state.covariance[:, errors, errors] = variances
         self._schedule = GainSchedule(self._space, state)
-        return self._schedule
 
-    def _doubt(self, wild: Mask, present: Mask, misfit: Floats) -> tuple[Mask, Floats]:
+    def _doubt(self, misfits: Floats, present: Mask, misfit: Floats) -> tuple[Mask, Floats]:
         """Sets aside readings that no tuning explains, unless so many do that the bridge is the cause."""
+        state, wild = self.state, misfits.min(axis=0) > _GATE_SIGMAS**2
+        np.copyto(state.doubted_steps, (state.doubted_steps + 1) * wild, where=present)
+        # The last tuning is for earthquakes, in which several readings at once may outrun the model.
+        if state.evidence.argmax() == len(misfits) - 1 > 0 and np.count_nonzero(wild) > 1:
+            return present, misfit
         if np.count_nonzero(wild) > max(3, np.count_nonzero(present) / 4):
             return present, misfit
-        doubted_s = self.state.doubted_steps * self.state.attendance.usual_gap * self._step_s
+        doubted_s = state.doubted_steps * state.attendance.usual_gap * self._step_s
         return present & ~(wild & (doubted_s <= _LONGEST_DOUBT_S)), misfit * ~(wild & (doubted_s <= _SPIKE_S))
 
 
@@ -172,7 +171,7 @@ def _discounted(innovation: Floats, present: Mask, extra: Floats, stage: Stage) 
 
     The stage's gain then acts exactly as a gain designed for this step's channels and noises would.
     """
-    (doubted,) = ((stage.duty > 0) & (~present | (extra > 0))).nonzero()
+    (doubted,) = (stage.live & (~present | (extra > 0.0))).nonzero()
     if not len(doubted):
         return innovation, stage.log_determinant
     innovation = innovation * present

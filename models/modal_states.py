@@ -10,6 +10,7 @@ from scipy.linalg import expm
 from fem.modal import TILT, ModalModel, Probe
 from models import load_priors
 from models.arrays import Floats
+from models.gauges import APPARENT_STRAIN, STRAIN_DRIFT
 from models.load_priors import Regime
 from models.riccati import flushed
 
@@ -28,8 +29,7 @@ _GROUND_LEAK_S = 6e-4  # into each mode: a spectral density, over the variance o
 _LEFT_OUT_REPEATS = 4.0  # a passing lorry leaves the same error in many readings running
 
 MULTIPATH, _MULTIPATH_S = 0.7, 60.0  # as a share of a GNSS sensor's noise
-_STRAIN_DRIFT, _STRAIN_DRIFT_S = 2e-6, 600.0
-_APPARENT_STRAIN = 20e-6
+_STRAIN_DRIFT_S = 600.0
 _BIAS_M_S2, _BIAS_DRIFT_M_S2 = 1.0, 2e-5  # at the start, and added by each √s
 
 
@@ -118,7 +118,7 @@ class ModalStates:
         """What temperature does to all the gauges at once."""
         decay = self._decay(load_priors.WARMING_TIME_S)
         return States.wandering(
-            np.array([[_APPARENT_STRAIN**2]]), decay, self._is_gauge[:, None].astype(float)
+            np.array([[APPARENT_STRAIN**2]]), decay, self._is_gauge[:, None].astype(float)
         )
 
     def sensor_errors(self, steady_variance: Floats) -> States:
@@ -129,7 +129,7 @@ class ModalStates:
                 "accelerometer": (_BIAS_M_S2**2, 2 * (_BIAS_M_S2 / _BIAS_DRIFT_M_S2) ** 2),
                 "gnss": ((MULTIPATH * observation.noise) ** 2, _MULTIPATH_S),
                 "displacement": (observation.noise**2 + _SHAPE_DOUBT**2 * load_variance, _MULTIPATH_S),
-                "strain": (_STRAIN_DRIFT**2 + _GAUGE_DOUBT**2 * load_variance, _STRAIN_DRIFT_S),
+                "strain": (STRAIN_DRIFT**2 + _GAUGE_DOUBT**2 * load_variance, _STRAIN_DRIFT_S),
             }[observation.kind]
             growths.append(-variance * np.expm1(-2 * self._step_s / time_s))
             decays.append(self._decay(time_s))
@@ -146,7 +146,7 @@ class ModalStates:
     def unexplained(self, regime: Regime, vibration_variance: Floats) -> tuple[Floats, Floats]:
         """What no state describes: its covariance among the observations, and its variance at the outputs."""
         model, left_out, channels = self._model, slice(self.modes, None), len(self._observations)
-        static = load_priors.gust_covariance(model, regime, self._left_out_flexibility)
+        static = regime.pressure_pa**2 * self._left_out_gusts
         static += load_priors.lorry_covariance(model, regime, self._left_out_flexibility)
 
         force, bounce = map(np.diag, self._modal_forces(regime, left_out))
@@ -167,12 +167,18 @@ class ModalStates:
 
     def _modal_forces(self, regime: Regime, modes: slice) -> tuple[Floats, Floats]:
         """The covariance of the slowly changing forces, and the spectral density of the white ones."""
-        model = self._model
-        shapes = model.load_shapes[:, :, modes]
-        lorries = load_priors.lorry_covariance(model, regime, shapes)
-        force = lorries + load_priors.gust_covariance(model, regime, shapes)
+        lorries = load_priors.lorry_covariance(self._model, regime, self._model.load_shapes[:, :, modes])
+        force = lorries + regime.pressure_pa**2 * self._modal_gusts[modes, modes]
         # A mode whose stiffness is wrong moves as if pushed in proportion to its displacement.
         return force + _STIFFNESS_DOUBT**2 * np.diag(np.diag(force)), load_priors.BOUNCE_S * lorries
+
+    @cached_property
+    def _modal_gusts(self) -> Floats:
+        return load_priors.gust_covariance(self._model, self._model.load_shapes)
+
+    @cached_property
+    def _left_out_gusts(self) -> Floats:
+        return load_priors.gust_covariance(self._model, self._left_out_flexibility)
 
     @cached_property
     def _static_shapes(self) -> Floats:

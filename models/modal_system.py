@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from fem.modal import ModalModel, Probe
 from models import load_priors
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Integers, Mask
 from models.gains import StateSpace
 from models.modal_states import ModalStates, Observation
 
@@ -22,7 +22,8 @@ class ModalSystem:
     space: StateSpace  # readings are in units of `channel_scale`, outputs in metres
     step_s: float
     channel_scale: Floats
-    typical: Floats  # (tunings, states): the variance of the states that tell regimes apart, else infinite
+    telling: Integers  # the states that tell regimes apart
+    typical: Floats  # (tunings, telling): their variance
     witnesses: Mask  # (series, channels): the position sensors on each series' axis
     error_sigma: Floats  # (channels,), SI: the unit of each one's own slow error, which are the last states
 
@@ -71,6 +72,5 @@ def modal_system(
     witnesses = np.array([[axis == probe.quantity for axis in position_axes] for probe in outputs], bool)
     error_sigma = np.diagonal(observed[:, len(state) - len(observations) :])
     telling = np.r_[: min(_TELLING_MODES, states.modes), len(vibration.prior)]  # and the mean wind
-    typical = np.full((len(priors), len(state)), np.inf)
-    typical[:, telling] = (np.diagonal(priors, axis1=1, axis2=2) / state**2)[:, telling] + 1e-30
-    return ModalSystem(space, step_s, channel, typical, witnesses, error_sigma)
+    typical = (np.diagonal(priors, axis1=1, axis2=2) / state**2)[:, telling] + 1e-30
+    return ModalSystem(space, step_s, channel, telling, typical, witnesses, error_sigma)

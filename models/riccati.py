@@ -4,11 +4,15 @@ One step maps P to Q + A P (I + G P)⁻¹ Aᵀ, with G = Hᵀ R⁻¹ H. Two such
 same form, so 2ⁿ steps cost n compositions. All arrays may have leading batch axes.
 """
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from models.arrays import Floats
+
+_SPARE_CORE = ThreadPoolExecutor(1, "riccati")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,15 @@ class Leap:
             noise=symmetric(q + carried @ q @ a.mT),
             steps=2 * self.steps,
         )
+
+
+def doublings(leap: Leap, most_steps: int) -> Iterator[Leap]:
+    """`leap`, its double, and so on. Another core computes each while the one before is in use."""
+    while leap.steps < most_steps:
+        following = _SPARE_CORE.submit(leap.doubled)
+        yield leap
+        leap = following.result()
+    yield leap
 
 
 def symmetric(matrix: Floats) -> Floats:

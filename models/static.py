@@ -87,6 +87,8 @@ def complete(space: InputSpace, known: Floats, doubt: Floats) -> tuple[Floats, F
     """
     filled, variance = known.copy(), np.zeros((len(known), len(space.sensitivity)))
     unsure = doubt > _NEGLIGIBLE_DOUBT
+    if not unsure.any():
+        return filled, variance
     keys = np.ascontiguousarray(np.packbits(unsure, axis=1))
     _, firsts, pattern = np.unique(
         keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True

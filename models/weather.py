@@ -51,7 +51,9 @@ class WeatherFeatures:
         self.measured = [each for column, name in enumerate(channels) for each in _features(column, name)]
         self.names = tuple((channels[each.column], each.role, each.time_constant_s) for each in self.measured)
         self.names += tuple(("clock", "level", float(n)) for n in range(len(_TURNS)))
-        self._roles = np.array([feature.role for feature in self.measured])
+        roles = np.array([feature.role for feature in self.measured])
+        self._is_drag, self._is_lift = np.isin(roles, ["along", "across"]), roles == "lift"
+        self._is_lag = roles == "lag"
         self._columns = [feature.column for feature in self.measured]
         self._time_constants_s = np.array([feature.time_constant_s for feature in self.measured])
         self.state = Trailing.empty(len(self.measured))
@@ -82,13 +84,8 @@ class WeatherFeatures:
 
     def update(self, time_ns: Integers, readings: Floats) -> tuple[Floats, Floats]:
         """The features of `readings` (rows, channels), and how much of each rests on a guess at the past."""
-        now = readings[:, self._columns]
-        is_lag = self._roles == "lag"
-        source = np.select(
-            [np.isin(self._roles, ["along", "across"]), self._roles == "lift"],
-            [now * np.abs(now), now**2],
-            now,
-        )
+        now, is_lag = readings[:, self._columns], self._is_lag
+        source = now * np.where(self._is_drag, np.abs(now), np.where(self._is_lift, now, 1))
         mean, doubt = self.state.update(time_ns, source, self._time_constants_s)
         clock = np.sin(2 * np.pi * _TURNS * (time_ns[:, None] % int(WEEK_S * 1e9)) / (WEEK_S * 1e9) + _PHASES)
         return np.hstack([np.where(is_lag, now - mean, mean), clock]), np.hstack([doubt * is_lag, 0 * clock])

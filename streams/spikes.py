@@ -28,6 +28,8 @@ def repair_spikes(time_ns: Times, values: Floats, used_ns: Times | None = None) 
     usual = np.minimum(change[:judged], change[_SPAN : _SPAN + judged]) / _SPAN
     jump = np.abs(values[CONTEXT:-2] - values[CONTEXT - 2 : -4])
     start, channel = np.nonzero(jump > _THRESHOLD * usual)
+    if not len(start):
+        return values
 
     row = start + CONTEXT
     around = values[row[:, None] + np.arange(-2, 3), channel[:, None]]

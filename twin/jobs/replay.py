@@ -5,18 +5,20 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from streams.ahead import ahead
 from streams.block import Block
 from twin.errors import SiteError
 from twin.monitor import Monitor
 from twin.predictors import load_predictors
 from twin.progress import Progress, quietly
-from twin.recordings import Recordings, listed
+from twin.recordings import Recordings
 from twin.report import Report
 from twin.report.wording import moment
 from twin.results import Results, Series
 from twin.service.journal import Journal, is_journal
 from twin.site import Site
 from twin.tables import ResultWriter
+from twin.wording import listed
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def replay(
     else:
         predictors, recordings = load_predictors(site), Recordings(site, files)
         monitor = Monitor(site, predictors, recordings.fastest)
-        all_results = _fed(monitor, in_beats(recordings.slices()) if recorder else recordings.slices())
+        slices = ahead(recordings.slices())
+        # A recorder reads the monitor as each result comes, so the monitor must not run ahead of it.
+        all_results = _fed(monitor, in_beats(slices)) if recorder else ahead(_fed(monitor, slices))
         file_notes = recordings.notes  # which grow as the files are read
     report = Report(site)
     estimates = alarms = 0
