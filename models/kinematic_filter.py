@@ -67,12 +67,18 @@ class KinematicState:
 
 
 class KinematicFilter:
-    """`noise_m` is what each series' position sensor is said to have; `is_gnss` those with multipath."""
+    """`noise_m` is what each series' position sensor is said to have; `is_gnss` those with multipath.
 
-    def __init__(self, noise_m: Floats, is_gnss: Mask, step_s: float) -> None:
+    Where `is_provisional`, one reading was taken as zero, and its error is in all the others.
+    """
+
+    def __init__(
+        self, noise_m: Floats, is_gnss: Mask, step_s: float, is_provisional: Mask | bool = False
+    ) -> None:
         self._noise_m2, self._step_s = noise_m**2, step_s
         # Multipath cannot be told from slow movement, so no amount of averaging removes it.
         self._floor_m2 = (MULTIPATH * noise_m * is_gnss) ** 2
+        self._noises_in_zero = is_provisional * (1 + MULTIPATH**2 * is_gnss)
         self.restart()
 
     def restart(self) -> None:
@@ -113,26 +119,27 @@ class KinematicFilter:
     ) -> tuple[Floats, Floats, Floats, Mask]:
         state = self.state
         self._predict(acceleration)
-        dispute_m2 = (
-            self._measure(position, np.isfinite(acceleration), doubt) if np.isfinite(position).any() else 0.0
-        )
+        is_measured = np.count_nonzero(np.isfinite(position))
+        dispute_m2 = self._measure(position, np.isfinite(acceleration), doubt) if is_measured else 0.0
+        scale_m2 = self._scale_m2
 
         started = np.isfinite(state.age_s)
         patience_s = np.where(np.isnan(acceleration), _COASTING_S, _UNANCHORED_S)
         unanchored = state.age_s > np.maximum(patience_s, 3 * state.interval_s)
-        if (adrift := started & unanchored).any():
+        if np.count_nonzero(adrift := started & unanchored):
             # Integration alone runs away, but a bridge keeps swinging about where it was.
-            noise = state.swing_m2[:, None] * max(1, _SWING_S / self._step_s) / self._scale_m2 + 1
+            noise = state.swing_m2[:, None] * max(1, _SWING_S / self._step_s) / scale_m2 + 1
             self._correct(state.centre_m[:, None] - state.mean[..., 0], noise, adrift)
 
         position = state.mean[..., 0]
-        value = np.sum(state.weights * position, axis=1)
-        spread = state.covariance[..., 0, 0] * self._scale_m2 + (position - value[:, None]) ** 2
+        value = np.vecdot(state.weights, position)
+        spread = state.covariance[..., 0, 0] * scale_m2 + (position - value[:, None]) ** 2
         self._follow_centre(value, ~unanchored & (state.doubted_s == 0))
         wander_m2 = (state.swing_m2 + self._noise_m2) * np.where(adrift, state.age_s, 0) / _CENTRE_S
+        noise_m2 = np.vecdot(state.weights, scale_m2)
+        variance = np.vecdot(state.weights, spread) + dispute_m2 + self._noises_in_zero * noise_m2
         # With no accelerometer, movement too quick for the position sensor passes for its noise.
-        mistaken_m2 = np.maximum(np.sum(state.weights * self._scale_m2, axis=1) - self._noise_m2, 0)
-        variance = np.sum(state.weights * spread, axis=1) + dispute_m2
+        mistaken_m2 = np.maximum(noise_m2 - self._noise_m2, 0)
         variance += np.isnan(acceleration) * mistaken_m2 + adrift * self._stray_m2(value)
         return np.where(started, value, np.nan), variance, wander_m2 + state.inherited_m**2, unanchored
 
@@ -150,7 +157,7 @@ class KinematicFilter:
         state.age_s += self._step_s
         before, state.acceleration = state.acceleration, acceleration
         sensed = np.isfinite(before + acceleration)
-        if (back := sensed & (state.unsensed_s > _AWAY_S)).any():
+        if np.count_nonzero(back := sensed & (state.unsensed_s > _AWAY_S)):
             self._welcome(back)
         state.unsensed_s = (state.unsensed_s + self._step_s) * ~sensed
         bias = state.mean[..., 2]
@@ -168,13 +175,13 @@ class KinematicFilter:
             coasting = flat @ _CARRY_COASTING + unseen[..., None] * _PUSH.ravel()
             carried = np.where(sensed[:, None, None], carried, coasting)
         state.covariance = carried.reshape(state.covariance.shape) + _PROCESS_NOISE
-        net = np.sum(state.weights * (to_velocity - bias), axis=1)
+        net = np.vecdot(state.weights, to_velocity - bias)
         state.shaking += min(1, self._step_s / 10) * sensed * (net**2 - state.shaking)
 
     def _welcome(self, back: Mask) -> None:
         """An accelerometer that has been away may return with another bias, and deserve another trust."""
         state = self.state
-        scale_m2 = np.sum(state.weights * self._scale_m2, axis=1)[back, None]
+        scale_m2 = np.vecdot(state.weights, self._scale_m2)[back, None]
         state.samples[back], state.squares[back], state.log_spreads[back] = 1, scale_m2, 0
         state.mean[back], state.covariance[back] = (
             np.einsum("st,st...->s...", state.weights[back], each[back])[:, None]
@@ -184,26 +191,28 @@ class KinematicFilter:
 
     def _measure(self, position: Floats, has_accelerometer: Mask, doubt: Floats) -> Floats:
         """Takes in the positions; gives the variance to add where one is in lasting dispute."""
-        state = self.state
+        state, scale_m2 = self.state, self._scale_m2
         seen, noise = np.isfinite(position), doubt[:, None] ** 2
         lasting_m = np.sqrt((doubt**2 - 1) * self._noise_m2)
-        if (first := seen & np.isinf(state.age_s)).any():
+        if np.count_nonzero(first := seen & np.isinf(state.age_s)):
             self._start(first, position)
             state.centre_m[first], state.inherited_m[first] = position[first], lasting_m[first]
             seen &= ~first
-        if (better := seen & (state.inherited_m > 2 * lasting_m)).any():  # now that error can be corrected
-            state.covariance[better, :, 0, 0] += state.inherited_m[better, None] ** 2 / self._scale_m2[better]
+        if np.count_nonzero(
+            better := seen & (state.inherited_m > 2 * lasting_m)
+        ):  # now that error can be corrected
+            state.covariance[better, :, 0, 0] += state.inherited_m[better, None] ** 2 / scale_m2[better]
             state.inherited_m[better] = 0
         innovation = np.where(seen[:, None], position[:, None] - state.mean[..., 0], 0)
         spread = state.covariance[..., 0, 0] + noise
-        predicted = np.sum(state.weights * state.mean[..., 0], axis=1)
+        predicted = np.vecdot(state.weights, state.mean[..., 0])
         missed_m2 = np.where(seen, position - predicted, 0) ** 2
-        expected_m2 = np.sum(state.weights * spread * self._scale_m2, axis=1)
+        expected_m2 = np.vecdot(state.weights, spread * scale_m2)
         wild = missed_m2 > _GATE_SIGMAS**2 * np.maximum(expected_m2, doubt**2 * self._noise_m2)
 
         # Of two that disagree, the one further from the centre is the suspect: accelerometers fail too.
         suspect = np.abs(predicted - state.centre_m) > np.abs(position - state.centre_m)
-        if (lost := wild & suspect & (self._stray_m2(predicted) > 0)).any():
+        if np.count_nonzero(lost := wild & suspect & (self._stray_m2(predicted) > 0)):
             self._start(lost, position)
             seen, wild = seen & ~lost, wild & ~lost
 
@@ -212,14 +221,14 @@ class KinematicFilter:
         refused = wild & (state.doubted_s <= np.where(has_accelerometer, _LONGEST_DOUBT_S, _SPIKE_S))
         believed = seen & ~refused
         self._weigh(
-            np.minimum(innovation**2 / spread, _GATE_SIGMAS**2 * self._scale_m2),
+            np.minimum(innovation**2 / spread, _GATE_SIGMAS**2 * scale_m2),
             spread,
             believed & (doubt < _TELLING_DOUBT),
         )
         state.covariance[..., 0, 0] += (wild & believed)[:, None] * innovation**2 / self._scale_m2
-        if lasting_m.any() or state.inherited_m.any():
+        if np.count_nonzero(lasting_m + state.inherited_m):
             known = state.covariance[..., 0, 0]
-            taken = believed * np.sum(state.weights * known / (known + noise), axis=1)
+            taken = believed * np.vecdot(state.weights, known / (known + noise))
             state.inherited_m += taken * (lasting_m - state.inherited_m)
         self._correct(innovation, noise, believed)
         np.copyto(state.interval_s, np.minimum(state.age_s, 2 * waited_s), where=believed)

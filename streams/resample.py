@@ -43,7 +43,8 @@ def resample(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Fl
 def hold(time_ns: Times, values: Floats, grid_ns: Times, at_least_ns: int) -> Floats:
     """The latest sample, for two of its own intervals or `at_least_ns`; then NaN."""
     latest = np.searchsorted(time_ns, grid_ns, side="right") - 1
-    interval = np.diff(time_ns, prepend=time_ns[0])[latest]
+    # One sample does not tell how soon the next is due.
+    interval = np.diff(time_ns, prepend=time_ns[0] - _LONGEST_HOLD_NS)[latest]
     patience = np.maximum(np.minimum(2 * interval, _LONGEST_HOLD_NS), at_least_ns)
     fresh = (latest >= 0) & (grid_ns - time_ns[latest] < patience)
     return np.where(fresh[:, None], values[latest], np.nan)

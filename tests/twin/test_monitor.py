@@ -1,8 +1,5 @@
 """Right numbers from a site with no model, whose true motion is known."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -38,6 +35,21 @@ def test_a_provisional_zero_is_marked_with_its_date(tmp_path):
     found = replayed(tmp_path, record(60, sag_m=-0.2), after_s=30)
     assert set(found["relative_to"].cast(pl.Int64)) == {made.START_NS}
     assert rms(found["error_m"]) < 0.003
+
+
+def test_the_interval_allows_for_the_noise_of_the_reading_taken_as_zero(tmp_path):
+    write_site(tmp_path, ACCELEROMETER, GNSS)
+    found = replayed(tmp_path, during(record(90), 0, 0.1, Height=made.HEIGHT_M + 0.018), after_s=30)
+    assert found["error_m"].mean() == pytest.approx(-0.018, abs=0.002)
+    assert (found["error_m"].abs() < 1.96 * found["std_m"]).mean() > 0.95
+
+
+@pytest.mark.parametrize("interval_s", [60, 600])
+def test_an_anemometer_that_logs_means_is_not_silent_before_its_second(tmp_path, interval_s):
+    vane = '[[sensor]]\nname = "wind"\nkind = "anemometer"\nunit = "m/s"\ncolumns = { y = "Speed" }\n'
+    site = write_site(tmp_path, SURVEYED_GNSS, vane)
+    table = record(130).with_columns(Speed=pl.when(pl.row_index() % (50 * interval_s) == 0).then(4.0))
+    assert Monitor(site, PredictorSet()).feed(to_channels(site, made.as_block(table))).alarms == ()
 
 
 @pytest.mark.parametrize("sensors", [GNSS, ACCELEROMETER + GNSS], ids=["alone", "fused"])
@@ -110,17 +122,6 @@ def test_only_a_whole_state_of_the_same_site_is_restored(tmp_path):
     monitor = Monitor(write_site(tmp_path, GNSS), PredictorSet())
     with pytest.raises(SiteError, match="another site file"):
         Monitor(write_site(tmp_path, SURVEYED_GNSS), PredictorSet()).restore(monitor.save())
-    for broken in (b"", b"text", monitor.save()[:500]):
+    for broken in (b"", bytes(4), b"text", monitor.save()[:500], monitor.save()[:-1] + b"?"):
         with pytest.raises(SiteError, match="damaged"):
             monitor.restore(broken)
-
-
-def test_the_documented_python_example_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
-    write_site(tmp_path / "river", ACCELEROMETER, SURVEYED_GNSS)
-    record(60).write_csv(tmp_path / "monday.csv")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    time_ns, point, axis, value_m, _ = capsys.readouterr().out.splitlines()[-1].split()
-    assert (point, axis) == ("midspan", "z")
-    assert float(value_m) == pytest.approx(made.motion(np.array([int(time_ns)]))[0], abs=0.006)

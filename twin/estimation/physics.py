@@ -78,6 +78,7 @@ class KinematicPhysics:
             np.array([pair[0].noise for pair in flat]),
             np.array([pair[0].kind == "gnss" for pair in flat]),
             step_s,
+            np.array([pair[0].zero is None for pair in flat]),
         )
         # (ranks, series): the filter that is each series' first, second, ...; −1 where it has no more.
         counts = np.array([len(its) for its in pairs])
