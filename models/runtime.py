@@ -35,7 +35,7 @@ class Network:
             except _NoCuda as reason:
                 if device == "cuda":
                     raise PredictorError(
-                        f'device = "cuda" was asked for, but {reason}. Install as docs/gpu.md says, '
+                        f'device = "cuda" was asked for, but {reason}. Install as docs/deployment.md says, '
                         'or set device = "auto" under [estimate] in site.toml.'
                     ) from reason
         self._names = [each.name for each in self._session.get_inputs()]

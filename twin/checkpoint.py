@@ -1,14 +1,20 @@
-"""Saves a tree of dataclasses, lists, dictionaries and arrays as one `.npz`, with no pickle."""
+"""Saves a tree of dataclasses, lists, dictionaries and arrays as bytes, with no pickle.
+
+They are a CRC-32 and then `.npy` arrays, of which the first is the tree as JSON. An `.npz` takes five
+times as long, and a live site saves something with every estimate.
+"""
 
 import io
 import json
+import zlib
 from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
-from twin.errors import DAMAGE, SiteError
+from twin.errors import SiteError
 
 FORMAT_VERSION = 1
 
@@ -16,12 +22,12 @@ State = TypeVar("State")
 
 
 def dump(state: object, fingerprint: str) -> bytes:
-    arrays: dict[str, Any] = {}
+    arrays: list[NDArray[Any]] = []
 
     def plain(node: object) -> object:
         if isinstance(node, np.ndarray):
-            arrays[key := f"array{len(arrays)}"] = node
-            return key
+            arrays.append(node)
+            return f"array{len(arrays) - 1}"
         if is_dataclass(node):
             return {"": type(node).__name__} | {
                 each.name: plain(getattr(node, each.name)) for each in fields(node)
@@ -34,8 +40,9 @@ def dump(state: object, fingerprint: str) -> bytes:
 
     tree = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "state": plain(state)}
     saved = io.BytesIO()
-    np.savez(saved, tree=json.dumps(tree), **arrays)
-    return saved.getvalue()
+    for array in (np.array(json.dumps(tree | {"arrays": len(arrays)}).encode()), *arrays):
+        np.save(saved, array, allow_pickle=False)
+    return _checksum(saved.getvalue()) + saved.getvalue()
 
 
 def load(saved: bytes, kind: type[State], fingerprint: str | None) -> State:
@@ -43,18 +50,17 @@ def load(saved: bytes, kind: type[State], fingerprint: str | None) -> State:
 
     With None any will do, for a `kind` that names only those of the saved fields that depend on nothing.
     """
-    try:
-        with np.load(io.BytesIO(saved), allow_pickle=False) as stored:
-            arrays = dict(stored)
-        tree = json.loads(arrays["tree"].item())
-    except DAMAGE as error:
-        raise SiteError("This state is damaged, or was not saved by a monitor. Start afresh.") from error
+    if len(saved) <= 4 or saved[:4] != _checksum(saved[4:]):
+        raise SiteError("This state is damaged, or was not saved by a monitor. Start afresh.")
+    stream = io.BytesIO(saved[4:])
+    tree = json.loads(np.load(stream).item())
     if tree["format_version"] != FORMAT_VERSION:
         raise SiteError("This state was saved by a newer bridgetwin. Upgrade to restore it.")
     if fingerprint not in (None, tree["fingerprint"]):
         raise SiteError(
             "This state was saved with another site file, rate or predictors. Start afresh instead."
         )
+    arrays = {f"array{number}": np.load(stream) for number in range(tree["arrays"])}
 
     def rebuilt(node: Any, hint: Any) -> Any:
         origin = get_origin(hint)
@@ -75,3 +81,7 @@ def load(saved: bytes, kind: type[State], fingerprint: str | None) -> State:
 
     state: State = rebuilt(tree["state"], kind)
     return state
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

@@ -6,7 +6,6 @@ never changed once written, and it holds no pickle.
 
 import hashlib
 import json
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -27,6 +26,8 @@ from twin.layout import Layout
 from twin.retraining.ledger import Event, Ledger
 from twin.retraining.provenance import Acceptance, Provenance
 from twin.site import Site
+from twin.staging import sync
+from twin.versioned import too_new
 
 FORMAT_VERSION = 1
 _ACCEPTED = "accepted-"
@@ -197,7 +198,7 @@ def read_manifest(site: Site, version: str) -> Manifest:
     with _naming_damage(folder):
         stored = json.loads((folder / "manifest.json").read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
-            raise SiteError(f"{folder} was written by a newer bridgetwin. Upgrade to open it.")
+            raise too_new(folder)
         return Manifest.model_validate(stored)
 
 
@@ -261,13 +262,14 @@ def write_version(site: Site, new: PredictorSet, provenance: Provenance) -> str:
             scratch.mkdir()
             for name, content in files.items():
                 _write(scratch / name, content)
-            return scratch.rename(ledger.folder / version).name
+            sync(scratch)
+            scratch.rename(ledger.folder / version)
+            sync(ledger.folder)
+            return version
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _write(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    path.write_bytes(content)
+    sync(path)

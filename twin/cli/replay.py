@@ -6,6 +6,7 @@ from typer import BadParameter, Option
 
 from twin import console
 from twin.cli.options import Files, Json, SiteFolder, open_site
+from twin.wording import counted
 
 
 def replay(
@@ -32,7 +33,8 @@ def replay(
         with console.progress() as progress:
             replayed = replay(open_site(site), files, out, progress, influx)
         summary, notes = asdict(replayed), replayed.notes
-        said = f"Wrote {replayed.estimates:,} estimates, {replayed.alarms} alarms and a report to {out}"
+        alarms = counted(replayed.alarms, "alarm")
+        said = f"Wrote {replayed.estimates:,} estimates, {alarms} and a report to {out}"
     elif not out and not influx and (speed is not None or to):
         from twin.jobs.drill import drill
 
