@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.commands import twin
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
@@ -31,11 +29,6 @@ def system_program():
         return path
 
     return find
-
-
-@pytest.fixture
-def command_line():
-    return twin
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,16 +1,14 @@
 """A real InfluxDB on loopback, behind a front that gives 1.6 the write path of later versions."""
 
-import socket
 import subprocess
 import threading
-import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
-from tests.servers import installed
+from tests.servers import free_port, installed, until
 
 _CONFIG = """
 reporting-enabled = false
@@ -27,19 +25,6 @@ store-enabled = false
 bind-address = "127.0.0.1:{port}"
 log-enabled = false
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_for(condition, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
-    return found
 
 
 class InfluxServer:
@@ -60,7 +45,7 @@ class InfluxServer:
         command = [self._program, "run", "-config", self._folder / "influxdb.conf"]
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
-        wait_for(self._answers)
+        until(self._answers)
 
     def _answers(self):
         assert self._process.poll() is None, (self._folder / "log").read_text()[-2000:]

@@ -6,8 +6,7 @@ import subprocess
 import time
 import uuid
 
-from tests.servers import installed
-from tests.twin.service.rig import free_port
+from tests.servers import free_port, installed
 
 USERNAME, PASSWORD = "gateway", "a password for tests"
 

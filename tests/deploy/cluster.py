@@ -11,8 +11,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.influx_server import free_port, wait_for
-from tests.servers import installed
+from tests.servers import free_port, installed, until
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm/bridgetwin"
@@ -126,7 +125,7 @@ def api_server(tools):
                 trusted = ssl.create_default_context(cafile=folder / "apiserver.crt")
                 return httpx.get(f"{server['server']}/readyz", verify=trusted, trust_env=False).is_success
 
-        wait_for(is_ready)
+        until(is_ready)
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         namespace = {
             "apiVersion": "v1",

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.influx_server import wait_for
+from tests.servers import until
 
 
 def own_address():
@@ -76,4 +76,4 @@ class Container:
             with suppress(httpx.TransportError):
                 return fetch(f"http://{self.address}:{port}{path}").is_success
 
-        wait_for(answers)
+        until(answers)

@@ -8,8 +8,9 @@ import pytest
 
 from tests.deploy.cluster import REQUIRED, Tools, pod_template
 from tests.deploy.containers import Container, fetch, own_address
-from tests.influx_server import influx_server, wait_for
+from tests.influx_server import influx_server
 from tests.kafka_broker import PASSWORD, USERNAME, Broker
+from tests.servers import until
 from tests.twin.service.rig import gusty, make_site, message
 
 pytestmark = pytest.mark.services
@@ -135,8 +136,8 @@ def test_a_loggers_post_reaches_the_page_and_influxdb_and_the_jobs_read_its_arch
         post = {"method": "POST", "content": message(gusty(40))}
         assert fetch(f"{gateway}/api/samples", token=LOGGER_TOKEN, **post).status_code == 200
         assert fetch(f"{page}/api/events", token=LOGGER_TOKEN).status_code == 401
-        wait_for(lambda: '"swing"' in fetch(f"{page}/api/events", token=PAGE_TOKEN).text)
-        wait_for(lambda: influx.query("SELECT * FROM twin_displacement LIMIT 1", "bridges"))
+        until(lambda: '"swing"' in fetch(f"{page}/api/events", token=PAGE_TOKEN).text)
+        until(lambda: influx.query("SELECT * FROM twin_displacement LIMIT 1", "bridges"))
         worker.terminate()
         assert worker.wait(60) == 0
 

@@ -15,8 +15,8 @@ import yaml
 
 from tests.deploy.cluster import ROOT, Refused, Tools
 from tests.deploy.containers import Container, fetch, own_address
-from tests.influx_server import influx_server, wait_for
-from tests.servers import installed
+from tests.influx_server import influx_server
+from tests.servers import installed, until
 
 pytestmark = pytest.mark.services
 
@@ -97,7 +97,7 @@ class Engine:
             time.sleep(0.5)
             return probe.run() == 0
 
-        wait_for(is_healthy)
+        until(is_healthy)
 
 
 def kafka_as_its_image_starts_it(engine, address):
@@ -146,8 +146,8 @@ def test_the_storm_reaches_the_page_and_influxdb_and_grafana_is_provisioned(depl
 
         page = f"http://{containers['page'].address}:{services['page']['ports'][0]['target']}"
         assert fetch(f"{page}/api/update").status_code == 401
-        wait_for(lambda: "deck-4-left" in fetch(f"{page}/api/update", token=secrets["TWIN_TOKEN"]).text)
-        wait_for(
+        until(lambda: "deck-4-left" in fetch(f"{page}/api/update", token=secrets["TWIN_TOKEN"]).text)
+        until(
             lambda: influx.query("SELECT * FROM twin_displacement WHERE time > now() - 10m LIMIT 1", bucket)
         )
 

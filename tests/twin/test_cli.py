@@ -12,8 +12,8 @@ from urllib.request import ProxyHandler, build_opener
 import polars as pl
 import pytest
 
+from tests import commands
 from tests.twin.made_up_site import ACCELEROMETER, GNSS, SURVEYED_GNSS, record, rms, write_site
-from twin import cli
 
 TWIN = Path(sys.executable).with_name("twin")
 LISTING_IMPORTS = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -26,22 +26,13 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def twin(monkeypatch, capsys):
-    """Runs a command in this process, checks its exit status, and gives its output or its one error."""
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["twin", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        if status:
-            (out,) = [line for line in err.splitlines() if not line.endswith(" ...")]
-            assert out.startswith("Error: ")
-        return out
-
-    return run
+def twin(line, status=0):
+    """Its output, or its error, which must be one line."""
+    said = commands.twin(line, status=status)
+    if status:
+        (said,) = [each for each in said.splitlines() if not each.endswith(" ...")]
+        assert said.startswith("Error: ")
+    return said
 
 
 def imported(stderr):
@@ -91,7 +82,7 @@ def test_names_that_the_terminal_cannot_show_are_escaped():
         (None, "No such file"),
     ],
 )
-def test_a_useless_file_gets_one_message(twin, command, text, message):
+def test_a_useless_file_gets_one_message(command, text, message):
     write_site(Path("river"), GNSS)
     if text is not None:
         Path("a.csv").write_text(text)
@@ -115,13 +106,13 @@ def test_a_useless_file_gets_one_message(twin, command, text, message):
         ("replay river a.csv --out a.csv", "a.csv"),
     ],
 )
-def test_a_command_that_cannot_work_says_why(twin, command, message):
+def test_a_command_that_cannot_work_says_why(command, message):
     write_site(Path("river"), GNSS)
     record(5).write_csv("a.csv")
     assert message in twin(command, status=2)
 
 
-def test_a_file_that_lacks_some_sensors_runs_and_says_which(twin):
+def test_a_file_that_lacks_some_sensors_runs_and_says_which():
     write_site(Path("river"), ACCELEROMETER, GNSS)
     record(20).drop("Acc").write_csv("a.csv")
     said = twin("replay river a.csv --out out")
@@ -134,7 +125,7 @@ def test_a_file_that_lacks_some_sensors_runs_and_says_which(twin):
     }
 
 
-def test_init_check_and_zero_start_a_site(twin):
+def test_init_check_and_zero_start_a_site():
     twin("init river")
     assert "No zero is set for gnss-mid" in twin("check river")
     record(70, 0.002).select("time", GPS_Y=pl.col("Height") + 1, GPS_Z="Height").write_csv("a.csv")
@@ -154,13 +145,13 @@ def test_init_check_and_zero_start_a_site(twin):
     ],
     ids=["sign", "unit", "zero"],
 )
-def test_check_finds_sensors_that_are_set_up_wrongly(twin, sensors, note):
+def test_check_finds_sensors_that_are_set_up_wrongly(sensors, note):
     write_site(Path("river"), sensors)
     record(240).write_parquet("a.parquet")
     assert note in twin("check river a.parquet")
 
 
-def test_the_example_replays_a_simulated_storm_without_torch_or_opensees(twin):
+def test_the_example_replays_a_simulated_storm_without_torch_or_opensees():
     twin("init sutong --example sutong")
     twin("simulate sutong --minutes 2.5 --seed 5 --out storm")
     command = [TWIN, "replay", "sutong", "storm/sensors", "--out", "out"]
@@ -177,7 +168,7 @@ def test_the_example_replays_a_simulated_storm_without_torch_or_opensees(twin):
 
 
 @pytest.mark.parametrize("pattern", ["predictors/*/model.npz", "bridges/*.npz"])
-def test_a_damaged_model_is_named(twin, pattern):
+def test_a_damaged_model_is_named(pattern):
     twin("init sutong --example sutong")
     for path in Path("sutong").glob(pattern):
         path.write_text("cut short")
@@ -185,7 +176,7 @@ def test_a_damaged_model_is_named(twin, pattern):
 
 
 @pytest.mark.parametrize("rate_hz", [8, 30])
-def test_the_truth_falls_on_the_estimates_times_at_any_rate(twin, rate_hz):
+def test_the_truth_falls_on_the_estimates_times_at_any_rate(rate_hz):
     twin("init sutong --example sutong")
     site = Path("sutong/site.toml")
     site.write_text(f"{site.read_text()}\n[estimate]\nrate_hz = {rate_hz}\n")
@@ -194,7 +185,7 @@ def test_the_truth_falls_on_the_estimates_times_at_any_rate(twin, rate_hz):
     assert (times_ns % round(1e9 / rate_hz) == 0).sum() == 6 * rate_hz
 
 
-def test_a_small_bridge_is_commissioned_and_then_followed(twin):
+def test_a_small_bridge_is_commissioned_and_then_followed():
     pytest.importorskip("torch")
     Path("site.toml").write_text(SMALL_BRIDGE.read_text())
     assert "twin commission" in twin("check .")

@@ -4,11 +4,10 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.field import example_site
 from benchmarks.vibration import vibration
-from twin.cli import app
+from tests.commands import twin
 from twin.errors import SiteError
 from twin.jobs.identify import identify
 from twin.site_file import load_site
@@ -44,14 +43,14 @@ def frequencies(found):
 
 
 def test_the_command_gives_modes_and_a_diagram(site):
-    arguments = ["identify", str(site.folder), str(written(site))]
-    found = json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
+    arguments = site.folder, written(site)
+    found = json.loads(twin("identify --json", *arguments))
     assert [mode["frequency_hz"] for mode in found["modes"]] == pytest.approx(RECORD.frequency_hz, rel=0.01)
     assert [mode["damping_ratio"] for mode in found["modes"]] == pytest.approx(RECORD.damping_ratio, abs=0.01)
     assert (found["channels"], found["ignored"]) == (["a.y", "a.z", "b.z"], ["b.y"])
     assert list(found["modes"][0]["shape"]) == found["channels"]
     assert len(ElementTree.parse(found["plot"]).findall(".//*[@class='mode']")) == 4
-    assert f"{found['modes'][0]['frequency_hz']:.4f} ±" in CliRunner().invoke(app, arguments).stdout
+    assert f"{found['modes'][0]['frequency_hz']:.4f} ±" in twin("identify", *arguments)
 
 
 def test_records_a_year_apart_count_together(site):

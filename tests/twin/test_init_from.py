@@ -6,12 +6,11 @@ import tomllib
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from streams.block import concatenate
 from streams.errors import RecordingError
+from tests.commands import twin
 from tests.logger_files import gga, rmc, saved, zipped
-from twin.cli import app
 from twin.errors import SiteError
 from twin.jobs.init import init_from
 from twin.recordings import Recordings
@@ -55,8 +54,7 @@ def channels(folder, *paths):
     ],
 )
 def test_inspect_says_as_much_of_the_time_as_the_file_does(tmp_path, text, start, rate_hz):
-    result = CliRunner().invoke(app, ["inspect", str(saved(tmp_path, text)), "--json"])
-    (channel,) = json.loads(result.stdout)["channels"]
+    (channel,) = json.loads(twin("inspect --json", saved(tmp_path, text)))["channels"]
     assert [channel[key] for key in ("name", "unit", "samples", "start", "rate_hz")] == [
         "a",
         "g",
@@ -70,7 +68,7 @@ def test_inspect_prints_each_member_of_an_archive(tmp_path):
     path = zipped(
         tmp_path / "a.zip", {"1.log": rmc("120000", "150324") + gga("120000"), "2.csv": "[bold]x\n1\n2\n"}
     )
-    printed = CliRunner().invoke(app, ["inspect", str(path)]).stdout
+    printed = twin("inspect", path)
     assert "1.log: nmea, 2024-03-15T12:00:00Z to 2024-03-15T12:00:00Z" in printed
     assert "[bold]x" in printed
     assert "It has no time" in printed
@@ -78,14 +76,13 @@ def test_inspect_prints_each_member_of_an_archive(tmp_path):
 
 def test_inspect_names_the_columns_that_it_cannot_read_as_numbers(tmp_path):
     path = saved(tmp_path, 't,a,b\n0,1.5,"1,200"\n1,2.5,"1,300"\n')
-    assert "need [files] decimal: b." in CliRunner().invoke(app, ["inspect", str(path)]).stdout
+    assert "need [files] decimal: b." in twin("inspect", path)
 
 
 def test_init_takes_several_files_and_their_stated_units(tmp_path):
     first = table(tmp_path, {"ACC01_z [mg]": SWAY_M_S2 / 9.80665e-3, "Temp [°F]": 68 + 0 * SECONDS}, "a.csv")
     second = table(tmp_path, {"gnss01_z_mm": 1000 * SWAY_M, "gnss01_z_std": NOISE[0]}, "b.csv")
-    result = CliRunner().invoke(app, ["init", str(tmp_path / "site"), "--from", str(first), str(second)])
-    assert "fused" in result.stdout
+    assert "fused" in twin("init", tmp_path / "site", "--from", first, second)
     found = channels(tmp_path, first, second).columns(["acc-01.z", "gnss-01.z", "weather.temperature"])
     np.testing.assert_allclose(np.nanmax(found, axis=0), [SWAY_M_S2.max(), 0.02, 20], rtol=0.01)
 

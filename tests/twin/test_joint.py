@@ -20,6 +20,7 @@ from fem.joints.beams import beam_deflections_m
 from fem.joints.geometry import LOAD_N, STEEL
 from fem.joints.ranges import sample
 from models.joints.estimate import Frames
+from tests import commands
 from twin.errors import SiteError
 from twin.jobs.joint import train
 from twin.joints import joint_eta
@@ -35,11 +36,11 @@ A,20,1800,30.5,44,1200,1000,36,28,900,1300,50,12000,14000
 
 
 @pytest.fixture
-def twin(tmp_path, monkeypatch, command_line):
+def twin(tmp_path, monkeypatch):
     """Runs `twin joint` in a folder of its own, checks its exit status, and gives its output or its error."""
     monkeypatch.chdir(tmp_path)
 
-    return lambda line, status=0: command_line(f"joint {line}", status=status)
+    return lambda line, status=0: commands.twin(f"joint {line}", status=status)
 
 
 def types_in(folder, text, **options):

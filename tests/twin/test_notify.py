@@ -7,18 +7,16 @@ import hashlib
 import hmac
 import json
 import logging
-import socket
 import ssl
 import subprocess
-import threading
-import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
+from tests.servers import free_port, serving, until
 from tests.twin import made_up_site as made
 from twin.errors import SiteError
 from twin.intake import to_channels
@@ -34,13 +32,6 @@ SECRET = "hunter2-hunter2"
 def event(number, **fields):
     plain = AlarmEvent(made.START_NS, "sag", "warning", "raised", "midspan", "Too far.", f"id{number}", "id0")
     return replace(plain, **fields)
-
-
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
@@ -60,19 +51,15 @@ def hook():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler) as server:
         server.answer, server.seen, server.taken = lambda _: 200, [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
         server.table = f'[[notify]]\nkind = "webhook"\nurl = "{server.url}"\n'
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 class Mailbox:
     def __init__(self, **options):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.letters, self.server = [], Controller(self, hostname="127.0.0.1", port=port, **options)
         self.table = (
             f'[[notify]]\nkind = "email"\nhost = "127.0.0.1"\nport = {port}\nfrom = "twin@example.org"\n'

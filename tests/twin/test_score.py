@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from models.published import mha_bilstm
+from tests import commands
 from tests.twin.made_up_site import ACCELEROMETER, GNSS, LASER, SURVEYED_GNSS, record, saved, write_site
 from twin.errors import SiteError
 from twin.layout import Layout
@@ -34,12 +35,12 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture
-def twin(monkeypatch, command_line, tmp_path):
+def twin(monkeypatch, tmp_path):
     """Runs a command, checks its exit status, and gives what it printed or its error."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(school, "_RECORD_S", 100.0)
 
-    return lambda line, status=0: command_line(f"{line} --out out", status=status)
+    return lambda line, status=0: commands.twin(f"{line} --out out", status=status)
 
 
 def scores(records, part="whole", axis="all"):

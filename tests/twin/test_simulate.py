@@ -1,5 +1,6 @@
 """`twin simulate` with recorded loads, both solvers and every kind of structure."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,13 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 import tomlkit
-from typer.testing import CliRunner
 
 from fem.simulation.scenarios import Traffic
 from streams.errors import RecordingError
+from tests.commands import twin
 from tests.fem import test_script, test_table
-from twin.cli import app
-from twin.errors import USER_ERRORS
 from twin.jobs.init import init
 from twin.load_records import read_ground
 from twin.site_file import load_site
@@ -46,12 +45,8 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def simulate(site, options):
-    result = CliRunner().invoke(
-        app, ["simulate", str(site), "--out", "out", *options.split()], catch_exceptions=False
-    )
-    assert result.exit_code == 0, result.output
-    return result.output
+def simulate(site, options, status=0):
+    return twin(f"simulate --out out {options}", site, status=status)
 
 
 def truth(point, axis):
@@ -89,8 +84,7 @@ def test_a_wind_file_in_the_sites_own_units_is_the_load(small):
     assert np.corrcoef(read["v"][::10], speed_km_h)[0, 1] > 0.9
     assert read["from"].median() == pytest.approx(120, abs=5)
     assert truth("midspan", "y").mean() > 0.005
-    with pytest.raises(USER_ERRORS, match="lasts 1 minutes"):
-        simulate(small, "--wind wind.csv --minutes 2")
+    assert re.search("lasts 1 minutes", simulate(small, "--wind wind.csv --minutes 2", status=2))
 
 
 def test_a_ground_file_shakes_its_own_axis_alike_under_both_solvers(small):
@@ -169,8 +163,9 @@ def test_an_imported_structure_is_simulated_by_its_modes_alone(kind):
     simulate(site, "--scenario mixed --minutes 0.7")
     assert truth("middle", "z").std() > 1e-3
     assert 18 < abs(pl.read_parquet("out/sensors/anemometer.parquet")["across"].mean()) < 38
-    with pytest.raises(USER_ERRORS, match=r"site\.toml.*parametric structure"):
-        simulate(site, "--solver direct --minutes 0.1")
+    assert re.search(
+        r"site\.toml.*parametric structure", simulate(site, "--solver direct --minutes 0.1", status=2)
+    )
 
 
 @pytest.mark.parametrize(
@@ -184,5 +179,4 @@ def test_an_imported_structure_is_simulated_by_its_modes_alone(kind):
     ],
 )
 def test_options_that_make_no_sense_are_refused_before_any_work(options, message):
-    with pytest.raises(USER_ERRORS, match=message):
-        simulate("nowhere", options)
+    assert re.search(message, simulate("nowhere", options, status=2))

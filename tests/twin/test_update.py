@@ -7,11 +7,10 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.updating_checks import PLANTED, instrumented_bridge, record_of
 from fem.updating.methods import METHODS
-from twin.cli import app
+from tests.commands import twin
 from twin.cli.update import MethodOption
 from twin.errors import SiteError
 from twin.jobs.identify import Identified, IdentifiedMode
@@ -46,8 +45,7 @@ def site_with(folder, text):
 @pytest.fixture(scope="module")
 def first_update(tmp_path_factory):
     site = site_with(tmp_path_factory.mktemp("updated"), BRIDGE + MODES)
-    done = CliRunner().invoke(app, ["update", str(site.folder), "--json"], catch_exceptions=False)
-    return site, json.loads(done.stdout)
+    return site, json.loads(twin("update --json", site.folder))
 
 
 @pytest.fixture
@@ -91,7 +89,7 @@ def test_a_fit_that_explains_nothing_leaves_the_last_update(updated_site):
     site = site_with(
         updated_site.folder, BRIDGE + MODES.replace("0.48", "0.58").replace("lateral_", "vertical_")
     )
-    shown = CliRunner().invoke(app, ["update", str(site.folder)], catch_exceptions=False).stdout
+    shown = twin("update", site.folder)
     assert "The update is not stored" in shown
     assert update_path(site).read_bytes() == before
 

@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-import time
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import reduce
@@ -18,6 +17,7 @@ from streams.readers.nmea import NmeaParser
 from streams.sources.folder import WatchedFolder
 from streams.sources.sink import keep_going
 from streams.sources.tcp import LineStream
+from tests.servers import until
 
 START_S = 1_717_200_000
 
@@ -58,13 +58,6 @@ def going(source):
     finally:
         stop.set()
         thread.join()
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
 
 
 def watched(path):

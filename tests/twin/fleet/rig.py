@@ -21,7 +21,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from streams.block import SECOND_NS
 from streams.sources.message import encode
-from tests.twin.service import rig
+from tests import servers
 from twin.fleet.clients import Admin, Message, Producer, partition_of
 from twin.fleet.cluster import cluster_of
 from twin.fleet.notes import Notes
@@ -36,7 +36,7 @@ _ALARM = ("time_ns", "rule", "level", "event", "subject", "message")
 
 
 def until(condition, patience_s=240):
-    return rig.until(condition, patience_s)
+    return servers.until(condition, patience_s)
 
 
 class Fleet(ExitStack):

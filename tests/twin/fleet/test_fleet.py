@@ -6,7 +6,6 @@ import threading
 import time
 from contextlib import closing
 from copy import copy
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,7 @@ from streams.block import Block
 from streams.sources.sink import Piece
 from tests.influx_server import influx_server
 from tests.kafka_broker import PASSWORD, USERNAME, Broker
+from tests.servers import free_port, receiving
 from tests.twin.fleet.rig import SAME_M, Fleet, Loggers, Replayed, bodies, estimate_table, timed, until
 from tests.twin.made_up_site import (
     ACCELEROMETER,
@@ -28,7 +28,7 @@ from tests.twin.made_up_site import (
     saved,
     write_site,
 )
-from tests.twin.service.rig import free_port, gusty, make_site, message, seconds_of, source
+from tests.twin.service.rig import gusty, make_site, message, seconds_of, source
 from twin.errors import SiteError
 from twin.fleet import stream
 from twin.fleet.clients import Message, Producer, Reader, partition_of
@@ -54,17 +54,8 @@ def broker(tmp_path_factory):
 
 @pytest.fixture
 def webhook():
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.ids.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["id"])
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.ids, server.url = [], f"http://127.0.0.1:{server.server_port}/"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 class Latin1(str):
@@ -181,7 +172,7 @@ def test_a_worker_survives_bad_messages_takes_actions_and_tells_silence(
             assert "no key" in until(lambda: dead.of(None))[0].headers["reason"]
             assert "No site is named 'nowhere'" in until(lambda: dead.of("nowhere"))[0].headers["reason"]
 
-            until(lambda: events("swing")[0]["id"] in webhook.ids)
+            until(lambda: events("swing")[0]["id"] in [json.loads(each)["id"] for each in webhook.bodies])
             until(lambda: overview(name)["alarms"])
             action = {"action": "acknowledge", "rule": "swing", "operator": "Ada"}
             assert fleet.http.post(f"{page}api/actions", params={"site": name}, json=action).is_success

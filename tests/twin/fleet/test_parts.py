@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from streams import wire
 from streams.sources.sink import Piece
-from tests.twin.service.rig import free_port, gusty, make_site, message, post, seconds_of, until
+from tests.servers import free_port, until
+from tests.twin.service.rig import gusty, make_site, message, post, seconds_of
 from twin.errors import SiteError
 from twin.fleet.berth import Berth
 from twin.fleet.clients import Message

@@ -7,10 +7,9 @@ from itertools import combinations
 import pytest
 import yaml
 from jsonschema import Draft7Validator
-from typer.testing import CliRunner
 
+from tests.commands import twin
 from tests.twin.grafana.rig import AWKWARD, bridge, panels
-from twin.cli.grafana import app
 from twin.errors import SiteError
 from twin.grafana.bundle import bundle
 from twin.jobs.init import EXAMPLES
@@ -75,12 +74,10 @@ def test_graphs_carry_the_tightest_limits_in_their_own_unit(made):
 
 
 def write(sites, out, *options):
-    run = CliRunner().invoke(app, ["write", str(sites), "--out", str(out), "--json", *options])
-    if run.exception:
-        raise run.exception
+    said = twin("grafana write --json", sites, "--out", out, *options)
     kinds = ("alerting", "datasources", "dashboards")
     files = {kind: yaml.safe_load((out / kind / "bridgetwin.yaml").read_bytes()) for kind in kinds}
-    return json.loads(run.stdout), files
+    return json.loads(said), files
 
 
 def test_the_files_hold_no_secret_and_remove_what_has_left_the_fleet(tmp_path, monkeypatch):
@@ -115,5 +112,5 @@ def test_sites_that_cannot_share_a_fleet_are_refused(tmp_path):
         bundle([first, bridge(tmp_path / "b", "a")])
     with pytest.raises(SiteError, match="another InfluxDB or bucket"):
         bundle([first, bridge(tmp_path / "b", "b", more='bucket = "other"\n')])
-    with pytest.raises(SiteError, match=r"nowhere/site.toml does not exist"):
-        write(tmp_path / "nowhere", tmp_path / "out")
+    said = twin("grafana write", tmp_path / "nowhere", "--out", tmp_path / "out", status=2)
+    assert "nowhere/site.toml does not exist" in said

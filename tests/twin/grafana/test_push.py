@@ -2,17 +2,14 @@
 
 import json
 import re
-import threading
 from copy import deepcopy
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
-from typer.testing import CliRunner
 
-from tests.influx_server import free_port
+from tests.commands import twin
+from tests.servers import free_port, serving
 from tests.twin.grafana.rig import AWKWARD, bridge
-from twin.cli.grafana import app
-from twin.errors import SiteError
 from twin.grafana.bundle import bundle
 
 _RULES = "/v1/provisioning"
@@ -79,17 +76,14 @@ class Grafana(BaseHTTPRequestHandler):
 def grafana(monkeypatch):
     monkeypatch.setenv("TWIN_GRAFANA_TOKEN", "right-token")
     monkeypatch.setenv("TWIN_INFLUX_TOKEN", "writing-token")
-    with HTTPServer(("127.0.0.1", 0), Grafana) as server:
+    with serving(Grafana) as server:
         server.kept = {"folders": {}, "sources": {}, "dashboards": {}, "rules": {}}
-        server.url = f"http://127.0.0.1:{server.server_port}/grafana"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        server.url += "/grafana"
         yield server
-        server.shutdown()
 
 
-def push(site, url):
-    if error := CliRunner().invoke(app, ["push", str(site.folder), "--url", url]).exception:
-        raise error
+def push(site, url, status=0):
+    return twin("grafana push", site.folder, "--url", url, status=status)
 
 
 def test_grafana_ends_up_with_the_bundle_however_often_it_is_pushed(grafana, tmp_path, monkeypatch):
@@ -122,7 +116,7 @@ def test_each_failure_is_one_message_without_the_token(grafana, tmp_path, monkey
         (grafana.url.replace("//", "//admin:right-token@"), "right-token", "no password"),
     ):
         monkeypatch.setenv("TWIN_GRAFANA_TOKEN", token)
-        with pytest.raises(SiteError, match=words) as error:
-            push(site, url)
-        assert "-token" not in str(error.value)
+        said = push(site, url, status=2)
+        assert words in said
+        assert "-token" not in said
     assert not any(grafana.kept.values())

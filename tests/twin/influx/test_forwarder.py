@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from streams.block import SECOND_NS
-from tests.influx_server import wait_for
+from tests.servers import until
 from tests.twin.made_up_results import START_NS, results, times
 from tests.twin.made_up_site import GNSS, write_site
 from tests.twin.service import rig
@@ -185,21 +185,21 @@ def test_the_service_alarms_while_influxdb_hangs_and_grafana_then_sees_it_all(in
         return 503
 
     with rig.service(site) as (url, station):
-        wait_for(lambda: level() == [0])
+        until(lambda: level() == [0])
         influx.before_write = hang
         try:
             rig.post(url, rig.message(rig.gusty(22), 0, 5))
             assert hanging.wait(60)
             assert rig.post(url, rig.message(rig.gusty(22), 5)).status_code == 200
-            wait_for(lambda: any(event.rule == "swing" for event in station.store.events()))
+            until(lambda: any(event.rule == "swing" for event in station.store.events()))
         finally:
             released.set()
-        wait_for(lambda: any(event.subject == "InfluxDB" for event in station.store.events()))
+        until(lambda: any(event.subject == "InfluxDB" for event in station.store.events()))
         assert level() == [0]
         influx.before_write = lambda: None
-        wait_for(lambda: level() == [2])
+        until(lambda: level() == [2])
         station.act(OperatorAction("shelve", "swing", "Ann"))
-        wait_for(lambda: level() == [0])
+        until(lambda: level() == [0])
 
     stored, found = (
         station.store.estimates(),

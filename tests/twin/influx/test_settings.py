@@ -1,11 +1,10 @@
 import gzip
 import ssl
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.servers import receiving
 from tests.twin.made_up_site import GNSS, write_site
 from twin.errors import SiteError
 from twin.influx.settings import Influx, influx_of, needed_influx
@@ -53,26 +52,14 @@ def test_the_environment_serves_sites_that_have_no_table(tmp_path, monkeypatch):
 
 
 def test_a_certificate_is_verified(tmp_path, system_program):
-    class Acknowledges(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(gzip.decompress(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
     making = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=test"
     command = [system_program("openssl"), *making.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
-    site, bodies = write_site(tmp_path, GNSS), []
-    with HTTPServer(("127.0.0.1", 0), Acknowledges) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        url = f"https://127.0.0.1:{server.server_port}"
-        try:
-            with pytest.raises(SiteError, match="ca_file"):
-                InfluxSink(site, Influx(url=url)).send(["a b=1 1"])
-            InfluxSink(site, Influx(url=url, ca_file="ca.pem")).send(["a b=2 2"])
-        finally:
-            server.shutdown()
-    assert bodies == [b"a b=2 2"]
+    site = write_site(tmp_path, GNSS)
+    with receiving(tls=context) as server:
+        with pytest.raises(SiteError, match="ca_file"):
+            InfluxSink(site, Influx(url=server.url)).send(["a b=1 1"])
+        InfluxSink(site, Influx(url=server.url, ca_file="ca.pem")).send(["a b=2 2"])
+    assert list(map(gzip.decompress, server.bodies)) == [b"a b=2 2"]

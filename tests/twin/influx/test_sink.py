@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from streams.block import SECOND_NS
-from tests.influx_server import free_port
+from tests.servers import free_port
 from tests.twin import made_up_site
 from tests.twin.made_up_results import START_NS, results
 from tests.twin.made_up_site import ACCELEROMETER, GNSS, SURVEYED_GNSS, during, record, saved, write_site

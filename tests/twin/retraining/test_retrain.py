@@ -10,14 +10,15 @@ import sys
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from streams.block import SECOND_NS, Block
 from streams.grid import Grid
+from tests.commands import twin
+from tests.servers import until
 from tests.twin import made_up_site as made
 from tests.twin.retraining.rig import WEEK_NS, altered, logged, sagging, weekly
 from tests.twin.service import rig
-from twin import cli, predictors
+from twin import predictors
 from twin.errors import SiteError
 from twin.intake import to_channels, to_columns
 from twin.jobs.accept import accept
@@ -78,12 +79,6 @@ def better():
 
 def copied(site):
     return predictors.store_predictors(site, load_predictors(site))
-
-
-def twin(*words):
-    result = CliRunner().invoke(cli.app, list(map(str, words)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def test_a_sag_is_not_learned_away_and_its_alarm_ends_when_a_person_accepts_it(site):
@@ -154,7 +149,7 @@ def test_no_bnn_learns_under_a_structural_alarm(site):
     result = a_pass(site, better())
     assert (result.promoted, result.alarm) == (False, "It has softened.")
     with rig.service(site) as (_, station):
-        rig.until(lambda: "It has softened." in [each.message for each in station.store.events()])
+        until(lambda: "It has softened." in [each.message for each in station.store.events()])
 
 
 @pytest.mark.parametrize(
@@ -281,23 +276,23 @@ def test_two_passes_cannot_overlap_and_one_that_is_killed_holds_up_none(site):
 
 
 def test_a_pin_holds_through_retraining_and_rollbacks_go_further_back_each_time(site):
-    twin("versions", "pin", site.folder)
+    twin("versions pin", site.folder)
     result = a_pass(site, better())
     assert (result.promoted, result.candidate) == (False, "0002")
     assert "0001 is pinned" in result.reason
-    assert "slow displacement" in twin("versions", "compare", site.folder, 2)
-    twin("versions", "unpin", site.folder)
-    twin("versions", "promote", site.folder, 2, "--note", "[checked]")
+    assert "slow displacement" in twin("versions compare", site.folder, 2)
+    twin("versions unpin", site.folder)
+    twin("versions promote", site.folder, 2, "--note", "[checked]")
     copied(site)
     assert [versions.roll_back(site) for _ in range(2)] == ["0002", "0001"]
     with pytest.raises(SiteError, match="no sound version"):
         versions.roll_back(site)
     with pytest.raises(SiteError, match="from 0001 to 0003"):
         versions.promote(site, "../7")
-    listed = json.loads(twin("versions", "list", site.folder, "--json"))["versions"]
+    listed = json.loads(twin("versions list", site.folder, "--json"))["versions"]
     assert [each["is_current"] for each in listed] == [True, False, False]
     assert listed[1]["provenance"]["learned"]["end_ns"] < listed[1]["provenance"]["held_out"]["start_ns"]
-    assert "[checked]" in twin("versions", "history", site.folder)
+    assert "[checked]" in twin("versions history", site.folder)
 
 
 def archive(site, first_means_off_m=0.0):
@@ -339,16 +334,16 @@ def test_the_service_follows_versions_refuses_a_damaged_one_and_its_journal_repe
         return version in station.store.estimates()["version"]
 
     def is_wanted(station, version):
-        return rig.until(lambda: station._keeper.engine.wanted == version)
+        return until(lambda: station._keeper.engine.wanted == version)
 
     with rig.service(site) as (url, station):
-        rig.until(lambda: shows(station, "0001"))
+        until(lambda: shows(station, "0001"))
         is_wanted(station, copied(site))
-        rig.until(lambda: shows(station, "0002"))
+        until(lambda: shows(station, "0002"))
         damaged = predictors.write_version(site, stored := load_predictors(site), stored.provenance)
         (site.folder / "predictors" / damaged / "bnn-measured.onnx").write_bytes(b"")
         (site.folder / "predictors/current").write_text(damaged)
-        rig.until(lambda: any("so 0002 runs on" in each.message for each in station.store.events()))
+        until(lambda: any("so 0002 runs on" in each.message for each in station.store.events()))
     with rig.service(site) as (url, station):
         shows(station, "0002")
     versions.promote(site, "1")
@@ -371,9 +366,9 @@ def test_the_service_starts_a_due_pass_at_low_priority_and_notes_that_it_was_kil
         subprocess, "Popen", lambda *args, **more: children.append(start(*args, **more)) or children[-1]
     )
     with rig.service(site) as (_, station):
-        rig.until(lambda: children and os.getpriority(os.PRIO_PROCESS, children[0].pid) == 19)
+        until(lambda: children and os.getpriority(os.PRIO_PROCESS, children[0].pid) == 19)
         children[0].send_signal(signal.SIGKILL)
-        rig.until(lambda: any("killed by signal 9" in each.message for each in station.store.events()))
+        until(lambda: any("killed by signal 9" in each.message for each in station.store.events()))
     assert (len(children), ledger.current) == (1, "0001")
 
 

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 
 import httpx
@@ -18,6 +17,7 @@ import polars as pl
 from streams.block import SECOND_NS
 from streams.sources.message import encode
 from streams.sources.sink import Piece
+from tests.servers import free_port, until
 from tests.twin.made_up_site import ACCELEROMETER, START_NS, SURVEYED_GNSS, as_block, record, write_site
 from twin.jobs.run import running
 from twin.service.engine import Engine, replay_journal
@@ -63,14 +63,6 @@ def post(url, content, **params):
         return client.post(f"{url}api/samples", content=content, headers=HEADERS, params=params)
 
 
-def until(condition, patience_s=40):
-    deadline = time.monotonic() + patience_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
-    return found
-
-
 @contextmanager
 def service(*sites):
     """In this process. Yields the URL and each site's station."""
@@ -94,11 +86,6 @@ def estimate_table(results):
 
 def alarm_history(results):
     return [event for each in results for event in each.alarms]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def source(name, kind, more=""):

@@ -15,6 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from streams.block import concatenate
+from tests.servers import until
 from tests.twin.service.rig import (
     Broker,
     Forker,
@@ -28,7 +29,6 @@ from tests.twin.service.rig import (
     post,
     seconds_of,
     service,
-    until,
 )
 from twin.service import inlet, troubles
 from twin.service.entries import Samples

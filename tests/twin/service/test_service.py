@@ -5,21 +5,20 @@ import json
 import shutil
 import socket
 import subprocess
-import threading
 import time
 from functools import reduce
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 from streams.block import SECOND_NS, Block
 from streams.sources.message import LARGEST_BYTES, encode
 from streams.sources.sink import Piece
+from tests.commands import twin
+from tests.servers import receiving, until
 from tests.twin.made_up_site import LASER, START_NS, write_site
 from tests.twin.service.rig import (
     Broker,
@@ -34,9 +33,7 @@ from tests.twin.service.rig import (
     seconds_of,
     service,
     source,
-    until,
 )
-from twin.cli import app
 from twin.errors import SiteError
 from twin.jobs.replay import replay
 from twin.monitor import Monitor
@@ -50,9 +47,8 @@ from twin.store.space import Forecast
 NOTIFY = '[[notify]]\nname = "hook"\nkind = "webhook"\nurl = "http://127.0.0.1:{port}/"\n'
 
 
-def twin(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
-    return json.loads(done.stdout)
+def reported(*words):
+    return json.loads(twin(*words, "--json"))
 
 
 def events(station, rule):
@@ -70,15 +66,14 @@ def logged(block, path):
 def test_a_drill_the_files_the_journal_and_an_export_all_give_the_same(tmp_path):
     site, record = make_site(tmp_path / "site"), logged(gusty(75), tmp_path / "record.parquet")
     with service(site) as (_, station):
-        assert twin("replay", site.folder, record, "--speed", 100)["late_rows"] == 0
+        assert reported("replay", site.folder, record, "--speed", 100)["late_rows"] == 0
         station.act(OperatorAction("shelve", "swing", "Night shift"))
-        again = twin("replay", site.folder, record, "--speed", "inf")
+        again = reported("replay", site.folder, record, "--speed", "inf")
     assert again["late_rows"] > 3500
     assert "only archived" in again["notes"][0]
-    with pytest.raises(SiteError, match="No service runs"):
-        twin("replay", site.folder, record, "--speed", 1)
+    assert "No service runs" in twin("replay", site.folder, record, "--speed", 1, status=2)
 
-    assert twin("export", site.folder, "--out", tmp_path / "live")["samples"] == 75 * 60
+    assert reported("export", site.folder, "--out", tmp_path / "live")["samples"] == 75 * 60
     sources = {"files": record, "journal": site.folder / "data/journal", "exported": tmp_path / "live/raw"}
     live = pl.read_parquet(tmp_path / "live/displacement.parquet")
     assert len(live) > 720
@@ -157,13 +152,16 @@ def test_late_and_future_samples_are_archived_and_a_slow_source_delays_nothing(t
     assert len(Store(site).estimates()) > 180
 
 
-def test_silence_after_old_stamps_is_dated_by_them(tmp_path, monkeypatch):
-    real = Ticker.due  # the data is overdue at once, so that nobody waits for half a minute
+def hurry(monkeypatch):
+    """Silence is timed a hundred times too fast, so that nobody waits for half a minute."""
+    real = Ticker.due
     monkeypatch.setattr(
-        Ticker, "due", lambda self, clock_ns, now_s, date_ns: real(self, clock_ns, now_s + 1e6, date_ns)
+        Ticker, "due", lambda self, clock_ns, now_s, date_ns: real(self, clock_ns, 100 * now_s, date_ns)
     )
-    monkeypatch.setattr(pace, "_TICK_S", 0)
-    monkeypatch.setattr(pace, "_LONGEST_TICK_S", 40)
+
+
+def test_silence_after_old_stamps_is_dated_by_them(tmp_path, monkeypatch):
+    hurry(monkeypatch)
     site = make_site(tmp_path)
     with service(site) as (url, station):
         post(url, message(gusty(5)))
@@ -269,7 +267,7 @@ def test_with_a_token_samples_need_it_and_a_drill_sends_it(tmp_path, monkeypatch
     with service(site) as (url, station):
         assert post(url, message(sent)).status_code == httpx.codes.UNAUTHORIZED
         assert (
-            twin("replay", site.folder, logged(sent, tmp_path / "a.parquet"), "--to", url, "--from-now")[
+            reported("replay", site.folder, logged(sent, tmp_path / "a.parquet"), "--to", url, "--from-now")[
                 "rows"
             ]
             == 25
@@ -362,21 +360,11 @@ def test_a_store_that_fails_for_long_is_filled_from_the_journal(tmp_path, monkey
 
 
 def test_an_alarm_is_sent_once_although_a_restart_meets_it_again(tmp_path):
-    letters = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            letters.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with receiving() as server:
         site, sent = make_site(tmp_path, NOTIFY.format(port=server.server_port)), gusty(40)
         for number in (0, 1):
             with service(site) as (url, station):
                 post(url, message(sent, 21 * number, 21 * number + 21))
-                until(lambda number=number: len(letters) > number)
+                until(lambda number=number: len(server.bodies) > number)
             next(tmp_path.glob("data/journal/*.checkpoint")).unlink()
-        server.shutdown()
-    assert [letter["id"] for letter in letters] == [each.id for each in station.store.events()]
+    assert [json.loads(each)["id"] for each in server.bodies] == [each.id for each in station.store.events()]

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.vibration import vibration
 from streams.block import SECOND_NS, Block
+from tests.commands import twin
 from tests.twin.tracking.rig import HZ, SHAPES, START_NS, air, history, log, step
-from twin.cli import app
 from twin.errors import SiteError
 from twin.jobs.accept import accept
 from twin.jobs.track import track
@@ -59,13 +58,9 @@ def written(site, name, block):
     return [path]
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
-
-
 def test_files_give_hours_with_their_modes_and_weather_and_count_once(site):
     files = written(site, "record", samples(2.5))
-    found = json.loads(run("track", site.folder, *files, "--json"))
+    found = json.loads(twin("track", site.folder, *files, "--json"))
     assert (found["windows"], found["alarm"]) == (3, None)
     assert [each["frequency_hz"] for each in found["modes"]] == pytest.approx(RECORD.frequency_hz, rel=0.006)
     with logbook.reading(site.folder) as book:
@@ -76,7 +71,7 @@ def test_files_give_hours_with_their_modes_and_weather_and_count_once(site):
 
     again = track(site, files)
     assert (again.windows, len(again.modes)) == (0, 5)
-    assert "No structural-change alarm" in run("track", site.folder)
+    assert "No structural-change alarm" in twin("track", site.folder)
 
 
 @pytest.mark.parametrize("day", [30, 0, -30])
@@ -140,7 +135,7 @@ def test_an_alarm_stands_until_a_person_accepts_and_then_the_new_baseline_holds(
 
     monitor = Monitor(site, PredictorSet())
     assert [each.event for each in monitor.report(standing(site).condition(START_NS)).alarms] == ["raised"]
-    assert "new baseline is the fortnight from 2026-01-20" in run("accept", site.folder, "--by", "inspector")
+    assert "new baseline is the fortnight from 2026-01-20" in twin("accept", site.folder, "--by", "inspector")
     assert [each.event for each in monitor.report(standing(site).condition(START_NS)).alarms] == ["cleared"]
     with logbook.reading(site.folder) as book:
         assert [(each.person, each.decision) for each in book.decisions()] == [("inspector", "accepted")]
