@@ -136,8 +136,8 @@ class ModalFilter:
         untypical = np.maximum(mean[system.telling] ** 2 / system.typical - _TYPICAL_SIGMAS**2, 0).sum(axis=1)
         evidence = self._evidence_kept * self.state.evidence - 0.5 * _EVIDENCE_WEIGHT * surprise - untypical
         self.state.evidence = np.maximum(evidence - evidence[evidence.argmax()], -30.0)
-        odds = np.exp(self.state.evidence)
-        return odds / sum(odds.tolist())
+        odds: Floats = np.exp(self.state.evidence)
+        return odds / float(sum(odds.tolist()))
 
     def _forget_errors(self, back: Mask) -> None:
         """A sensor that has been away, or was knocked, may return with another bias."""
