@@ -1,1 +1,37 @@
-"""The application: site file, monitor, jobs, reports, live page and command line."""
+"""The application: site file, monitor, jobs, reports, live page and command line.
+
+The names here are the Python API, together with `twin.jobs`; see docs/python.md. Each is imported on its
+first use, so that `twin --help` waits for no numerical library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_HOMES = {
+    "Block": "streams.block",
+    "Monitor": "twin.monitor",
+    "OperatorAction": "twin.results",
+    "Recordings": "twin.recordings",
+    "Store": "twin.store",
+    "USER_ERRORS": "twin.errors",
+    "load_predictors": "twin.predictors",
+    "load_site": "twin.site_file",
+    "to_channels": "twin.intake",
+}
+
+if TYPE_CHECKING:
+    from streams.block import Block as Block
+    from twin.errors import USER_ERRORS as USER_ERRORS
+    from twin.intake import to_channels as to_channels
+    from twin.monitor import Monitor as Monitor
+    from twin.predictors import load_predictors as load_predictors
+    from twin.recordings import Recordings as Recordings
+    from twin.results import OperatorAction as OperatorAction
+    from twin.site_file import load_site as load_site
+    from twin.store import Store as Store
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'twin' has no attribute '{name}'")
+        return getattr(import_module(_HOMES[name]), name)
