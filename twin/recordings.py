@@ -19,6 +19,7 @@ from twin.intake import to_channels
 from twin.report.wording import moment
 from twin.sensors import MOTION_KINDS, Sensor
 from twin.site import Site
+from twin.wording import listed
 
 _SAY_WHICH_FILE = 'If they are different sensors, say which file each reads, such as file = "midspan*.csv".'
 
@@ -169,10 +170,6 @@ class Recordings:
 
     def _wanted(self) -> str:
         return listed([name for sensor in self._site.sensors for name in sensor.columns.values()])
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _is_in(sensor: Sensor, recording: Recording) -> bool:

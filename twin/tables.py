@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from streams.block import Floats, Times
+from streams.times import iso
 from twin.results import PARTS, AlarmEvent, Caveat, Estimates, Results, Series
 from twin.staging import staged
 
@@ -178,7 +179,6 @@ def _nullable(values: Floats) -> pa.Array:
 
 
 def alarm_row(alarm: AlarmEvent) -> list[str]:
-    time = np.datetime_as_string(np.datetime64(alarm.time_ns, "ns"), unit="ms", timezone="UTC")
     texts = (alarm.rule, alarm.level, alarm.event, alarm.subject, alarm.message, alarm.operator)
     inert = (f"'{text}" if FORMULA.match(text) else text for text in texts)
-    return [str(time), *inert, str(alarm.shelved).lower(), alarm.id, alarm.alarm_id]
+    return [iso(alarm.time_ns, "ms"), *inert, str(alarm.shelved).lower(), alarm.id, alarm.alarm_id]

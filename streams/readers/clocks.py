@@ -17,6 +17,7 @@ from streams.readers.stamps import StampClock, keeps_gps_time
 from streams.readers.table import Batch, Cells, Table
 from streams.readers.undated import Undated, stated_start, to_ns
 from streams.readers.zones import NO_TIME
+from streams.times import DAY_NS
 
 _UNIT_SPELLINGS = {
     1: "ns nanoseconds",
@@ -25,7 +26,7 @@ _UNIT_SPELLINGS = {
     SECOND_NS: "s sec secs second seconds",
     60 * SECOND_NS: "min minutes",
     3600 * SECOND_NS: "h hr hours",
-    86400 * SECOND_NS: "d day days",
+    DAY_NS: "d day days",
 }
 UNIT_NS = {name: size for size, names in _UNIT_SPELLINGS.items() for name in names.split()}
 _UNIX_RANGE_NS = (6e17, 4.2e18)  # 1989 to 2103

@@ -3,9 +3,8 @@
 import numpy as np
 
 from streams.block import SECOND_NS, Floats, Times
+from streams.times import DAY_NS, WEEK_NS
 
-DAY_NS = 86400 * SECOND_NS
-WEEK_NS = 7 * DAY_NS
 ROLLOVER_NS = 1024 * WEEK_NS  # satellites send the week in ten bits
 GPS_EPOCH_NS = int(np.datetime64("1980-01-06", "ns").astype(np.int64))
 

@@ -12,8 +12,9 @@ from streams.block import SECOND_NS, Block, Floats, Times, concatenate
 from streams.readers import nmea_sentences as sentences
 from streams.readers.columns import Column
 from streams.readers.frames import Readings
-from streams.readers.gps_time import DAY_NS, ROLLOVER_NS, rollovers_behind
+from streams.readers.gps_time import ROLLOVER_NS, rollovers_behind
 from streams.readers.lines import LineParser
+from streams.times import DAY_NS
 
 FIX_COLUMNS = (
     *(Column(name, "deg") for name in ("latitude", "longitude")),

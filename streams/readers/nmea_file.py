@@ -5,12 +5,12 @@ import re
 from streams.readers import nmea_sentences as sentences
 from streams.readers.files import File
 from streams.readers.frames import FrameRecording, Readings
-from streams.readers.gps_time import DAY_NS
 from streams.readers.lines import LineParser, LineRecording
 from streams.readers.nmea import FIX_COLUMNS, WIND_COLUMNS, NmeaParser
 from streams.readers.options import ReadOptions
 from streams.readers.recording import Recording
 from streams.readers.undated import stated_start, to_ns
+from streams.times import DAY_NS
 
 _HEAD_BYTES = 1 << 20
 _NAMES_A_DAY = re.compile(rb"\$[A-Z]{2}(?:RMC|ZDA),")

@@ -10,7 +10,7 @@ from pynmeagps import NMEAMessageError, NMEAParseError, NMEAReader, NMEATypeErro
 
 from streams.block import SECOND_NS
 from streams.readers.frames import Readings, checksum, speed_m_s
-from streams.readers.gps_time import DAY_NS
+from streams.times import DAY_NS
 
 _SENTENCE = re.compile(rb"\$(?!P)[A-Z]{2}([A-Z]{3}),[ -#%-)+-~]*(?:\*([0-9A-Fa-f]{2}))?")
 _FEWEST_FIELDS = {b"GGA": 12, b"RMC": 9, b"GST": 8, b"ZDA": 4, b"MWV": 5}

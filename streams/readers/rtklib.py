@@ -9,9 +9,10 @@ import polars as pl
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.readers.columns import Column
 from streams.readers.files import File
-from streams.readers.gps_time import DAY_NS, gps_to_utc, week_to_calendar
+from streams.readers.gps_time import gps_to_utc, week_to_calendar
 from streams.readers.lines import LineParser, LineRecording
 from streams.readers.options import ReadOptions
+from streams.times import DAY_NS
 
 _HEADING = re.compile(rb"% +(GPST|UTC|JST)[\s,;]+(latitude|x-ecef|e-baseline)\((.)[^\r\n]*")
 _POSITIONS = {

@@ -11,10 +11,11 @@ import numpy as np
 
 from streams.block import SECOND_NS, Mask, Times
 from streams.readers.columns import fold
-from streams.readers.gps_time import DAY_NS, gps_to_utc
+from streams.readers.gps_time import gps_to_utc
 from streams.readers.options import Unsettled
 from streams.readers.table import Batch, Table
 from streams.readers.zones import NO_TIME, offset_s, second_pass, utc_readings
+from streams.times import DAY_NS
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from streams.block import Floats, Mask, Times
 from twin.errors import SiteError
+from twin.pages import write_page
 from twin.report import charts, wording
 from twin.report.availability import Outage, SensorRecord, Strip, sensor_strip
 from twin.report.envelope import Envelope
@@ -20,7 +20,6 @@ from twin.report.tally import AlarmTally, EstimateTally, Peak
 from twin.report.wind import CLASSES_M_S, AgainstWind, Anemometer
 from twin.results import Estimates, Results, SensorHealth, Series, Wind
 from twin.site import Site
-from twin.staging import staged
 
 ALL_WIDE_UP_TO = 4  # series; with more, only the largest in each axis gets a wide plot
 _ALWAYS = 2**62
@@ -98,14 +97,6 @@ class Report:
         self, path: Path, notes: Sequence[str] = (), score_rows: Sequence[tuple[str, str]] = ()
     ) -> None:
         """`notes` join the summary. `score_rows` are (label, figure), and are marked as simulated."""
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.globals.update(say=wording, WIDTH=WIDTH, HEIGHT=HEIGHT, CLASSES_M_S=CLASSES_M_S)
         findings: dict[str, Any] = dict.fromkeys(("span", "largest", "wind", "sensor_strips", "structure"))
         try:
             findings["structure"] = self._structure()
@@ -114,7 +105,13 @@ class Report:
         if span := self._span():
             findings |= {"span": span} | self._displacement(*span) | self._winds(*span)
             findings |= self._availability(findings["largest"], *span)
-        html = templates.get_template("report.html").render(
+        write_page(
+            path,
+            "report/templates/report.html",
+            say=wording,
+            CLASSES_M_S=CLASSES_M_S,
+            WIDTH=WIDTH,
+            HEIGHT=HEIGHT,
             site=self._site,
             notes=notes,
             score_rows=score_rows,
@@ -122,8 +119,6 @@ class Report:
             alarms=self._alarms,
             **findings,
         )
-        with staged(path) as scratch:
-            scratch.write_text(html, encoding="utf-8")
 
     def _structure(self) -> dict[str, Any] | None:
         # These read recordings and predictors, whose messages use this package's wording.

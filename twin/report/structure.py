@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streams.block import Floats, Times
+from streams.times import DAY_NS, HOUR_NS
 from twin.report.plot import HEIGHT, WIDTH, Plot, ribbon_path, time_ticks, value_ticks
 from twin.report.wording import Z_95
-from twin.tracking.history import DAY_NS, HOUR_NS
 from twin.tracking.trends import Frequencies, ModeTrend, Trends
 
 MOST_ENTRIES = 100

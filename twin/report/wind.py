@@ -7,13 +7,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.block import SECOND_NS, Floats, Times
+from streams.block import Floats, Times
+from streams.times import MINUTE_NS
 from twin.results import Estimates, Series, Wind
 
 SECTORS = 16
 CLASSES_M_S = (0.5, 5, 10, 15, 20, 25)  # where each starts; below the first is a calm, with no direction
 BIN_M_S = 0.5
-_MINUTE_NS = 60 * SECOND_NS
 _KEPT_MINUTES = 10  # longer than any estimate's delay
 _Key = TypeVar("_Key")
 
@@ -102,7 +102,7 @@ class AgainstWind:
 
 
 def _by_minute(time_ns: Times) -> list[tuple[int, slice]]:
-    minutes, starts = np.unique(time_ns // _MINUTE_NS, return_index=True)
+    minutes, starts = np.unique(time_ns // MINUTE_NS, return_index=True)
     return list(zip(minutes.tolist(), map(slice, starts, [*starts[1:], None]), strict=True))
 
 

@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from streams.times import iso
 from twin.results import Caveat
 
 Z_95 = 1.96  # half the width of a 95 % interval, in standard deviations
@@ -60,7 +59,7 @@ def percent(share: float) -> str:
 
 def moment(time_ns: int) -> str:
     """UTC, to the second."""
-    return str(np.datetime64(int(time_ns), "ns").astype("datetime64[s]")).replace("T", " ")
+    return iso(time_ns).replace("T", " ").removesuffix("Z")
 
 
 def duration(span_ns: int) -> str:
