@@ -31,6 +31,7 @@ class FrameRecording(TextRecording):
 
     separator = ","
     header_lines = 0
+    _chunk_characters = 1 << 19  # each frame passes through Python objects
     possible_columns: Sequence[Column]
 
     def __init__(self, file: File, options: ReadOptions) -> None:

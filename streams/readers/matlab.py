@@ -1,28 +1,25 @@
 """MATLAB files, v5 to v7.3. Vectors, the columns of matrices and the fields of structs are columns."""
 
-import math
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
-import pymatreader
 
-from streams.errors import RecordingError
 from streams.readers.arrays import Array, ArrayTable, Assembled, Rows, is_time_array
 from streams.readers.columns import Column, fold
 from streams.readers.files import File
+from streams.readers.matlab_arrays import Vector, opened
 from streams.readers.options import ReadOptions
 from streams.readers.undated import Undated
 
-MOST_VALUES = 250_000_000  # the file is loaded whole
-_MOST_COLUMNS = 2000
 _RATE_NAME = re.compile(r"fs|(?:sampl(?:e|ing) ?)(?:rate|freq|frequency)(?: hz)?|rate(?: hz)?")
 _DATENUM_1970 = 719_529
+_DATENUMS = (_DATENUM_1970 + 7000, _DATENUM_1970 + 30_000)  # 1989 to 2052
+_SAMPLE = slice(1000)
 
 
 class MatlabRecording(Assembled):
@@ -30,31 +27,39 @@ class MatlabRecording(Assembled):
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
-        lengths = {name: len(array) for name, array in _arrays(file).items() if len(array) > 1}
+        with opened(file) as vectors:
+            lengths = {name: vector.length for name, vector in vectors.items() if vector.length > 1}
+            rate_hz = _stated_rate_hz(vectors) or options.rate_hz
         if not lengths:
             raise self.error(
                 "it holds no vectors or matrices of numbers. Save tables and timetables as plain arrays."
             )
         longest, *others = _tables(lengths)
-        rate_hz = _stated_rate_hz(file) or options.rate_hz
-        tables = [self._table(longest, replace(options, rate_hz=rate_hz))]
+
+        def table(names: list[str], rate_hz: float | None) -> ArrayTable:
+            rows, columns = partial(_rows, file, names), [*map(Column, names)]
+            return ArrayTable(file, replace(options, rate_hz=rate_hz), columns, lengths[names[0]], rows)
+
+        tables = [table(longest, rate_hz)]
         for names in others:  # the file's one rate cannot be theirs too, so each needs a time of its own
             try:
-                tables.append(self._table(names, replace(options, rate_hz=None)))
+                tables.append(table(names, None))
             except Undated as undated:
                 if undated.lacks != "time":
                     raise
         self._assemble(tables)
 
-    def _table(self, names: list[str], options: ReadOptions) -> ArrayTable:
-        length = len(_arrays(self.file)[names[0]])
-        return ArrayTable(self.file, options, [*map(Column, names)], length, partial(_rows, self.file, names))
-
 
 @contextmanager
 def _rows(file: File, names: list[str]) -> Iterator[Rows]:
-    arrays = _arrays(file)
-    yield lambda position, first, stop: arrays[names[position]][first:stop]
+    with opened(file) as vectors:
+        dated = {name for name in names if is_time_array(name) and _are_datenums(vectors[name].read(_SAMPLE))}
+
+        def rows(position: int, first: int, stop: int) -> Array:
+            values = vectors[names[position]].read(slice(first, stop))
+            return _as_stamps(values) if names[position] in dated else values
+
+        yield rows
 
 
 def _tables(lengths: dict[str, int]) -> list[list[str]]:
@@ -67,61 +72,26 @@ def _tables(lengths: dict[str, int]) -> list[list[str]]:
     return [tables[key] for key in sorted(tables)]
 
 
-def _stated_rate_hz(file: File) -> float | None:
+def _stated_rate_hz(vectors: dict[str, Vector]) -> float | None:
     """From a single number called `fs` or `dt`, if there is just one."""
     rates = set()
-    for name, array in _arrays(file).items():
-        if len(array) == 1 and array.dtype.kind != "M" and 1e-9 < array[0] < 1e9:
+    for name, vector in vectors.items():
+        if vector.length == 1 and 1e-9 < (number := float(vector.read(_SAMPLE)[0])) < 1e9:
             if _RATE_NAME.fullmatch(last := fold(name.rpartition(".")[2])):
-                rates.add(round(float(array[0]), 9))
+                rates.add(round(number, 9))
             elif last == "dt":
-                rates.add(round(1 / float(array[0]), 9))
+                rates.add(round(1 / number, 9))
     return rates.pop() if len(rates) == 1 else None
 
 
-@lru_cache(maxsize=1)
-def _arrays(file: File) -> dict[str, Array]:
-    """pymatreader warns of objects, which are left out."""
-    with (
-        file.on_disk() as path,
-        warnings.catch_warnings(action="ignore"),
-    ):
-        try:
-            if sum(math.prod(shape) for _, shape, _ in pymatreader.whosmat(path)) > MOST_VALUES:
-                raise file.error(f"it holds over {MOST_VALUES:,} values. Split it, or save it as Parquet.")
-            variables = pymatreader.read_mat(path)
-        except RecordingError:
-            raise
-        except Exception as error:  # SciPy and h5py raise a dozen kinds for a damaged file
-            raise file.error(f"this MATLAB file is damaged ({error}). Copy or save it again.") from error
-    return {name: array for key, value in variables.items() for name, array in _flattened(key, value)}
+def _are_datenums(times: Array) -> bool:
+    known = times[np.isfinite(times)]
+    return bool(len(known) and _DATENUMS[0] < known.min() <= known.max() < _DATENUMS[1])
 
 
-def _flattened(name: str, value: object) -> Iterator[tuple[str, Array]]:
-    if isinstance(value, dict):
-        for key, field in value.items():
-            yield from _flattened(f"{name}.{key}", field)
-    elif isinstance(value, list) and all(isinstance(each, np.ndarray | dict) for each in value):
-        for index, each in enumerate(value):
-            yield from _flattened(f"{name}{{{index + 1}}}", each)
-    elif isinstance(value, np.ndarray | np.number | int | float):
-        array = np.atleast_1d(value)
-        if array.dtype.kind not in "fiub" or not array.size or name.startswith("_"):
-            return
-        array = array.astype(np.uint8) if array.dtype.kind == "b" else array
-        if array.ndim == 1:
-            yield name, _as_stamps(array) if is_time_array(name) else array
-        elif array.ndim == 2 and min(array.shape) <= _MOST_COLUMNS:  # time runs along the longer side
-            for index, column in enumerate(array.T if array.shape[0] >= array.shape[1] else array):
-                yield f"{name}({index + 1})", column
-
-
-def _as_stamps(times: Array) -> Array:
+def _as_stamps(datenums: Array) -> Array:
     """A `datenum` counts days from the year 0, to about 10 µs."""
-    days = times.astype(np.float64) - _DATENUM_1970
-    known = np.isfinite(days)
-    plausible = known.any() and 7000 < days[known].min() <= days[known].max() < 30_000  # 1989 to 2052
-    if not plausible:
-        return times
-    ticks = np.rint(np.where(known, days, 0) * 864e6).astype(np.int64)
+    known = (datenums > _DATENUMS[0]) & (datenums < _DATENUMS[1])
+    days = np.where(known, datenums.astype(np.float64) - _DATENUM_1970, 0)
+    ticks = np.rint(days * 864e6).astype(np.int64)
     return np.where(known, (ticks * 100_000).view("datetime64[ns]"), np.datetime64("NaT", "ns"))

@@ -17,6 +17,8 @@ from streams.readers.options import ReadOptions
 from streams.readers.traces import Samples, Timing, TraceRecording
 from streams.readers.undated import stated_start, to_ns
 
+MOST_CHARACTERS = 200_000_000
+
 _DECIMAL = r"\d*\.\d+(?:e[-+]?\d+)?"
 _PEER_COUNT = re.compile(rf"npts *= *(\d+)\W+?dt *= *({_DECIMAL})|(\d+) +({_DECIMAL}) +npts")
 _PEER_QUANTITY = re.compile(r"(acceleration|velocity|displacement).* units of ([a-z/2]+)")
@@ -59,7 +61,12 @@ class _WholeRecording(TraceRecording):
 
     def _read(self) -> list[_Series]:
         with self.file.open() as stream, io.TextIOWrapper(stream, "latin-1") as text:
-            return list(self._series(_OTHER_SPACE.sub(" ", text.read())))
+            whole = text.read(MOST_CHARACTERS)
+            if text.read(1):
+                raise self.error(
+                    f"it is over {MOST_CHARACTERS // 10**6} MB long. Save it as miniSEED or CSV."
+                )
+        return list(self._series(_OTHER_SPACE.sub(" ", whole)))
 
     @contextmanager
     def _samples(self) -> Iterator[Samples]:

@@ -19,7 +19,6 @@ from streams.readers.table import Batch, Cells
 from streams.readers.tabular import TableRecording
 
 HEAD_CHARACTERS = 1 << 18
-_CHUNK_CHARACTERS = 1 << 22
 _LONGEST_LINE = 1 << 20
 _PADDING = "\0\x1a"  # left by a power cut, or by DOS
 _PADDING_AT_LINE_ENDS = re.compile(f"(?m)^[{_PADDING}]+|(?<![{_PADDING}])[{_PADDING}]++$")
@@ -43,6 +42,7 @@ class TextRecording(TableRecording):
     separator: str
     header_lines: int
     _usual_cells = 1
+    _chunk_characters = 1 << 22
 
     def batches(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
         first_row, first_line = 0, self.header_lines + 1
@@ -120,7 +120,7 @@ class TextRecording(TableRecording):
                 elif '"' in text:
                     text += self._rest_of_quoted_cell(text, file)
                 yield text if text.endswith("\n") else self._without_cut_line(text)
-                size = _CHUNK_CHARACTERS
+                size = self._chunk_characters
 
     @staticmethod
     def _rest_of_quoted_cell(text: str, file: TextIO) -> str:

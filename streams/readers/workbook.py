@@ -12,6 +12,7 @@ import polars as pl
 from streams.readers.files import File
 
 MOST_CELLS = 50_000_000  # from A1 to a sheet's last row and column, all of which fastexcel holds in memory
+MOST_UNPACKED_BYTES = 2_000_000_000  # about as many filled cells, and known without reading them
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Z]{1,3})(\d{1,10})["'][^<>]*(?<!/)>""")
 _STAMP = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$"
@@ -47,6 +48,10 @@ def _as_text(workbook: File) -> dict[str, bytes]:
 def _check_ranges(workbook: File, content: bytes) -> None:
     """Goes by the cells that hold something. The range that a sheet states also covers empty, styled ones."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise workbook.error(
+                f"it unpacks to over {MOST_UNPACKED_BYTES / 1e9:g} GB, and is loaded whole. Save it as CSV."
+            )
         for name in (name for name in archive.namelist() if name.endswith(".xml")):
             columns, rows = {b"A"}, 1
             for cell in _FILLED_CELL.finditer(archive.read(name)):

@@ -3,7 +3,9 @@
 import gzip
 import subprocess
 import sys
+import tracemalloc
 import zipfile
+from collections import deque
 from datetime import UTC, datetime
 
 import h5py
@@ -19,6 +21,7 @@ from streams.readers import (
     Column,
     ReadOptions,
     Undated,
+    arrays,
     files,
     files_in,
     open_all,
@@ -56,14 +59,33 @@ def miniseed(path, sources, values=(1, 2)):
 
 
 def matlab(path, **variables):
-    savemat(path, variables, appendmat=False, do_compression=True)
+    cells = {name: np.fromiter(its, object) for name, its in variables.items() if isinstance(its, tuple)}
+    savemat(path, variables | cells, appendmat=False, do_compression=True)
     return path
 
 
 def matlab_hdf5(path, **variables):
+    """A dictionary is a struct and a tuple a cell array. The layout is that of MATLAB's own files."""
+
+    def store(group, name, value):
+        if isinstance(value, dict):
+            node, kind = group.create_group(name), "struct"
+            for field, its in value.items():
+                store(node, field, its)
+        elif isinstance(value, tuple):
+            cells = group.file.require_group("#refs#")
+            references = [[store(cells, f"{name}{index}", each).ref] for index, each in enumerate(value)]
+            node, kind = group.create_dataset(name, data=references, dtype=h5py.ref_dtype), "cell"
+        elif isinstance(value, str):
+            node, kind = group.create_dataset(name, data=np.uint16([[ord(each)] for each in value])), "char"
+        else:
+            node, kind = group.create_dataset(name, data=np.atleast_2d(value).T), "double"
+        node.attrs["MATLAB_class"] = np.bytes_(kind)
+        return node
+
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in variables.items():
-            file.create_dataset(name, data=np.atleast_2d(values)).attrs["MATLAB_class"] = np.bytes_("double")
+        for name, value in variables.items():
+            store(file, name, value)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     return path
@@ -172,15 +194,52 @@ def test_miniseed_stations_with_one_code_go_by_their_whole_names(tmp_path):
     assert [column.name for column in recording.columns] == ["XX.A..HNZ", "XX.B..HNZ"]
 
 
-def test_matlab_structs_and_matrices_keep_their_own_times(tmp_path):
+@pytest.mark.parametrize("save", [matlab, matlab_hdf5])
+def test_matlab_structs_and_matrices_keep_their_own_times(tmp_path, save):
     fast, slow = {"t": [0, 1, 2.0], "acc": [[1, 4], [2, 5], [3, 6]]}, {"t": [10, 20, 30.0], "z": [7, 8, 9]}
     recording, undated = open_undated(
-        matlab(tmp_path / "log", fast=fast, slow=slow, modes=[1, 2], note="x"), ReadOptions()
+        save(tmp_path / "log", fast=fast, slow=slow, modes=[1, 2], note="xyz"), ReadOptions()
     )
     assert [column.name for column in recording.columns] == ["fast.acc(1)", "fast.acc(2)", "slow.z"]
     first, second = recording.blocks(["slow.z", "fast.acc(2)"])
     assert (first.values[:, 0].tolist(), (second.time_ns // SECOND_NS).tolist()) == ([4, 5, 6], [10, 20, 30])
     assert undated.lacks == "start"
+
+
+@pytest.mark.parametrize("save", [matlab, matlab_hdf5])
+def test_matlab_cells_and_matrices_that_run_along_their_rows(tmp_path, save):
+    path = save(
+        tmp_path / "log", fs=2, runs=([1, 2, 3], "abc", {"z": [4, 5, 6]}), wide=[[0, 0, 0], [7, 8, 9]]
+    )
+    block = read(path, ["runs{1}", "runs{2}", "runs{3}.z", "wide(2)"], start=START)
+    assert block.values.T.tolist() == [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
+
+
+def test_a_long_matlab_73_file_is_not_held_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "BLOCK_VALUES", 10_000)
+    days = 739_326.5 + np.arange(500_000) / 86_400
+    path = matlab_hdf5(tmp_path / "log", time=days, a=np.arange(500_000.0))
+    open_recording(matlab_hdf5(tmp_path / "imports", time=days[:2], a=[1, 2]), ReadOptions())
+    tracemalloc.start()
+    [last] = deque(open_recording(path, ReadOptions()).blocks(["a"]), maxlen=1)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (last.time_ns[-1] - NOON, last.values[-1, 0]) == (499_999 * SECOND_NS, 499_999)
+    assert peak_bytes < days.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    ("limit", "write", "fix"),
+    [
+        ("matlab_arrays.MOST_BYTES_LOADED", lambda path: matlab(path, run={"a": np.zeros(100)}), "-v7.3"),
+        ("workbook.MOST_UNPACKED_BYTES", WRITERS["xlsx"], "as CSV"),
+        ("strong_motion.MOST_CHARACTERS", lambda path: csmip(path, b" " * 500), "as miniSEED"),
+    ],
+)
+def test_a_format_that_is_loaded_whole_is_refused_past_its_limit(tmp_path, monkeypatch, limit, write, fix):
+    monkeypatch.setattr(f"streams.readers.{limit}", 500)
+    with pytest.raises(RecordingError, match=f"log: .*{fix}"):
+        open_recording(write(tmp_path / "log"), ReadOptions())
 
 
 PEER = "PEER RECORD\nNowhere, 90\nACCELERATION TIME SERIES IN UNITS OF G\n{}\n  .1E-01-.2E-01\n  .3E-01 0.0\n"
@@ -310,7 +369,7 @@ def test_a_format_loads_only_its_own_library(tmp_path, write, library):
     script = (
         "import sys, pathlib; from streams.readers import *;"
         "list(open_recording(pathlib.Path(sys.argv[1]), ReadOptions()).blocks(['a', 'fix']));"
-        "print(*{'nptdms', 'pymseed', 'pymatreader', 'pynmeagps', 'fastexcel', 'scipy'} & set(sys.modules))"
+        "print(*{'nptdms', 'pymseed', 'h5py', 'pynmeagps', 'fastexcel', 'scipy'} & set(sys.modules))"
     )
     run = subprocess.run(
         [sys.executable, "-c", script, write(tmp_path / "log")], capture_output=True, text=True
