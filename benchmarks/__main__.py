@@ -1,27 +1,68 @@
 """`python -m benchmarks checks|speed [TOPIC...]` runs each `TOPIC_checks.py` or `TOPIC_speed.py`.
 
-It fails if a figure misses its target. Timings need a quiet machine.
+It fails if a figure misses its target or a topic breaks. Each topic's figures are kept, as JSON, in
+`build/benchmarks/`. Timings need a quiet machine.
 """
 
 import argparse
 import importlib
+import json
 import sys
 import tempfile
+import time
+import traceback
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.figures import show
+from benchmarks.figures import Figure
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("kind", choices=["checks", "speed"])
-parser.add_argument("topics", nargs="*", help="by default, all")
-arguments = parser.parse_args()
-known = sorted(path.stem.rpartition("_")[0] for path in Path(__file__).parent.glob(f"*_{arguments.kind}.py"))
-if unknown := set(arguments.topics) - set(known):
-    parser.error(f"there is no topic {min(unknown)}; use {', '.join(known)}")
+RECORDS = Path(__file__).parents[1] / "build" / "benchmarks"
 
-status = 0
-for topic in arguments.topics or known:
-    print(f"\n{topic}", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        status |= show(importlib.import_module(f"benchmarks.{topic}_{arguments.kind}").figures(Path(scratch)))
-sys.exit(status)
+
+def run(module: str) -> tuple[str, float]:
+    """Prints each figure as it comes, and gives the verdict and the seconds taken."""
+    figures: list[Figure] = []
+    began, start = datetime.now(UTC), time.perf_counter()
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            for figure in importlib.import_module(f"benchmarks.{module}").figures(Path(scratch)):
+                print(figure, flush=True)
+                figures.append(figure)
+        missed = sum(not figure.met for figure in figures)
+        verdict = f"{missed} MISSED" if missed else "met"
+    except Exception:  # the other topics are still worth their figures
+        traceback.print_exc()
+        verdict = "BROKEN"
+    taken_s = time.perf_counter() - start
+    record = {"began": began.isoformat(), "seconds": taken_s, "verdict": verdict}
+    RECORDS.mkdir(parents=True, exist_ok=True)
+    with (RECORDS / f"{module}.json").open("w", encoding="utf-8") as file:
+        json.dump(record | {"figures": list(map(asdict, figures))}, file, indent=1, default=float)
+    return verdict, taken_s
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["checks", "speed"])
+    parser.add_argument("topics", nargs="*", help="by default, all")
+    arguments = parser.parse_args()
+    paths = Path(__file__).parent.glob(f"*_{arguments.kind}.py")
+    known = sorted(path.stem.rpartition("_")[0] for path in paths)
+    if unknown := set(arguments.topics) - set(known):
+        parser.error(f"there is no topic {min(unknown)}; use {', '.join(known)}")
+
+    outcomes = {}
+    for topic in arguments.topics or known:
+        print(f"\n{topic}", flush=True)
+        outcomes[topic] = run(f"{topic}_{arguments.kind}")
+    print(
+        f"\n{sum(taken_s for _, taken_s in outcomes.values()) / 60:.1f} minutes; the figures are in {RECORDS}"
+    )
+    for topic, (verdict, taken_s) in outcomes.items():
+        print(f"{topic:<16} {taken_s:5.0f} s  {verdict}")
+    sys.exit(any(verdict != "met" for verdict, _ in outcomes.values()))
+
+
+if __name__ == "__main__":
+    main()

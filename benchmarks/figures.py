@@ -1,6 +1,5 @@
 """A measured figure beside its target."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -10,6 +9,7 @@ class Figure:
     value: float
     at_least: float | None = None
     at_most: float | None = None
+    detail: str = ""  # what the value was worked out from
 
     @property
     def met(self) -> bool:
@@ -23,13 +23,4 @@ class Figure:
             if bound is not None
         ]
         verdict = f"  {', '.join(bounds)}: {'met' if self.met else 'MISSED'}" if bounds else ""
-        return f"{self.name:<95} {self.value:9.4g}{verdict}"
-
-
-def show(figures: Iterable[Figure]) -> int:
-    """Prints each as it comes, and gives the exit status."""
-    missed = 0
-    for figure in figures:
-        print(figure, flush=True)
-        missed += not figure.met
-    return min(missed, 1)
+        return f"{self.name:<95} {self.value:9.4g}{verdict}{self.detail and f'  ({self.detail})'}"

@@ -3,9 +3,11 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from benchmarks.figures import Figure
 
 TWIN = Path(sys.executable).with_name("twin")
 RSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e3
@@ -26,6 +28,9 @@ class Cost(NamedTuple):
     cpu_s: float
     peak_mb: float
 
+    def __str__(self) -> str:
+        return f"{self.wall_s:.2f} s in {self.peak_mb:.0f} MB"
+
 
 def cost(*arguments: object) -> Cost:
     """Of a `twin` command."""
@@ -43,6 +48,17 @@ def _metered(*command: object) -> Cost:
         raise RuntimeError(f"{' '.join(words)} failed: {done.stderr}")
     wall_s, cpu_s, rss = map(float, done.stdout.split())
     return Cost(wall_s, cpu_s, rss / RSS_PER_MB)
+
+
+def growth(title: str, short: Cost, long: Cost, is_flat: bool = True) -> Iterator[Figure]:
+    """`long` is for ten times the input. CPU time is compared, since other work changes it little."""
+    times, sizes = (
+        f"{short.cpu_s:.2f} and {long.cpu_s:.2f} s",
+        f"{short.peak_mb:.0f} and {long.peak_mb:.0f} MB",
+    )
+    yield Figure(f"{title}: CPU time grows", long.cpu_s / short.cpu_s, at_most=10, detail=times)
+    most = 1.25 if is_flat else None
+    yield Figure(f"{title}: memory grows", long.peak_mb / short.peak_mb, at_most=most, detail=sizes)
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -1,68 +1,80 @@
-"""How fast text is read: an hour of a logger with 12 channels at 100 Hz, and ten hours of it."""
+"""Each format read from Python, on a usual file and one ten times as long, beside its obvious library.
 
-import time
-from collections.abc import Iterator
+Each reading is a process of its own, imports included. The library only loads the file. The reader also
+works out its layout, turns its stamps into UTC and blanks the marks for no value.
+"""
+
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
+from benchmarks import long_files as files
 from benchmarks.figures import Figure
+from benchmarks.meter import growth, python_cost
+
+HOUR = 3600 * files.RATE_HZ
+
+_READER = """
+import datetime, pathlib, sys
 from streams.readers import ReadOptions, open_recording
-
-CHANNELS = [f"acc{number}" for number in range(12)]
-ROWS_AN_HOUR = 360_000
-TOA5_HEADER = (
-    ["TOA5", "bridge", "CR6", "1", "CR6.Std.12", "CPU:bridge.CR6", "1", "Fast"],
-    ["TIMESTAMP", "RECORD", *CHANNELS],
-    ["TS", "RN", *["g"] * len(CHANNELS)],
-    ["", "", *["Smp"] * len(CHANNELS)],
-)
+options = ReadOptions("Europe/Berlin", start=datetime.datetime(2024, 3, 15), rate_hz=10)
+recording = open_recording(pathlib.Path(sys.argv[1]), options)
+names = [column.name for column in recording.columns]
+assert sum(block.values.size for block in recording.blocks(names)) == int(sys.argv[2]) * len(names) > 0
+"""
 
 
-def write(path: Path, hours: int, toa5: bool) -> None:
-    """Six decimals. The TOA5 has quoted stamps of varying width, CRLF, and one "NAN" in a thousand."""
-    random = np.random.default_rng(0)
-    header = [",".join(f'"{cell}"' for cell in row) for row in TOA5_HEADER]
-    end = "\r\n" if toa5 else "\n"
-    with path.open("wb") as file:
-        file.write((end.join(header if toa5 else [",".join(["time", *CHANNELS])]) + end).encode())
-        for hour in range(hours):
-            rows = hour * ROWS_AN_HOUR + np.arange(ROWS_AN_HOUR)
-            stamps = pl.Series("time", np.datetime64("2024-03-15", "ms") + 10 * rows)
-            values = random.normal(size=(ROWS_AN_HOUR, len(CHANNELS))).round(6)
-            if toa5:
-                values[random.random(values.shape) < 1e-3] = np.nan
-                text = stamps.dt.to_string("%F %T%.3f").str.strip_chars_end("0").str.strip_chars_end(".")
-                first = ['"' + text + '"', pl.Series("record", rows)]
-            else:
-                first = [stamps.dt.to_string("%FT%T%.3fZ")]
-            table = pl.DataFrame(values, CHANNELS).fill_nan(None).select(*first, pl.all())
-            table.write_csv(
-                file, include_header=False, quote_style="never", null_value='"NAN"', line_terminator=end
-            )
+class Format(NamedTuple):
+    write: Callable[[Path, int], None]
+    rows: int
+    library: str = ""
+    loading: str = ""  # `path` with that library
+    streams: bool = True
 
 
-def reading_s(path: Path, hours: int) -> float:
-    """From opening to the last block, with the stamps turned from local time into UTC."""
-    start = time.perf_counter()
-    recording = open_recording(path, ReadOptions(timezone="Europe/Berlin"))
-    values = sum(block.values.size for block in recording.blocks(CHANNELS))
-    if values != hours * ROWS_AN_HOUR * len(CHANNELS):
-        raise RuntimeError(f"{path} gave {values} values")
-    return time.perf_counter() - start
+FORMATS = {
+    "CSV": Format(files.csv, HOUR, "polars", "read_csv(path, try_parse_dates=True)"),
+    "CSV in gzip": Format(files.gzipped_csv, HOUR // 6, "polars", "read_csv(path, try_parse_dates=True)"),
+    "TOA5": Format(
+        files.toa5,
+        HOUR,
+        "polars",
+        "read_csv(path, skip_lines=4, has_header=False, null_values='NAN', try_parse_dates=True)",
+    ),
+    "catman": Format(
+        files.catman, HOUR // 2, "polars", r"read_csv(path, skip_lines=6, separator='\t', decimal_comma=True)"
+    ),
+    "Parquet": Format(files.parquet, HOUR, "pyarrow.parquet", "read_table(path)"),
+    "TDMS": Format(files.tdms, HOUR, "nptdms", "TdmsFile.read(path)"),
+    "miniSEED": Format(files.miniseed, HOUR, "pymseed", "MS3TraceList.from_file(path, unpack_data=True)"),
+    "MATLAB v7.3": Format(files.matlab_73, HOUR // 6, "h5py", "File(path)['acc'][()]"),
+    "MATLAB v5": Format(files.matlab_5, HOUR, "scipy.io", "loadmat(path)", streams=False),
+    "xlsx": Format(files.xlsx, HOUR // 60, "fastexcel", "read_excel(path).load_sheet(0).to_polars()", False),
+    "PEER": Format(files.peer, 20_000, "numpy", "loadtxt(path, skiprows=4)", streams=False),
+    "NMEA": Format(files.nmea, 3600, "pynmeagps", "sum(1 for _ in NMEAReader(open(path, 'rb')))"),
+    "RTKLIB": Format(files.rtklib, 36_000, "numpy", "loadtxt(path, comments='%')"),
+    "Gill": Format(files.gill_frames, 36_000),
+}
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    path = folder / "logger.dat"
-    for name in ("CSV", "TOA5"):
-        seconds = {}
-        for hours in (1, 10):
-            write(path, hours, toa5=name == "TOA5")
-            seconds[hours] = min(reading_s(path, hours) for _ in range(3 if hours == 1 else 1))
-            millions = hours * ROWS_AN_HOUR * len(CHANNELS) / 1e6
+    path = folder / "logged"
+    for name, (write, usual_rows, library, loading, streams) in FORMATS.items():
+        costs = []
+        for rows in (usual_rows, 10 * usual_rows):
+            write(path, rows)
+            costs.append(python_cost(_READER, path, rows))
+        title, ours = f"{name}, {usual_rows:,} and {rows:,} rows", costs[-1]
+        yield from growth(title, *costs, is_flat=streams)
+        if library:
+            its = python_cost(f"import sys; from {library} import *; path = sys.argv[1]; {loading}", path)
             yield Figure(
-                f"Reading {name}, {hours} h: million values a second", millions / seconds[hours], at_least=5
+                f"{name}, {rows:,} rows: time over that of {library}",
+                ours.wall_s / its.wall_s,
+                detail=f"{ours} against {its}",
             )
-        yield Figure(f"Reading {name}: time for 10 h over time for 1 h", seconds[10] / seconds[1], at_most=12)
-    path.unlink()
+        if name in ("CSV", "TOA5"):
+            millions = rows * len(files.CHANNELS) / 1e6
+            yield Figure(
+                f"{name}, {rows:,} rows: million values a second", millions / ours.wall_s, at_least=5
+            )
