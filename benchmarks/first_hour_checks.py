@@ -9,6 +9,7 @@ import polars as pl
 
 from benchmarks.figures import Figure
 from fem.analysis.reduction import frame_spectrum
+from streams.times import HOUR_NS
 from twin.intake import to_columns
 from twin.jobs.demo import demo_site
 from twin.jobs.track import track
@@ -17,7 +18,6 @@ from twin.rehearsal import rehearse
 from twin.site import Site
 from twin.site_file import load_site
 from twin.tracking import Alarm, logbook
-from twin.tracking.history import HOUR_NS
 from twin.tracking.survey import measured_shape
 
 BRIDGE_SEEDS = range(500, 516)

@@ -13,9 +13,9 @@ from scipy.stats import norm
 
 from fem.modal import Floats
 from streams.block import SECOND_NS, Times
+from streams.times import HOUR_NS
 
 HOURS = 365 * 24
-HOUR_NS = 3600 * SECOND_NS
 _NEW_YEAR_NS = 1_767_225_600 * SECOND_NS  # 2026, a Thursday
 
 

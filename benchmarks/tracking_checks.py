@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
-from benchmarks.seasons import HOUR_NS, Bridge, Year, long_span, short_span, year
+from benchmarks.seasons import Bridge, Year, long_span, short_span, year
 from fem.modal import Floats
+from streams.times import HOUR_NS
 from twin.tracking.following import Follower
 from twin.tracking.guard import Guard
 from twin.tracking.history import Footing, History, Sightings

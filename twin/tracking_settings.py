@@ -1,4 +1,4 @@
-"""The site file's `[tracking]` table. docs/structural-change.md explains each key."""
+"""The site file's `[tracking]` table. docs/site-file.md explains each key."""
 
 from typing import Self
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from streams.block import SECOND_NS
 from twin.results import ANNOUNCEMENTS, LEVELS, ActiveAlarm, AlarmEvent, OperatorAction, Transition
+from twin.wording import listed
 
-_MOST_NAMED = 12
 _IDS_KEPT = 200
 
 
@@ -195,12 +195,6 @@ class Board:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def listed(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - _MOST_NAMED} more" if len(distinct) > _MOST_NAMED else ""
-    return ", ".join(distinct[:_MOST_NAMED]) + more
 
 
 def _subject(causes: Sequence[Cause]) -> str:

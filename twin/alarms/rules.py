@@ -1,4 +1,4 @@
-"""The `[[alarm]]` and `[capture]` tables of the site file. docs/alarms.md explains each key."""
+"""The `[[alarm]]` and `[capture]` tables of the site file. docs/site-file.md explains each key."""
 
 import math
 from collections.abc import Iterable

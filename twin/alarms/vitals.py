@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.grid import Grid
 from streams.health.faults import FAULTS, MESSAGES
-from twin.alarms.board import listed
 from twin.alarms.latches import Counts, streaks
 from twin.alarms.rules import SensorRule
 from twin.alarms.watches import Evidence, Watch
 from twin.results import SensorHealth
 from twin.site import Site
+from twin.wording import listed
 
 Codes = NDArray[np.uint8]
 

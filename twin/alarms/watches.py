@@ -12,7 +12,6 @@ from models.averages import SLOW_S
 from models.cards import BnnCard
 from streams.block import Block, Floats, Mask
 from streams.grid import Grid
-from twin.alarms.board import listed
 from twin.alarms.rules import Displacement, Gap, Rule, Twist, WindSpeed
 from twin.estimation.zeros import is_relative
 from twin.moving import MovingMean
@@ -21,6 +20,7 @@ from twin.results import LEVELS, Caveat, Estimates, Series, Wind
 from twin.sensors import POSITION_KINDS, Channel
 from twin.site import Site
 from twin.wind import GUST_S, MEAN_S
+from twin.wording import listed
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from twin.errors import SiteError
+from twin.versioned import ensure_tables
 
 FORMAT_VERSION = 1
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value INTEGER);
 CREATE TABLE IF NOT EXISTS beats (time_ns INTEGER PRIMARY KEY, lines BLOB);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
@@ -26,12 +24,9 @@ class Ledger:
         self._path = path
         try:
             with self._transaction() as database:
-                if (version := database.execute("PRAGMA user_version").fetchone()[0]) == 0:
-                    database.executescript(_SCHEMA)
+                ensure_tables(database, path, FORMAT_VERSION, _SCHEMA)
         except OSError as error:
             raise SiteError(f"{error}. Make room on its disk, or remove it if it is damaged.") from None
-        if version > FORMAT_VERSION:
-            raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
 
     def marks(self) -> dict[str, int]:
         with self._transaction() as database:

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
+from streams.times import DAY_NS
 from twin.errors import SiteError
 from twin.retraining.acceptance import accept_bnn
 from twin.site import Site
 from twin.tracking import Alarm, logbook
-from twin.tracking.history import DAY_NS
 from twin.tracking.logbook import Decision, Verdict
 
 

@@ -13,11 +13,12 @@ from streams.grid import Grid
 from twin.ambient import aligned_runs, channel_groups, consecutive_rows, own_grid
 from twin.errors import SiteError
 from twin.progress import Progress, quietly
-from twin.recordings import Recordings, listed
+from twin.recordings import Recordings
 from twin.sensors import Channel
 from twin.site import Site
 from twin.stabilisation_plot import stabilisation_svg
 from twin.staging import staged
+from twin.wording import listed
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from fem.identification import MOST_CHANNELS
 from fem.imported.settings import ModeTable
 from fem.updating import Measured
+from streams.times import DAY_NS
 from twin.ambient import channel_groups
 from twin.errors import USER_ERRORS, SiteError
 from twin.predictors import fitted, read_current
@@ -25,7 +26,7 @@ from twin.tracking.archive import hours_due, windows_of_archive
 from twin.tracking.correction import corrected
 from twin.tracking.following import typical_shape
 from twin.tracking.guard import Guard
-from twin.tracking.history import DAY_NS, Alarm, History, mode_name
+from twin.tracking.history import Alarm, History, mode_name
 from twin.tracking.logbook import Logbook, Window
 from twin.tracking.readings import Standing, standing, standing_in
 from twin.tracking.survey import Survey, measured_shape, survey, yardstick

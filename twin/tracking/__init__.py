@@ -1,4 +1,4 @@
-"""Mode tracking and the guard against structural change. See docs/structural-change.md.
+"""Mode tracking and the guard against structural change. See docs/reference/modes.md.
 
 hours (`windows`) -> tracks (`following`) -> `logbook` -> weather (`environment`) -> `contrast` -> `guard`
 

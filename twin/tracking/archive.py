@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streams.errors import RecordingError
+from streams.times import HOUR_NS
 from twin.recordings import Recordings
 from twin.report.wording import moment
 from twin.sensors import Channel
 from twin.store import Store
 from twin.store.recordings import write_recordings
-from twin.tracking.history import HOUR_NS
 from twin.tracking.logbook import Logbook, Window
 from twin.tracking.windows import Band, windows_of_files
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
+from streams.times import DAY_NS
 from twin.tracking.environment import Learner, Response, median
-from twin.tracking.history import DAY_NS
 
 _LEAST_PRESENCE = 1 / 3
 _FEW_SIGHTINGS = 4  # of which one stray pole can be the median

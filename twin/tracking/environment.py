@@ -14,10 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streams.block import Floats, Mask, Times
-from twin.tracking.history import DAY_NS, HOUR_NS, History
+from streams.times import DAY_NS, HOUR_NS, WEEK_NS
+from twin.tracking.history import History
 
 REFERENCE_C = 15.0
-_WEEK_NS = 7 * DAY_NS
 _LAGS_H = (2.0, 12.0, 72.0)  # of a deck, of its surfacing and of concrete towers
 _STUCK_WINDOWS = 6
 _NOISE_FLOOR = 1e-3
@@ -97,7 +97,7 @@ class Learner:
     def __init__(self, history: History, breaks: Iterable[int] = ()) -> None:
         self.history, self.features = history, features(history)
         self.weights = np.nan_to_num(1 / (history.relative_std**2 + _NOISE_FLOOR**2))
-        weeks = (history.time_ns - history.time_ns[history.run_starts]) // _WEEK_NS
+        weeks = (history.time_ns - history.time_ns[history.run_starts]) // WEEK_NS
         begins = (np.diff(weeks, prepend=0) != 0) | (history.run_starts == np.arange(len(history)))
         self.breaks = {*np.flatnonzero(begins).tolist(), *breaks}
         modes, size = len(history.modes), len(self.features.prior_std)

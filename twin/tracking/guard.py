@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from streams.block import Floats
+from streams.times import DAY_NS, HOUR_NS
 from twin.tracking.contrast import Contrast, Stretch, contrast, stretch, strongest
 from twin.tracking.environment import Learner, Response
-from twin.tracking.history import DAY_NS, HOUR_NS, Footing, History
+from twin.tracking.history import Footing, History
 from twin.tracking.yardstick import Yardstick, against_model
 
 _FORTNIGHT_WINDOWS = 336

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.block import SECOND_NS, Floats, Times
+from streams.times import DAY_NS
 from twin.results import Level
 
-HOUR_NS = 3600 * SECOND_NS
-DAY_NS = 24 * HOUR_NS
 _BASELINE_NS = 14 * DAY_NS
 _STRETCH_WINDOWS, _LEAST_SHARE = 168, 0.15  # a track that never has this share of a stretch is stray poles
 

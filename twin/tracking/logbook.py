@@ -1,6 +1,5 @@
 """`SITE/tracking/modes.sqlite`: every window's modes, the guard's alarms, and what people decided."""
 
-import fcntl
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,13 +12,14 @@ import numpy as np
 
 from streams.block import Floats
 from twin.errors import SiteError
+from twin.locks import locked
 from twin.tracking.following import Follower, Track
 from twin.tracking.history import Alarm, Footing, History, Sightings
+from twin.versioned import ensure_tables
 
 FORMAT_VERSION = 1
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS windows (
     row INTEGER PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, temperature_c REAL, wind_m_s REAL,
     activity REAL, channels TEXT);
@@ -35,8 +35,6 @@ CREATE TABLE IF NOT EXISTS decisions (
     time_ns INTEGER, decision TEXT, person TEXT, note TEXT, alarm INTEGER, rows INTEGER, baseline INTEGER,
     version TEXT);
 CREATE TABLE IF NOT EXISTS memory (name TEXT PRIMARY KEY, value TEXT);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 Verdict = Literal["accepted", "dismissed"]
@@ -88,23 +86,16 @@ def reading(site_folder: Path) -> Iterator["Logbook"]:
 def writing(site_folder: Path) -> Iterator["Logbook"]:
     """It waits for any other writer. What the block has not committed is lost if it fails."""
     path = logbook_path(site_folder)
-    path.parent.mkdir(exist_ok=True)
-    with path.with_name("lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        with _opened(path) as book:
-            yield book
-            book.commit()
+    with locked(path.with_name("lock")), _opened(path) as book:
+        yield book
+        book.commit()
 
 
 @contextmanager
 def _opened(path: Path | str) -> Iterator["Logbook"]:
     try:
         with closing(sqlite3.connect(path, timeout=20)) as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
-            if not version:
-                database.executescript(_SCHEMA)
+            ensure_tables(database, path, FORMAT_VERSION, _SCHEMA)
             yield Logbook(database)
     except sqlite3.DatabaseError as error:
         raise SiteError(

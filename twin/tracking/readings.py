@@ -19,11 +19,6 @@ class Standing:
     alarm: Alarm | None = None
     drift: float = 0.0  # the RMS share by which the corrected frequencies have moved since `mark_retrained`
 
-    @property
-    def unaccepted(self) -> tuple[tuple[int, int], ...]:
-        """The periods that no BNN may learn from."""
-        return ((self.alarm.onset_ns, _FOR_EVER_NS),) if self.alarm else ()
-
     def is_under_alarm(self, time_ns: Times) -> Mask:
         return time_ns >= (self.alarm.onset_ns if self.alarm else _FOR_EVER_NS)
 

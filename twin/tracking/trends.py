@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from streams.block import Floats, Times
+from streams.times import HOUR_NS
 from twin.retraining.ledger import Ledger
 from twin.retraining.versions import Version, list_versions
 from twin.site import Site
 from twin.tracking import logbook
 from twin.tracking.correction import corrected
 from twin.tracking.environment import median
-from twin.tracking.history import HOUR_NS, Alarm, mode_name
+from twin.tracking.history import Alarm, mode_name
 from twin.tracking.logbook import Decision
 from twin.tracking.windows import MOST_MODES
 

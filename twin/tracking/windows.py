@@ -9,18 +9,17 @@ from typing import IO
 import numpy as np
 
 from fem import identification
-from streams.block import SECOND_NS, Block, Floats, Mask
+from streams.block import Block, Floats, Mask
 from streams.grid import Grid
+from streams.times import HOUR_NS, MINUTE_NS
 from twin.ambient import aligned_runs, consecutive_rows, own_grid
 from twin.recordings import Recordings
 from twin.sensors import Channel
 from twin.site import Site
-from twin.tracking.history import HOUR_NS
 from twin.tracking.logbook import Window
 
 MOST_MODES = 20  # higher ones say more of single members than of the bridge
 _LEAST_COLLINEARITY = 0.8
-_MINUTE_NS = 60 * SECOND_NS
 _WEATHER_STANDS_MINUTES = 30
 
 Band = Callable[[], tuple[float, float]]  # asked anew for each window
@@ -124,14 +123,14 @@ class _Weather:
                 readings = block.columns(held)
                 values = readings[:, 0] if len(names) == 1 else np.linalg.norm(readings, axis=1)
                 known = np.isfinite(values)
-                minutes, which = np.unique(block.time_ns[known] // _MINUTE_NS, return_inverse=True)
+                minutes, which = np.unique(block.time_ns[known] // MINUTE_NS, return_inverse=True)
                 means = np.bincount(which, values[known]) / np.bincount(which)
                 self._minutes[names].update(zip(minutes.tolist(), means.tolist(), strict=True))
         return blocks
 
     def over(self, start_ns: int, end_ns: int) -> tuple[float, float]:
         """Temperature and wind speed, each the median of its sensors. Earlier minutes are dropped."""
-        first, last = start_ns // _MINUTE_NS, (end_ns - 1) // _MINUTE_NS
+        first, last = start_ns // MINUTE_NS, (end_ns - 1) // MINUTE_NS
         means = {}
         for names, minutes in self._minutes.items():
             minutes = {at: its for at, its in minutes.items() if at >= first - _WEATHER_STANDS_MINUTES}

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from streams.times import DAY_NS, HOUR_NS
 from twin.jobs.track import track
 from twin.layout import Layout
 from twin.predictors import PredictorSet, store_predictors
 from twin.retraining.provenance import Provenance
 from twin.site_file import load_site
 from twin.tracking import logbook
-from twin.tracking.history import DAY_NS, HOUR_NS, History
+from twin.tracking.history import History
 
 START_NS = 20_454 * DAY_NS
 HZ = np.array([0.5, 0.9, 1.4])

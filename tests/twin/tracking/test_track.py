@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.vibration import vibration
 from streams.block import SECOND_NS, Block
+from streams.times import DAY_NS, HOUR_NS
 from tests.commands import twin
 from tests.twin.tracking.rig import HZ, SHAPES, START_NS, air, history, log, step
 from twin.errors import SiteError
@@ -21,7 +22,6 @@ from twin.predictors import PredictorSet, store_predictors
 from twin.site_file import load_site
 from twin.store import Store
 from twin.tracking import logbook, mark_retrained, standing, tracked_modes
-from twin.tracking.history import DAY_NS, HOUR_NS
 from twin.tracking.survey import measured_shape
 
 RATE_HZ = 10
@@ -125,7 +125,7 @@ def test_an_alarm_stands_until_a_person_accepts_and_then_the_new_baseline_holds(
     log(site, hours, slice(24 * 15, 24 * 20), SHAPES * [1, 1, 0.85])
     now = track(site).standing
     assert now.drift == pytest.approx(0.015, abs=0.002)
-    assert abs(now.unaccepted[0][0] - START_NS - 16 * DAY_NS) <= 3 * HOUR_NS
+    assert abs(now.alarm.onset_ns - START_NS - 16 * DAY_NS) <= 3 * HOUR_NS
     assert (now.alarm.subject, "changed most at c.z" in now.alarm.message) == ("east", True)
     latest = tracked_modes(site, after=24 * 19)
     assert len(latest) == 3 * 24
@@ -141,7 +141,7 @@ def test_an_alarm_stands_until_a_person_accepts_and_then_the_new_baseline_holds(
         assert [(each.person, each.decision) for each in book.decisions()] == [("inspector", "accepted")]
 
     log(site, hours, slice(24 * 20, 24 * 30))
-    assert track(site).standing.unaccepted == ()
+    assert track(site).standing.alarm is None
     log(site, hours, slice(24 * 30, None))
     assert track(site).standing.alarm
 
