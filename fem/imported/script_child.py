@@ -4,21 +4,17 @@ It works in the script's own units and axes, and asks OpenSees only what every e
 See `fem.imported.script_model`.
 """
 
-import io
 import json
-import os
-import runpy
 import sys
-import traceback
 from collections.abc import Iterator
-from contextlib import redirect_stderr
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openseespy.opensees as ops
 from numpy.typing import NDArray
+
+from fem.imported.script_habits import Habits, Refusal, run_script
 
 Arrays = dict[str, NDArray[Any]]
 Floats = NDArray[np.float64]
@@ -28,75 +24,6 @@ SMALL_MOTION = 1e-6  # of the structure's size: above round-off, and far below a
 MECHANISM = "check its supports, connections and units"
 
 
-class Refusal(Exception):
-    """Its message continues a sentence that begins with the script's name."""
-
-
-class LastWords(io.TextIOBase):
-    """OpenSees raises errors with no message, having printed the reason."""
-
-    text = ""
-
-    def write(self, more: str) -> int:
-        self.text = (self.text + more)[-300:]
-        return os.write(2, more.encode(errors="replace"))
-
-
-@dataclass
-class Habits:
-    """What the script last asked of OpenSees, which OpenSees cannot tell afterwards."""
-
-    status: int | None = None  # of its last analysis
-    constraints: tuple[Any, ...] = ()
-
-
-def run_script(script: Path, parameters: dict[str, float]) -> Habits:
-    habits, printed, analyze, constraints = Habits(), LastWords(), ops.analyze, ops.constraints
-
-    def watched_analyze(*arguments: Any) -> Any:
-        habits.status = analyze(*arguments)
-        return habits.status
-
-    def watched_constraints(*arguments: Any) -> None:
-        habits.constraints = arguments
-        constraints(*arguments)
-
-    ops.analyze, ops.constraints = watched_analyze, watched_constraints
-    os.chdir(script.parent)
-    os.environ["MPLBACKEND"] = "Agg"  # so that showing a plot does not wait
-    sys.path.insert(0, str(script.parent))
-    sys.argv, sys.dont_write_bytecode = [script.name], True
-    try:
-        with redirect_stderr(printed):
-            build = runpy.run_path(str(script)).get("build")
-            if callable(build) and (parameters or not ops.getNodeTags()):
-                ops.wipe()
-                habits.status = None
-                build(**parameters)
-    except BaseException as error:
-        raise Refusal(_explain(error, script, printed.text)) from None
-    finally:
-        ops.analyze, ops.constraints = analyze, constraints
-    if parameters and not callable(build):
-        raise Refusal(f"must take its parameters in a function: def build({', '.join(parameters)})")
-    return habits
-
-
-def _explain(error: BaseException, script: Path, printed: str) -> str:
-    frames = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
-    frames += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
-    own = [(Path(name), line) for name, line in frames if Path(name).is_relative_to(script.parent)]
-    where = "".join(f" at line {line}" + f" of {path.name}" * (path != script) for path, line in own[-1:])
-    if isinstance(error, SystemExit):
-        return f"exits{where}, with {error.code!r}; let it run to its end, and leave its model standing"
-    if isinstance(error, ops.OpenSeesError):
-        return f"was refused by OpenSees{where}: {' '.join(printed.split()) or 'it gave no reason'}"
-    reason = error.msg if isinstance(error, SyntaxError) else str(error)[:300]
-    unseen = isinstance(error, FileNotFoundError | ModuleNotFoundError)
-    hint = "; it sees only those files beside it that structure.uses names" * unseen
-    return f"raised {type(error).__name__}{where}: {reason}{hint}"
-
-
 class Model:
     """What the script left in OpenSees."""
 
@@ -104,9 +31,7 @@ class Model:
         self.nodes: list[int] = ops.getNodeTags()
         self.elements: list[int] = ops.getEleTags()
         if not (self.nodes and self.elements):
-            raise Refusal(
-                "leaves no model; make one at its top level or in build(), and do not wipe() it after"
-            )
+            raise Refusal("makes no model; make one at its top level, or in a function named build()")
         if len(self.nodes) > most_nodes:
             raise Refusal(f"has over {most_nodes:,} nodes, the limit; export a table of its modes instead")
         self.freedoms = {node: len(ops.nodeDisp(node)) for node in self.nodes}
@@ -154,16 +79,15 @@ class Model:
         ops.integrator("LoadControl", 1.0)
         ops.analysis("Static")
 
-    def settle(self, status: int | None, weight: Floats) -> None:
+    def settle(self, habits: Habits, weight: Floats) -> None:
         """Holds the loads that the script analysed. If it analysed none, its own weight is the dead load."""
-        if status:
+        if habits.status:
             raise Refusal(f"ends with an analysis that failed, as a mechanism's does; {MECHANISM}")
-        if self.field(ops.nodeVel).any():
-            raise Refusal("ends in motion; let it stop after its dead load, before any transient analysis")
+        ops.remove("recorders")
         ops.loadConst("-time", 0.0)
-        if status is None:
-            for pattern in ops.getPatterns():
-                ops.remove("loadPattern", pattern)
+        for pattern in set(ops.getPatterns()) - set(habits.patterns):
+            ops.remove("loadPattern", pattern)
+        if habits.status is None:
             self.add_load(weight, "Constant")
         self.prepare("Newton")
         if ops.analyze(1) != 0:
@@ -196,6 +120,7 @@ class Model:
             "node_tags": np.array(self.nodes),
             "places": self.places,
             "settled": self.places + self.field(ops.nodeDisp)[:, :3],
+            "reaction": self._reaction(),
             "supports": np.array([index[node] for node in ops.getFixedNodes()], dtype=np.intp),
             "element_tags": np.array(self.elements),
             "element_kinds": np.array(kinds),
@@ -237,6 +162,11 @@ class Model:
             works.append(free @ (self._element_forces() - rest) / sizes[index])
         return {"displacements": np.array(fields), "works": np.array(works)}
 
+    def _reaction(self) -> Floats:
+        """(3,): of all the supports together."""
+        ops.reactions()
+        return np.asarray(self.field(ops.nodeReaction)[:, :3].sum(axis=0))
+
     def _element_forces(self) -> Floats:
         return np.array([value for element in self.elements for value in ops.eleForce(element)])
 
@@ -271,9 +201,9 @@ def _own_z(element: int, kind: str) -> list[float]:
 
 def answer(problem: Arrays) -> Arrays:
     habits = run_script(Path(str(problem["script"])), json.loads(str(problem["parameters"])))
-    model = Model(int(problem["most_nodes"]), habits.constraints)
+    model = Model(int(problem["most_nodes"]), habits.handler)
     inertia = model.inertia()
-    model.settle(habits.status, np.tensordot(problem["gravity"], inertia, axes=1))
+    model.settle(habits, np.tensordot(problem["gravity"], inertia, axes=1))
     if "loads" not in problem:
         return model.survey() | model.modes(int(problem["modes"]), inertia) | {"inertia": inertia}
     if not np.array_equal(model.places, problem["places"]):

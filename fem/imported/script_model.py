@@ -21,6 +21,7 @@ from fem.analysis.runner import Arrays, Indices, TimeLimit, require_stable, run_
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.tangent import GRADIENT_CASE, member_axes
+from fem.builders.parts import require
 from fem.errors import StructureError
 from fem.frame import MEMBER_SCATTER
 from fem.imported.adoption import SAME_PLACE_M, Adopted, find_roadway
@@ -35,6 +36,8 @@ CHILD = Path(__file__).with_name("script_child.py")
 # to cause no more than this reading, whether in metres, radians or strain.
 _FIRST_LOAD = 1e-6
 _READINGS = {"rx": 1e-5, "ry": 1e-5, "strain": 1e-5}
+# Of deck, with towers and piers. Real bridges lie well within, and a slip of a thousandfold does not.
+_BRIDGES_KG_M2 = (10, 30_000)
 _DECK, _CABLES, _TOWERS = (THERMAL_CASES.index(group) for group in ("deck", "cables", "towers"))
 
 
@@ -147,6 +150,9 @@ def _adopt(
     inertia = (
         np.tensordot(units.turn, survey["inertia"], axes=1) @ np.linalg.inv(units.motion).T * units.newtons
     )
+    _require_conventions(
+        script, roadway, inertia[2, :, 2].sum(), units.turn @ survey["reaction"] * units.newtons
+    )
     vibration = Vibration(np.sqrt(survey["eigenvalues"][:modes]), fields, read, read.of(fields), inertia)
     edges, owner = _edges(elements)
     hanging = elements.free_strain[_CABLES, owner] > 0
@@ -160,6 +166,24 @@ def _adopt(
         read.places_m,
     )
     return Adopted(script, tags, roadway, outline, vibration), elements
+
+
+def _require_conventions(script: Script, roadway: Roadway, mass_kg: float, reaction_n: Floats) -> None:
+    """A wrong unit of force, or a wrong axis, leaves the frequencies right and every displacement wrong."""
+    units, (lightest, heaviest) = script.conventions, _BRIDGES_KG_M2
+    per_m2 = mass_kg / (float(np.ptp(roadway.axis_m[:, 0])) * script.deck.width_m)
+    require(
+        lightest <= per_m2 <= heaviest,
+        f"{script.file} has a mass of {per_m2:.3g} kg for each m² of deck, which no bridge has; check "
+        f"conventions.force and length. With {units.force} and {units.length}, its unit of mass must be "
+        f"{units.kilograms:g} kg",
+    )
+    _, across_n, up_n = np.abs(reaction_n)
+    require(
+        across_n < max(up_n, GRAVITY_M_S2 * mass_kg / 2),
+        f"{script.file} has its dead load along {'xyz'[np.abs(units.turn[1]).argmax()]}, "
+        f"but conventions.up is {units.up}; correct that",
+    )
 
 
 def _elements(script: Script, survey: Arrays, roadway: Roadway) -> _Elements:

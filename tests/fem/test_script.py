@@ -119,6 +119,51 @@ def test_modes_are_about_the_load_that_the_script_leaves(tmp_path):
     assert spectrum(tmp_path, text).frequency_hz[0] == pytest.approx(FIRST_HZ * np.sqrt(0.5), rel=2e-3)
 
 
+GRAVITY = f"""
+ops.timeSeries("Linear", 1); ops.pattern("Plain", 1, 1)
+for node in range(101, 120):
+    ops.load(node, 0, {-2e-3 * MASS * GRAVITY_M_S2}, 0, 0, 0, 0)
+{ANALYSE}
+ops.loadConst("-time", 0.0)
+"""
+TOP_LEVEL = BEAM.replace("def build(modulus=200.0, transformation=", "modulus, transformation = (200.0, ")
+TOP_LEVEL = TOP_LEVEL.replace('"Linear"):', '"Linear")\nif __name__ == "__main__":')
+EARTHQUAKE = """
+ops.timeSeries("Constant", 2, "-factor", 1e4); ops.pattern("UniformExcitation", 2, 3, "-accel", 2)
+ops.wipeAnalysis(); ops.integrator("Newmark", 0.5, 0.25); ops.analysis("Transient")
+while True:
+    ops.analyze(1, 0.01)
+"""
+PUSHOVER = """
+ops.timeSeries("Linear", 2); ops.pattern("Plain", 2, 2); ops.load(120, 0, 0, -1, 0, 0, 0)
+ops.integrator("DisplacementControl", 120, 3, -50.0); ops.analyze(1)
+"""
+RECORDED = """
+ops.recorder("Node", "-file", "sag.out", "-node", 110, "-dof", 2, "disp"); ops.record()
+ops.wipe()
+assert float(open("sag.out").read()) < 0
+raise SystemExit
+"""
+
+
+@pytest.mark.parametrize("ending", [EARTHQUAKE, PUSHOVER, RECORDED], ids=["earthquake", "pushover", "wipe"])
+def test_a_script_is_taken_at_its_dead_load_however_it_goes_on(tmp_path, ending):
+    text = "import openseespy.opensees as ops; ops.wipe()" + TOP_LEVEL.replace('"Linear"', '"PDelta"')
+    assert spectrum(tmp_path, text + GRAVITY + ending).frequency_hz[0] == pytest.approx(FIRST_HZ, rel=1e-5)
+
+
+def test_a_parameter_reaches_a_top_level_variable(tmp_path):
+    found = spectrum(tmp_path, TOP_LEVEL, factors={"modulus": 1.21}, parameters={"modulus": 200})
+    assert found.frequency_hz[0] == pytest.approx(1.1 * FIRST_HZ, rel=1e-5)
+    with pytest.raises(StructureError, match="no top-level variable 'section'"):
+        spectrum(tmp_path, TOP_LEVEL, parameters={"section": 1})
+
+
+def test_the_dead_load_shows_which_axis_is_up(tmp_path):
+    with pytest.raises(StructureError, match=r"dead load along y, but conventions\.up is x"):
+        spectrum(tmp_path, BUILT + GRAVITY, conventions=SETTINGS["conventions"] | {"up": "x"})
+
+
 CABLE = """
 from openseespy.opensees import *
 model("basic", "-ndm", 3, "-ndf", 3)
@@ -135,7 +180,8 @@ fix(140, 1, 1, 1)
 
 def test_a_taut_cable_hangs_by_its_own_weight_and_acts_as_a_string(tmp_path):
     tension_n, mass_kg_m = 1e6, 2.0
-    settings = script(tmp_path, CABLE, conventions=SI, deck=SETTINGS["deck"] | {"nodes": ["100-140"]})
+    deck = {"nodes": ["100-140"], "width_m": 0.1, "depth_m": DEPTH, "lanes_y_m": [0]}
+    settings = script(tmp_path, CABLE, conventions=SI, deck=deck)
     model = script_model(settings, tmp_path, {"middle": (20.0, 0.0, 0.0)}, {"wire": OnElement(100)}, {})
     assert model.frequency_hz[0] == pytest.approx(np.sqrt(tension_n / mass_kg_m) / (2 * L), rel=5e-4)
     assert static(model, "middle", "y", SIDEWAYS, 20.0) == pytest.approx(L / (4 * tension_n), rel=1e-4)
@@ -191,7 +237,8 @@ FAULTS = {
     "raised SyntaxError at line 2: ": "\nimport (",
     "was refused by OpenSees at line 16: .*node": BUILT + "ops.node(100, 0.0, 0.0, 0.0)",
     "did not run to its end: .*status 7": "import os; os._exit(7)",
-    "leaves no model": BUILT + "ops.wipe(); del build",
+    "makes no model": "import openseespy.opensees",
+    "exits at line 16, with 3": BUILT + "raise SystemExit(3)",
     "must be three-dimensional": CABLE.replace('"-ndm", 3', '"-ndm", 2').replace("0.0, 0.0)", "0.0)"),
     "too few free nodes with mass": BUILT.replace("5e-6", "0.0"),
     "mechanism": BUILT.replace("ops.fix(100, 1, 1, 1,", "ops.fix(100, 1, 1, 0,"),
@@ -213,6 +260,7 @@ def test_a_faulty_script_is_named_with_its_fault(tmp_path, message):
             {"conventions": SETTINGS["conventions"] | {"length": "m"}},
             "4e.04 m long; check conventions.length",
         ),
+        ({"conventions": SETTINGS["conventions"] | {"force": "N"}}, "0.625 kg for each m² of deck"),
         ({"points": {"lost": AtNode(7)}}, "point 'lost' is at node 7, but the structure has no such node"),
         ({"gauges": {"mm": OnElement(6, (900, 0))}}, "gauge 'mm' has its fibre .* in metres"),
         ({"factors": {"mass": 1.1}}, "no parameter 'mass'"),

@@ -1,12 +1,11 @@
 """A site's structure: what counts as a change, what a broken script leaves, and the drawing."""
 
 import math
-import re
-from pathlib import Path
 
 import pytest
 
 from fem.errors import StructureError
+from tests.twin.scripted_beam import SCRIPT, SITE
 from twin.drawing import document, draw
 from twin.errors import NotCommissioned, SiteError
 from twin.jobs.commission import commission
@@ -15,9 +14,17 @@ from twin.layout import Layout
 from twin.predictors import PredictorSet, load_predictors, read_current, store_predictors
 from twin.site_file import load_site
 
-MANUAL = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
-SCRIPT = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[0]
-SITE = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[0]
+TABLE = """
+[structure]
+type = "table"
+conventions = { length = "mm", force = "N", up = "y", along = "z" }
+normalisation = "mass"
+nodes = "nodes.csv"
+frequencies = "modes.csv"
+shapes = "shapes.csv"
+strains = "strains.csv"
+deck = { nodes = ["1..31"], width_m = 10, depth_m = 2.4, lanes_y_m = [-1.75, 1.75], mass_kg_m = 9000 }
+"""
 
 
 def files_under(folder):
@@ -62,8 +69,7 @@ def test_a_changed_script_is_a_changed_structure(site):
 
 
 def test_each_file_of_a_table_counts(tmp_path):
-    table = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1]
-    site = write_site(tmp_path, SITE[: SITE.index("[structure]")] + table)
+    site = write_site(tmp_path, SITE[: SITE.index("[structure]")] + TABLE)
     names = ["nodes.csv", "modes.csv", "shapes.csv", "strains.csv"]
     for name in names:
         (tmp_path / name).write_text("as exported")
@@ -75,8 +81,8 @@ def test_each_file_of_a_table_counts(tmp_path):
 
 BROKEN = {
     "raised ZeroDivisionError at line 2: division by zero": "\n1 / 0\n" + SCRIPT,
-    "did not finish in 2 s; look for a loop": "while True:\n    print('again')\n",
-    "exits at line 1, with 0; let it run to its end": "raise SystemExit(0)\n" + SCRIPT,
+    "did not finish in 2 s; look for a loop": "while True:\n    print('again')\n" + SCRIPT,
+    "exits at line 1, with 1; let it run to its end": "raise SystemExit(1)\n" + SCRIPT,
     "mechanism": SCRIPT.replace("ops.fix(31, 0, 1, 1,", "ops.fix(31, 0, 1, 0,"),
 }
 
