@@ -14,6 +14,7 @@ from twin.progress import Progress
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_wide = Console(markup=False, highlight=False, emoji=False, width=400)  # a file or a pipe has no edge
 
 
 def escape_what_cannot_be_encoded() -> None:
@@ -35,7 +36,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
     for row in rows:
         shown.add_row(*row)
-    out.print(shown)
+    (out if out.is_terminal else _wide).print(shown)
 
 
 def as_json(value: object) -> None:

@@ -51,6 +51,11 @@ _TRAITS: dict[Kind, _Traits] = {
 }
 
 
+def dimension_of(kind: Kind) -> Dimension | None:
+    """What its `unit` measures. Weather has none."""
+    return _TRAITS[kind].dimension
+
+
 class Settings(BaseModel):
     """A table of the site file. A misspelt key is an error, never a silent default."""
 
@@ -233,7 +238,7 @@ class Sensor(Settings):
 
     def scale(self, key: str) -> float:
         """SI value = (reading − offset) × scale. A wind direction stays in degrees."""
-        dimension = _TRAITS[self.kind].dimension
+        dimension = dimension_of(self.kind)
         unit = to_si(self.unit or "", dimension) if dimension and key != "direction" else 1.0
         gain = _of(self.gain, key)
         return (unit or 1.0) * (_of(self.sign, key) or 1) * (1.0 if gain is None else gain)
@@ -247,7 +252,7 @@ class Sensor(Settings):
 
     def contradicts(self, key: str, stated_unit: str) -> bool:
         """Whether a file's own word for a column's unit is a known unit other than the sensor's."""
-        dimension = _TRAITS[self.kind].dimension
+        dimension = dimension_of(self.kind)
         if dimension is None or key in (*frames.ANGLES, "fix"):
             return False
         return to_si(stated_unit, dimension) not in (None, to_si(self.unit or "", dimension))

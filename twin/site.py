@@ -12,6 +12,7 @@ from fem.simulation.scenarios import Traffic
 from fem.strengths import Strengths
 from models.runtime import Device
 from streams.readers import ReadOptions
+from twin import fixes
 from twin.alarms.rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
 from twin.influx.settings import Influx
 from twin.modes import MOST_MEASURED_MODES, MeasuredMode, UpdateSettings, check_modes
@@ -85,7 +86,10 @@ class Site(Settings):
         if name := _repeated(point.name for point in self.points):
             raise ValueError(f"two points are named '{name}'. Give each its own name")
         columns = (
-            f"{column}\n{each.file}".casefold() for each in self.sensors for column in each.columns.values()
+            f"{column}\n{each.file}".casefold()
+            for each in self.sensors
+            for key, column in each.columns.items()
+            if key not in fixes.KEYS  # each receiver's file may have its own `fix`
         )
         if name := _repeated(columns):
             raise ValueError(

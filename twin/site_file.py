@@ -1,6 +1,7 @@
 """Reads `site.toml`, words what is wrong with it, and writes zeros into it."""
 
 import difflib
+import math
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from twin.site import Site
 from twin.staging import staged
 
 _LARGEST_BYTES = 2_000_000
+_FINER_THAN_NOISE = 4  # digits of a zero
 
 
 def load_site(folder: Path | str) -> Site:
@@ -53,7 +55,8 @@ def write_zeros(site: Site, shifts: Mapping[str, float], temperature_c: float | 
             key = channel.component
             if channel.name in shifts:
                 moved = sensor.offset(key) + shifts[channel.name] / sensor.scale(key)
-                zeros[key] = written[channel.name] = float(f"{moved:.12g}")
+                decimals = _FINER_THAN_NOISE - math.floor(math.log10(channel.noise / abs(sensor.scale(key))))
+                zeros[key] = written[channel.name] = round(moved, decimals)
             elif channel.zero is not None:
                 zeros[key] = sensor.offset(key)
         if any(channel.name in shifts for channel in sensor.channels):

@@ -12,6 +12,7 @@ from streams.errors import RecordingError
 from tests.commands import twin
 from tests.logger_files import gga, rmc, saved, zipped
 from twin.errors import SiteError
+from twin.jobs.check import check
 from twin.jobs.init import init_from
 from twin.recordings import Recordings
 from twin.site_file import load_site
@@ -111,7 +112,7 @@ def test_a_unit_that_nothing_tells_is_left_open_and_the_site_refuses_to_run(tmp_
 def test_volts_need_a_gain(tmp_path):
     path = table(tmp_path, {"acc_z [V]": SWAY_M_S2})
     draft, _ = drafted(tmp_path, path)
-    saved(tmp_path / "site", draft.text.replace('# unit = "?"', 'unit = "g" #'), "site.toml")
+    saved(tmp_path / "site", draft.text.replace('# unit = "?"', 'unit = "g"'), "site.toml")
     with pytest.raises(RecordingError, match=r"is in V, but .* no gain"):
         channels(tmp_path, path)
 
@@ -156,3 +157,69 @@ def test_a_lone_undated_file_serves_only_where_no_date_is_needed(tmp_path):
     for paths, need_date in (([path], True), ([path, tmp_path / "log.csv"], False)):
         with pytest.raises(RecordingError, match=r"Set \[files\] start"):
             Recordings(site, paths, need_date)
+
+
+def receivers(folder, height="Height", zone=""):
+    """One in latitude and longitude with NMEA's codes, and one on a map grid with RTKLIB's."""
+    floats = np.arange(len(SECONDS)) < 100
+    geodetic = {"Latitude": 50 + 1e-8 * NOISE[0], "Longitude": 8 + 1e-8 * NOISE[1], "Height": 187 + SWAY_M}
+    grid = {"Easting": 5e5 + 1e-3 * NOISE[0], "Northing": 5e6 + 1e-3 * NOISE[1], height: 140 - SWAY_M}
+    first = table(folder, geodetic | {"Elevation": 140 + SWAY_M, "Fix": 4 + floats}, "GNSS01_20240315.csv")
+    first.write_text(first.read_text().replace("time", f"time{zone}"))
+    return first, table(folder, grid | {"Fix": 1 + floats}, "GNSS02_20240315.csv")
+
+
+@pytest.mark.parametrize("height", ["Height", "Up"])
+def test_each_receivers_file_gives_a_whole_sensor_with_the_quality_of_its_fixes(tmp_path, height):
+    paths = (*receivers(tmp_path, height), table(tmp_path, {"ACC02_Z [m/s2]": -SWAY_M_S2}))
+    draft, sensors = drafted(tmp_path, *paths)
+    assert [(each["point"], *each["columns"]) for each in sensors] == [
+        ("point-01", "latitude", "longitude", "height", "fix"),
+        ("point-02", "east", "north", "up", "fix"),
+        ("point-02", "z"),
+    ]
+    assert not draft.questions
+    for std_m in channels(tmp_path, *paths).columns(["gnss-01.z_std", "gnss-02.z_std"]).T:
+        assert np.unique(std_m[np.isfinite(std_m)], return_counts=True)[1].tolist() == [2900, 100]
+
+
+def test_loggers_hours_apart_must_be_given_their_zone(tmp_path):
+    in_utc, local = receivers(tmp_path, zone=" (UTC)")
+    local.write_text(local.read_text().replace("T00:", "T01:"))
+    draft, sensors = drafted(tmp_path, in_utc, local)
+    assert [len(each["columns"]) for each in sensors] == [4, 4]
+    assert "they begin 1 h after" in draft.questions[0]
+    with pytest.raises(SiteError, match="timezone"):
+        load_site(tmp_path / "site")
+    for zone, is_noted in (("UTC", True), ("Europe/Berlin", False)):
+        saved(tmp_path / "site", draft.text.replace('"?"', f'"{zone}"'), "site.toml")
+        notes = check(load_site(tmp_path / "site"), [in_utc, local]).notes
+        assert ("These begin and end 1 h after gnss-01: gnss-02. Check timezone." in notes) == is_noted
+
+
+def test_sensors_that_are_not_fused_are_pointed_out(tmp_path):
+    draft, _ = drafted(tmp_path, table(tmp_path, {"acc_mid_z [g]": NOISE[0], "gps_z [m]": SWAY_M}))
+    assert "If it is beside one of acc-mid" in draft.text
+    assert "Not fused" in check(load_site(tmp_path / "site")).notes[-1]
+
+
+@pytest.mark.parametrize(("frequency_hz", "rate_hz"), [(2.0, None), (4.3, 20), (8.0, 50)])
+def test_a_stiff_bridge_gets_a_rate_that_keeps_its_peaks(tmp_path, frequency_hz, rate_hz):
+    seconds, path = np.arange(len(SECONDS)) / 100, tmp_path / "log.csv"
+    ringing, hum = (np.sin(2 * np.pi * each * seconds) for each in (frequency_hz, 12.0))
+    columns = {"acc_z [g]": 1 + 0.01 * ringing + 1e-4 * NOISE[0], "acc_x [g]": 1e-3 * hum}
+    pl.DataFrame({"time": 1.7e9 + seconds, **columns}).write_csv(path)
+    draft, _ = drafted(tmp_path, path)
+    site = load_site(tmp_path / "site")
+    assert (site.estimate.rate_hz, check(site, [path]).notes) == (rate_hz, [])
+    if rate_hz:
+        saved(tmp_path / "site", draft.text.replace("rate_hz", "# "), "site.toml")
+        assert f"Set rate_hz = {rate_hz} " in check(load_site(tmp_path / "site"), [path]).notes[0]
+
+
+def test_check_gives_each_sensor_one_line_however_slow(tmp_path):
+    rows = "".join(f"2024-03-15 1{hour}:00,{hour},{2 * hour}\n" for hour in range(3))
+    path = saved(tmp_path, "time,disp_y [mm],disp_z [mm]\n" + rows)
+    drafted(tmp_path, path)
+    printed = twin("check", tmp_path / "site", path)
+    assert "disp y z 3 0.000278 0 0.0 2024-03-15 10:00:00 12:00:00" in " ".join(printed.split())

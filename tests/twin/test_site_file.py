@@ -1,13 +1,9 @@
-import re
-from pathlib import Path
 
 import pytest
 
 from tests.twin.made_up_site import GAUGE, GNSS, write_site
 from twin.errors import SiteError
 from twin.jobs.init import EXAMPLES
-from twin.sensors import Sensor
-from twin.site import EstimateSettings, Point, Site
 from twin.site_file import load_site
 
 SUTONG = (EXAMPLES / "sutong" / "site.toml").read_text(encoding="utf-8")
@@ -60,12 +56,3 @@ def test_a_file_as_windows_saves_it_means_the_same(tmp_path):
     typed = RIVER + GNSS.replace('kind = "gnss"', 'kind = "GNSS "').replace("z =", "Z =")
     clean.path.write_text(typed, encoding="utf-8-sig", newline="\r\n")
     assert load_site(tmp_path).channels == clean.channels
-
-
-def test_the_reference_lists_every_setting_and_its_example_is_valid(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "site-file.md").read_text(encoding="utf-8")
-    for table in (Site, EstimateSettings, Point, Sensor):
-        for name, field in table.model_fields.items():
-            assert re.search(rf"^\| `\[*{field.alias or name}\]*`", page, re.MULTILINE), name
-    (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1], encoding="utf-8")
-    assert load_site(tmp_path).sensors

@@ -1,11 +1,16 @@
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 from twin import console
 from twin.cli.options import Json, SiteFolder, open_site
+from twin.wording import counted
+
+if TYPE_CHECKING:
+    from twin.jobs.check import ChannelSummary
 
 
 def check(
@@ -20,27 +25,33 @@ def check(
     checked = check(loaded, files or ())
     if json:
         return console.as_json(asdict(checked))
-    console.out.print(
-        f"{loaded.path} is valid: {len(loaded.sensors)} sensors, {checked.series} series to estimate."
-    )
+    sensors = counted(len(loaded.sensors), "sensor")
+    console.out.print(f"{loaded.path} is valid: {sensors}, {checked.series} series to estimate.")
     if checked.predictors:
         console.out.print(f"Predictors, version {checked.version}: {', '.join(checked.predictors)}.")
     if checked.drawing:
         console.out.print(f"Drew the structure, its sensors and its modes in {checked.drawing}.")
     if checked.channels:
+        alike = groupby(checked.channels, lambda each: (each.name.rpartition(".")[0], _pace(each)))
         rows = [
-            (
-                each.name,
-                f"{each.samples:,}",
-                f"{each.rate_hz or 0:.3g}",
-                f"{round(each.drift_ppm or 0)}",
-                f"{1000 * (each.jitter_s or 0):.1f}",
-                each.start.removesuffix("Z"),
-                each.end.removesuffix("Z"),
-            )
-            for each in checked.channels
+            (sensor, " ".join(each.name.rpartition(".")[2] for each in its), *pace)
+            for (sensor, pace), its in alike
         ]
-        console.table(("Channel", "Samples", "Hz", "ppm", "Jitter, ms", "From, UTC", "To"), rows)
+        console.table(("Sensor", "", "Samples", "Hz", "ppm", "Jitter, ms", "From, UTC", "To"), rows)
     if checked.gigabytes_a_day is not None:
         console.out.print(f"At these rates twin run would store {checked.gigabytes_a_day:.2g} GB a day.")
     return console.notes(checked.notes)
+
+
+def _pace(channel: "ChannelSummary") -> tuple[str, ...]:
+    (first_day, start), (last_day, end) = (
+        each.removesuffix("Z").split("T") for each in (channel.start, channel.end)
+    )
+    return (
+        f"{channel.samples:,}",
+        f"{channel.rate_hz:.3g}" if channel.rate_hz else "",
+        f"{round(channel.drift_ppm or 0)}",
+        f"{1000 * (channel.jitter_s or 0):.1f}",
+        f"{first_day} {start}",
+        end if last_day == first_day else f"{last_day} {end}",
+    )

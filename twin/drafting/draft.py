@@ -1,5 +1,6 @@
 """The text of a drafted site file."""
 
+import itertools
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,22 @@ from pathlib import Path
 
 import tomlkit
 
+from streams.grid import USUAL_RATE_HZ
 from streams.readers.columns import UNREADABLE
 from streams.readers.options import Unsettled
 from streams.readers.summary import swapped_date_hint
+from streams.times import HOUR_NS, MINUTE_NS
+from streams.units import to_si
+from twin.bandwidth import Bandwidth
+from twin.drafting.receivers import settle_receiver
 from twin.drafting.sensors import DraftSensor, Setting, gather
 from twin.drafting.survey import Found, survey
 from twin.drafting.units import settle_units
+from twin.sensors import POSITION_KINDS
+from twin.wording import listed
 
-_QUALITY_KEYS = ("fix", "std_east", "std_north", "std_up")
-_RTK_FIXED, _RTK_FLOAT = 4, 5
+_IN_STEP_NS = 10 * MINUTE_NS  # less than any two zones differ by
+_BLOCKS_HEARD = 8  # of each accelerometer's file, to tell how fast the bridge moves
 _PREAMBLE = (
     "# Drafted from your files. Check each GUESS, and complete each TODO.\n"
     "# Axes are x along the bridge, y across, z up."
@@ -44,7 +52,9 @@ class Draft:
         for key, setting in settings.items():
             line = f"{key} = {_toml(setting.value)}"
             if setting.question:
-                self.lines.append(_comment(f"{line}  TODO: {setting.question}"))
+                line += f" {_comment(f'TODO: {setting.question}')}"
+                # Left out, a timezone would be UTC. As it stands, it is refused.
+                self.lines.append(line if key == "timezone" else _comment(line))
                 self.questions.append(f"{subject}{key}: {setting.question}.")
             elif setting.guess:
                 self.lines.append(f"{line} {_comment(f'GUESS: {setting.guess}')}")
@@ -57,15 +67,19 @@ def draft_site(name: str, paths: Sequence[Path]) -> Draft:
     found, unsettled = survey(paths)
     sensors = gather(found)
     settle_units(sensors)
+    receivers = [each for each in sensors if each.kind == "gnss"]
+    for sensor in receivers:
+        settle_receiver(sensor, sum(each.recording == sensor.recording for each in receivers) == 1)
     used = [column for sensor in sensors for column in sensor.columns.values()]
     draft = Draft(sensors=[sensor.name for sensor in sensors])
     draft.add_table("", "", {"name": Setting(name), **_site_settings(used or found, sensors)})
     draft.add_table("[files]", "[files] ", _file_settings(used or found, found, unsettled))
+    draft.add_table("[estimate]", "[estimate] ", _estimate_settings(sensors))
     taken = set()
     for sensor in sensors:
         settings = _sensor_settings(sensor, sensors)
         draft.add_table("[[sensor]]", f"{sensor.name}: ", settings)
-        taken |= {(name, sensor.pattern) for name in _column_names(sensor).values()}
+        taken |= {(name, sensor.pattern) for name in sensor.column_names.values()}
     if not any(sensor.point for sensor in sensors):
         draft.questions.append("No column is recognisably an accelerometer, gnss or displacement sensor.")
         draft.lines += ["", *map(_comment, _TO_FILL_IN)]
@@ -78,21 +92,53 @@ def draft_site(name: str, paths: Sequence[Path]) -> Draft:
 
 
 def _site_settings(columns: Sequence[Found], sensors: Sequence[DraftSensor]) -> dict[str, Setting]:
-    settings = {}
-    zoned = {each.recording.keeps_utc for each in columns if not each.undated}
-    if zoned == {True, False}:  # a wrong zone would set one sensor hours apart from another
-        settings["timezone"] = Setting(
-            "UTC", "some files keep UTC and others state no zone: give their loggers'"
-        )
-    elif False in zoned:
-        settings["timezone"] = Setting(
-            "UTC", 'the stamps state no zone: give the logger\'s, such as "Europe/Berlin"'
-        )
+    settings = {"timezone": zone} if (zone := _timezone(columns)) else {}
     compass = {each.point for each in sensors if {"latitude", "x_ecef", "east"} & set(each.columns)}
     if compass & {each.point for each in sensors if each.point and {"x", "y"} & set(each.columns)}:
         question = "the compass bearing of the x axis, to turn the receivers' east and north into x and y"
         settings["bearing_deg"] = Setting("?", question=question)
     return settings
+
+
+def _timezone(columns: Sequence[Found]) -> Setting | None:
+    """A wrong zone for some files alone would set one sensor hours apart from another."""
+    dated = [each for each in columns if not each.undated]
+    stated, unstated = (
+        [each.summary.start_ns or 0 for each in dated if each.recording.keeps_utc == wanted]
+        for wanted in (True, False)
+    )
+    example = 'such as "Europe/Berlin"'
+    if not unstated:
+        return None
+    if not stated:
+        return Setting("UTC", f"the stamps state no zone: give the logger's, {example}")
+    if abs(later_ns := min(unstated) - min(stated)) < _IN_STEP_NS:
+        return Setting("UTC", "the files that state no zone begin together with those in UTC")
+    local = listed((each.recording.path.name for each in dated if not each.recording.keeps_utc), 3)
+    apart = f"{abs(later_ns) / HOUR_NS:.3g} h {'after' if later_ns > 0 else 'before'}"
+    return Setting(
+        "?", question=f"the zone of {local}, {example}. Read as UTC, they begin {apart} the others"
+    )
+
+
+def _estimate_settings(sensors: Sequence[DraftSensor]) -> dict[str, Setting]:
+    to_m_s2 = {
+        column: to_si(str(sensor.settings["unit"].value), "acceleration") or 1.0
+        for sensor in sensors
+        if sensor.kind == "accelerometer"
+        for column in sensor.columns.values()
+    }
+    bandwidth = Bandwidth({column.name: factor for column, factor in to_m_s2.items()})
+    for recording in dict.fromkeys(each.recording for each in to_m_s2 if each.summary.rate_hz):
+        names = [each.name for each in to_m_s2 if each.recording == recording]
+        for block in itertools.islice(recording.blocks(names), _BLOCKS_HEARD):
+            bandwidth.add(block)
+    timeless = any(each.undated and each.undated.lacks == "time" for each in to_m_s2)
+    if timeless or (needed_hz := bandwidth.needed_hz()) == USUAL_RATE_HZ:
+        return {}
+    return {
+        "rate_hz": Setting(round(needed_hz), "the bridge swings too fast for the usual 10 estimates a second")
+    }
 
 
 def _file_settings(
@@ -126,51 +172,32 @@ def _file_settings(
     return settings
 
 
-def _column_names(sensor: DraftSensor) -> dict[str, str]:
-    names = {key: column.name for key, column in sensor.columns.items()}
-    recording = next(iter(sensor.columns.values())).recording
-    if sensor.kind == "gnss" and recording.format in ("nmea", "rtklib"):  # elsewhere the codes are unknown
-        names |= {key: key for key in _QUALITY_KEYS if recording.has(key)}
-    return names
-
-
 def _sensor_settings(sensor: DraftSensor, sensors: Sequence[DraftSensor]) -> dict[str, Setting]:
     settings = {"name": Setting(sensor.name), "kind": Setting(sensor.kind)}
     if not sensor.stated_unit and sensor.kind != "weather":
         settings["kind"] = Setting(sensor.kind, "going by the columns' names")
     if sensor.point:
-        others = [each.name for each in sensors if each.point == sensor.point and each is not sensor]
-        guess = f"it stands beside {', '.join(others)}, and is fused with it" if others else None
-        settings["point"] = Setting(sensor.point, guess)
+        settings["point"] = Setting(sensor.point, _company(sensor, sensors))
     if sensor.pattern:
         settings["file"] = Setting(sensor.pattern, "other files have the same columns for the same period")
     doubts = sensor.doubts
     if sensor.kind == "anemometer" and "x" in sensor.columns:
         doubts = [*doubts, "its x runs along the bridge"]
-    settings["columns"] = Setting(_column_names(sensor), "; ".join(doubts) or None)
+    settings["columns"] = Setting(sensor.column_names, "; ".join(doubts) or None)
     settings |= sensor.settings
     if "u" in sensor.columns:
         settings["bearing_deg"] = Setting(0, "its u axis points north")
-    return settings | (_receiver_settings(sensor) if sensor.kind == "gnss" else {})
-
-
-def _receiver_settings(sensor: DraftSensor) -> dict[str, Setting]:
-    settings = {}
-    if {"latitude", "x_ecef"} & set(sensor.columns):
-        first = [
-            each.summary.first or each.summary.maximum or each.summary.minimum
-            for each in sensor.columns.values()
-        ]
-        settings["origin"] = Setting([round(each or 0, 9) for each in (*first, 0)[:3]])
-    if "fix" in _column_names(sensor):
-        recording = next(iter(sensor.columns.values())).recording
-        fixes = {int(code) for block in recording.blocks(["fix"]) for code in set(block.values[:, 0])}
-        if _RTK_FIXED not in fixes:
-            noise_m, kind = (0.2, "float") if _RTK_FLOAT in fixes else (2.0, "code")
-            settings["noise"] = Setting(
-                noise_m, f"the file has only {kind} solutions, none of them RTK fixed"
-            )
     return settings
+
+
+def _company(sensor: DraftSensor, sensors: Sequence[DraftSensor]) -> str | None:
+    if others := [each.name for each in sensors if each.point == sensor.point and each is not sensor]:
+        return f"it stands beside {listed(others)}, and is fused with it"
+    placed = {each.point for each in sensors if each.kind in POSITION_KINDS}
+    lone = [each.name for each in sensors if each.kind == "accelerometer" and each.point not in placed]
+    if lone and sensor.kind in POSITION_KINDS:
+        return f"it stands alone. If it is beside one of {listed(lone)}, give both one point to fuse them"
+    return None
 
 
 def _toml(value: object) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from streams.readers.columns import UNREADABLE, fold, is_raw_unit
 from streams.units import to_si
-from twin.drafting.survey import Found
+from twin.drafting.survey import Found, pattern_of
 from twin.sensors import Kind
 
 # Statistics, housekeeping, and what was computed from another column.
@@ -95,6 +96,12 @@ def label_of(name: str, kind: Kind) -> str:
     """What is left of a name without the words that only tell the kind."""
     label = " ".join(re.sub(_whole(f"{_KINDS.get(kind, kind)}|{_FILLER}"), " ", _words(name)).split())
     return "" if label in ("a", "u") else label
+
+
+def label_in_file_name(path: Path, kind: Kind) -> str:
+    """`GNSS01_20260617.csv` holds receiver 01. A name that does not say the kind tells nothing."""
+    stem = pattern_of(path).partition(".")[0]
+    return label_of(stem, kind) if kind in _KINDS and re.search(_whole(_KINDS[kind]), _words(stem)) else ""
 
 
 def _words(name: str) -> str:

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from streams.readers import Recording
 from streams.readers.columns import fold
-from twin.drafting.meanings import Meaning, label_of, meaning_of
+from twin.drafting.meanings import Meaning, label_in_file_name, label_of, meaning_of
 from twin.drafting.survey import Found
 from twin.sensors import MOTION_KINDS, Kind
 
@@ -43,6 +44,15 @@ class DraftSensor:
     name: str = ""
     point: str | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
+    quality: dict[str, str] = field(default_factory=dict)  # a receiver's further columns
+
+    @property
+    def column_names(self) -> dict[str, str]:
+        return {key: column.name for key, column in self.columns.items()} | self.quality
+
+    @property
+    def recording(self) -> Recording:
+        return next(iter(self.columns.values())).recording
 
     @property
     def pattern(self) -> str | None:
@@ -59,7 +69,7 @@ def gather(found: Sequence[Found]) -> list[DraftSensor]:
         if not (meaning.kind == "accelerometer" and too_slow):  # those are means, not vibration
             whole = meaning.kind in _FRAMES  # its columns must come from one file
             unit = None if whole or meaning.kind == "weather" else meaning.unit
-            source = column.recording.format if whole else None
+            source = frozenset(each.name for each in column.recording.columns) if whole else None
             groups[meaning.kind, meaning.label, unit, column.pattern, source].append(column)
     sensors = [sensor for group in groups.values() for sensor in _sensors(group, meanings)]
     _name(sensors)
@@ -95,7 +105,9 @@ def _sensors(group: Sequence[Found], meanings: dict[Found, Meaning]) -> Iterator
             tables.append(table := {})
         table[key] = column
     for table in tables:
-        if columns := _in_one_frame(first.kind, table):
+        columns = _in_one_frame(first.kind, table)
+        second_height = set(columns) == {"up"} and len(tables[0]) > 1 and table is not tables[0]
+        if columns and not second_height:
             its = [meanings[column] for column in columns.values()]
             doubts = [each.doubt for each in its if each.doubt]
             doubts += [
@@ -120,7 +132,8 @@ def _name(sensors: Sequence[DraftSensor]) -> None:
     measured: Counter[tuple[str, Kind, str]] = Counter()
     for sensor in sensors:
         from_file = label_of((sensor.pattern or "").partition(".")[0], sensor.kind)
-        label = "-".join([*from_file.split(), *sensor.label.split()])[:80]
+        words = [*from_file.split(), *sensor.label.split()]
+        label = "-".join(words or label_in_file_name(sensor.recording.path, sensor.kind).split())[:80]
         stem = "-".join(filter(None, (_SHORT_NAMES.get(sensor.kind, sensor.kind), label)))
         names[stem] += 1
         sensor.name = stem + (f"-{names[stem]}" if names[stem] > 1 else "")

@@ -5,32 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fem.modal import GRAVITY_M_S2
 from streams.agreement import apparent_gain
 from streams.block import SECOND_NS, Block, concatenate
 from streams.readers.columns import fold, is_raw_unit
-from streams.units import Dimension, known_units, to_si
+from streams.units import known_units, to_si
 from twin.drafting.sensors import DraftSensor, Setting
 from twin.drafting.survey import Found
-from twin.sensors import POSITION_KINDS, Kind
+from twin.sensors import POSITION_KINDS, dimension_of
 
-_DIMENSIONS: dict[Kind, Dimension] = {
-    "accelerometer": "acceleration",
-    "gnss": "length",
-    "displacement": "length",
-    "strain": "strain",
-    "anemometer": "speed",
-}
-_GRAVITY = {"g": 1.0, "m/s2": 9.80665, "ft/s2": 32.174, "cm/s2": 980.665}
 _MOST_COMPARED = 200_000  # samples
 _WEATHER_SCALES = {  # gain and zero, into °C and hPa
     **dict.fromkeys(("f", "°f", "degf", "deg f"), (5 / 9, 32.0)),
-    **{
-        "k": (1.0, 273.15),
-        "kpa": (10.0, 0.0),
-        "pa": (0.01, 0.0),
-        "bar": (1000.0, 0.0),
-        "inhg": (33.8639, 0.0),
-    },
+    "k": (1.0, 273.15),
+    "kpa": (10.0, 0.0),
+    "pa": (0.01, 0.0),
+    "bar": (1000.0, 0.0),
+    "inhg": (33.8639, 0.0),
     "mmhg": (1.333224, 0.0),
 }
 
@@ -38,11 +29,10 @@ _WEATHER_SCALES = {  # gain and zero, into °C and hPa
 def settle_units(sensors: Sequence[DraftSensor]) -> None:
     """Positions come first, because an accelerometer can be held against one."""
     for sensor in sorted(sensors, key=lambda each: each.kind == "accelerometer"):
-        if sensor.kind == "weather":
+        dimension, stated = dimension_of(sensor.kind), sensor.stated_unit
+        if not dimension:
             sensor.settings |= _weather_scales(sensor)
-            continue
-        dimension, stated = _DIMENSIONS[sensor.kind], sensor.stated_unit
-        if stated and to_si(stated, dimension):
+        elif stated and to_si(stated, dimension):
             sensor.settings["unit"] = Setting(stated)
         elif stated and is_raw_unit(stated):
             question = (
@@ -69,9 +59,8 @@ def _from_values(sensor: DraftSensor, sensors: Sequence[DraftSensor]) -> Setting
         if {"latitude", "x_ecef"} & set(sensor.columns):
             return Setting("m", "coordinates on the earth are in metres")
         change = max(each.usual_change or 0 for each in summaries)
-        unit = (
-            "m" if 1e-4 <= change < 0.05 else "mm" if 2 < change < 50 else None
-        )  # a fix jitters by millimetres
+        # A fix jitters by millimetres.
+        unit = "m" if 1e-4 <= change < 0.05 else "mm" if 2 < change < 50 else None
         return Setting(unit, f"it moves by {change:.2g} from one fix to the next") if unit else None
     if sensor.kind == "strain":
         unit = "um/m" if largest > 10 else "m/m" if largest < 0.002 else None
@@ -84,8 +73,8 @@ def _from_values(sensor: DraftSensor, sensors: Sequence[DraftSensor]) -> Setting
 
 
 def _from_gravity(steady: float) -> Setting | None:
-    for unit, gravity in _GRAVITY.items():
-        if abs(steady / gravity - 1) < 0.04:
+    for unit in ("g", "m/s2", "ft/s2", "cm/s2"):
+        if abs(steady * (to_si(unit, "acceleration") or 0) / GRAVITY_M_S2 - 1) < 0.04:
             other = " (mg would be 2 % less)" * (unit == "cm/s2")
             return Setting(unit, f"it reads a steady {steady:.4g}, as gravity does{other}")
     return None
@@ -101,10 +90,8 @@ def _from_neighbour(accelerometer: DraftSensor, sensors: Sequence[DraftSensor]) 
         for axis in (each for each in "zyx" if to_m and each in positions and each in accelerometer.columns):
             gain = _gain(accelerometer.columns[axis], positions[axis])
             for unit in ("m/s2", "g", "cm/s2", "mm/s2"):
-                if (
-                    gain
-                    and 0.67 < (ratio := abs(gain) * (to_si(unit, "acceleration") or 1) / (to_m or 1)) < 1.5
-                ):
+                ratio = abs(gain or 0) * (to_si(unit, "acceleration") or 1) / (to_m or 1)
+                if 0.67 < ratio < 1.5:
                     return Setting(
                         unit, f"in that unit it shows {ratio:.0%} of the motion that {other.name} does"
                     )

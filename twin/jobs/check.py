@@ -1,18 +1,21 @@
 """`twin check`: validates a site, and files against it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
 from fem.modal import ModalModel
 from streams.block import Block, Floats
-from streams.grid import choose_grid
+from streams.grid import USUAL_RATE_HZ, choose_grid
 from streams.health.faults import MESSAGES, Fault
 from streams.jitter import Pace
 from streams.times import iso
 from streams.tracks import tracks
+from twin.bandwidth import Bandwidth
 from twin.clocks import aligned, aligner_for
 from twin.comparison import ClockOffset, Comparison
 from twin.errors import NotCommissioned
@@ -22,10 +25,12 @@ from twin.fixes import POOR
 from twin.health import Health
 from twin.predictors import load_predictors
 from twin.recordings import Recordings
-from twin.sensors import KINDS
+from twin.sensors import KINDS, MOTION_KINDS, POSITION_KINDS
 from twin.site import Site
 from twin.store import gigabytes_a_day
 from twin.wording import listed
+
+_SAME_TIME_S = 610  # a logger of ten-minute means ends that much sooner
 
 
 @dataclass
@@ -78,6 +83,7 @@ def check(site: Site, files: Sequence[Path] = ()) -> Checked:
         )
     if site.bearing_deg is None and (turned := [each.name for each in site.sensors if each.is_turned]):
         checked.notes.append(f"No bearing_deg is set, so for {listed(turned)} x is north and y is west.")
+    checked.notes += _unfused(site)
     if files:
         _check_files(site, model, Recordings(site, files), checked)
     if site.structure:
@@ -118,19 +124,30 @@ def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, c
         *recordings.notes,
         *_unusable(site, set(recordings.channels) - {each.name for each in checked.channels}),
         *_untrusted(site, nearest_m, least_doubt),
+        *_apart(checked.channels),
         *comparison.notes(),
         *(f"{each.channel}, first at {each.start}: {MESSAGES[each.fault]}" for each in checked.faults),
     ]
+    if (needed_hz := tally.bandwidth.needed_hz()) > max(site.estimate.rate_hz or 0, USUAL_RATE_HZ):
+        checked.notes.append(
+            f"The bridge swings too fast for the rate of the estimates, which would cut its peaks. "
+            f"Set rate_hz = {needed_hz:g} under [estimate]."
+        )
     if aligner.set_aside:
         checked.notes.append(f"Rows left out for a wild time stamp: {aligner.set_aside:,}.")
 
 
 class _Tally:
+    """What the samples show before they are put on the grid."""
+
     def __init__(self, site: Site) -> None:
         names = [channel.name for channel in site.channels_of(*KINDS)]
         self._found = {name: (ChannelSummary(name), Pace()) for name in names}
+        self.bandwidth = Bandwidth({each.name: 1.0 for each in site.channels_of("accelerometer")})
 
     def add(self, blocks: list[Block]) -> list[Block]:
+        for block in blocks:
+            self.bandwidth.add(block)
         for track in (track for block in blocks for track in tracks(block)):
             stretch, first, last = Pace.of(track.time_ns), iso(track.time_ns[0]), iso(track.time_ns[-1])
             for name in self._found.keys() & set(track.channels):
@@ -142,10 +159,52 @@ class _Tally:
 
     def summaries(self) -> list[ChannelSummary]:
         return [
-            replace(summary, rate_hz=pace.rate_hz, drift_ppm=pace.drift_ppm, jitter_s=pace.jitter_s)
+            replace(
+                summary,
+                rate_hz=pace.rate_hz or _mean_rate_hz(summary),
+                drift_ppm=pace.drift_ppm,
+                jitter_s=pace.jitter_s,
+            )
             for summary, pace in self._found.values()
             if summary.samples
         ]
+
+
+def _mean_rate_hz(summary: ChannelSummary) -> float | None:
+    """For a sensor so slow that no slice holds two of its samples."""
+    span_s = (datetime.fromisoformat(summary.end) - datetime.fromisoformat(summary.start)).total_seconds()
+    return (summary.samples - 1) / span_s if span_s else None
+
+
+def _unfused(site: Site) -> Iterator[str]:
+    """Without a model, only the sensors at one point help each other."""
+    shaken, placed = (
+        {each.point for each in site.channels_of(*kinds)} for kinds in (["accelerometer"], POSITION_KINDS)
+    )
+    if not site.structure and shaken - placed and placed - shaken:
+        lone = [
+            each.name for each in site.sensors if each.point in shaken ^ placed and each.kind in MOTION_KINDS
+        ]
+        yield f"Not fused, each being alone at its point: {listed(lone)}. Give neighbours the same point."
+
+
+def _apart(channels: Sequence[ChannelSummary]) -> Iterator[str]:
+    """Loggers in different zones. Only the usual case is seen: that their files cover the same period."""
+    spans = {
+        each.name.rpartition(".")[0]: np.array(
+            [datetime.fromisoformat(at).timestamp() for at in (each.start, each.end)]
+        )
+        for each in channels
+    }
+    earliest = min(spans, key=lambda name: spans[name][0], default="")
+    later: dict[float, list[str]] = defaultdict(list)
+    for name, span_s in spans.items():
+        after_s = span_s - spans[earliest]
+        hours = round(after_s[0] / 1800) / 2
+        if hours and np.all(np.abs(after_s - 3600 * hours) < _SAME_TIME_S):
+            later[hours].append(name)
+    for hours, names in later.items():
+        yield f"These begin and end {hours:g} h after {earliest}: {listed(names)}. Check timezone."
 
 
 def _unusable(site: Site, empty: set[str]) -> Iterator[str]:
