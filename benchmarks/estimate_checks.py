@@ -1,6 +1,5 @@
 """The accuracy of estimates, on real records, and what each predictor adds on simulated ones."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -54,9 +53,8 @@ def real_records(records: Path, folder: Path) -> Iterator[Figure]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    records = Path(os.environ.get("TWIN_REFERENCE_DATA", Path(__file__).parents[2] / "shared")) / "field"
-    if records.is_dir():
-        yield from real_records(records, folder)
+    if field.RECORDS.is_dir():
+        yield from real_records(field.RECORDS, folder)
     else:
         print("Real records are skipped: set TWIN_REFERENCE_DATA to their folder.")
     site = load_site(init(folder / "sutong", "sutong"))

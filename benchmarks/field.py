@@ -1,5 +1,6 @@
 """The checks on real records. Each runs the same jobs as the commands, on a documented site file."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from twin.jobs.train import train
 from twin.site import Site
 from twin.site_file import load_site
 
+RECORDS = Path(os.environ.get("TWIN_REFERENCE_DATA", Path(__file__).parents[2] / "shared")) / "field"
 SITES = Path(__file__).parents[1] / "docs" / "examples"
 
 # RMSE in mm of the baselines that docs/validation.md describes.

@@ -1,6 +1,5 @@
 """Sensor faults planted in a simulated Sutong storm, and sound records that must raise none."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -154,8 +153,7 @@ def _planted(site: Site) -> Iterator[Figure]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    records = Path(os.environ.get("TWIN_REFERENCE_DATA", Path(__file__).parents[2] / "shared")) / "field"
-    for name, record in earthquakes(records) if records.is_dir() else ():
+    for name, record in earthquakes(field.RECORDS) if field.RECORDS.is_dir() else ():
         faults, lost_s = lost_of_earthquake(record)
         yield Figure(f"{name}, {len(record.channels)} channels: faults", faults, at_most=0)
         yield Figure(f"{name}: most withheld of one channel, s", lost_s, at_most=0)

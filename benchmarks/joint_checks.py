@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
+from benchmarks.meter import TWIN
 from fem.joints.beams import beam_deflections_m
 from fem.joints.calibration import calibrate
 from fem.joints.geometry import SYMBOLS, Truss
@@ -125,7 +125,7 @@ def _replayed(folder: Path, scenario: str, seed: int) -> pl.DataFrame:
 
 
 def _twin(folder: Path, line: str) -> None:
-    subprocess.run([Path(sys.executable).with_name("twin"), *line.split()], cwd=folder, check=True)
+    subprocess.run([TWIN, *line.split()], cwd=folder, check=True)
 
 
 def _truss(sizes: tuple[int, ...]) -> Truss:

@@ -1,12 +1,11 @@
 """How long the sample of trusses takes, from its first rows, and how long a user waits for one η."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure
+from benchmarks.meter import cost
 from twin.joints.eta import SHIPPED
 from twin.joints.table import make_table, read_table
 
@@ -25,7 +24,6 @@ def figures(folder: Path) -> Iterator[Figure]:
 
     sizes = [f"--{name}={size:g}" for name, size in SHIPPED.table.trusses[0].in_mm.items()]
     for method in ("published", "network", "tree", "shell"):
-        command = [Path(sys.executable).with_name("twin"), "joint", "eta", *sizes, "--method", method]
-        start = time.perf_counter()
-        subprocess.run(command, capture_output=True, check=True)
-        yield Figure(f"twin joint eta --method {method}, 10 panels, s", time.perf_counter() - start)
+        taken = cost("joint", "eta", *sizes, "--method", method)
+        yield Figure(f"twin joint eta --method {method}, 10 panels, s", taken.wall_s, detail=str(taken))
+    yield Figure("twin joint explain, s", (taken := cost("joint", "explain")).wall_s, detail=str(taken))

@@ -1,16 +1,22 @@
 """Every command that reads a record, on one and on one ten times as long: time linear, and memory flat.
 
-The site has no model: eight accelerometers, a GNSS receiver, a gauge and a thermometer in one CSV at 10 Hz.
+Commands that can take simulated Sutong get it, because a record of 500 MB shows at once if it is held.
+Others get a site with no model: eight accelerometers, GNSS, a gauge and a thermometer in one CSV at 10 Hz.
+Two run at a time, on a thread each. The `replay` topic has Sutong's replay and simulation.
 """
 
+import os
+import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from benchmarks.meter import Cost, cost
+from benchmarks.meter import Cost, cost, growth
 from benchmarks.vibration import vibration
 from streams.block import SECOND_NS
 from tests.twin.made_up_site import GAUGE, HEIGHT_M, START_NS, SURVEYED_GNSS, WEATHER, as_block, write_site
@@ -18,7 +24,8 @@ from twin.results import Estimates, Results
 from twin.site import Site
 from twin.store import Store
 
-HOURS, RATE_HZ, ACCELEROMETERS = 1, 10, 8
+RATE_HZ, ACCELEROMETERS = 10, 8
+SMALL_BRIDGE = Path(__file__).parents[1] / "tests" / "twin" / "small_bridge.toml"
 STORED_TIMES = 3  # as long as the record, so that the shorter store too fills the window that is read at once
 BATCH_ROWS = 600 * RATE_HZ  # as the service stores them
 
@@ -66,33 +73,52 @@ def fill_the_store(site: Site, table: pl.DataFrame) -> None:
         store.commit()
 
 
-def costs(folder: Path, hours: int) -> dict[str, Cost]:
+def without_a_model(folder: Path, hours: int) -> dict[str, Cost]:
     points = ["midspan", *(f"deck-{number}" for number in range(1, ACCELEROMETERS))]
     sensors = [_ACCELEROMETER.format(*each) for each in enumerate(points)] + [SURVEYED_GNSS, GAUGE, WEATHER]
     site, record = write_site(folder / "site", *sensors), folder / "record.csv"
     logged(hours).write_csv(record, float_precision=6)
     fill_the_store(site, logged(STORED_TIMES * hours))
+    stored = f"a store of {STORED_TIMES} h"
+    return {
+        f"report, {stored}": cost("report", site.folder, "--out", folder / "report.html"),
+        f"export, {stored}": cost("export", site.folder, "--out", folder / "exported"),
+        f"track, {stored}": cost("track", site.folder),
+        "track, a CSV of 1 h": cost("track", write_site(folder / "untracked", *sensors).folder, record),
+        "init --from, a CSV of 1 h": cost("init", folder / "drafted", "--from", record),
+    } | {f"{name}, a CSV of 1 h": cost(name, site.folder, record) for name in ("zero", "train", "retrain")}
+
+
+def of_sutong(folder: Path, times: int) -> dict[str, Cost]:
+    site, record = folder / "site", folder / "record"
+    sensors = record / "sensors"
+    cost("init", site, "--example", "sutong")
+    cost("simulate", site, "--scenario", "ambient", "--minutes", 10 * times, "--seed", 940, "--out", record)
     commands = {
-        "inspect": ("inspect", record),
-        "check": ("check", site.folder, record),
-        "replay": ("replay", site.folder, record, "--out", folder / "replayed"),
-        "report, of a file": ("report", site.folder, record, "--out", folder / "report.html"),
-        "report, of the store": ("report", site.folder, "--out", folder / "report.html"),
-        "export, of the store": ("export", site.folder, "--out", folder / "exported"),
-        "identify": ("identify", site.folder, record),
-        "track": ("track", site.folder, record),
-        "zero": ("zero", site.folder, record),
-        "train": ("train", site.folder, record),
-        "retrain": ("retrain", site.folder, record),
+        "inspect": ("inspect", sensors / "accelerometer.parquet"),
+        "check": ("check", site, sensors),
+        "report": ("report", site, sensors, "--out", folder / "report.html"),
+        "score": ("score", site, record, "--method", "filter", "--out", folder / "scores"),
+        "identify": ("identify", site, sensors),
+        "simulate --wind": ("simulate", site, "--wind", sensors, "--minutes", 1, "--out", folder / "windy"),
     }
-    return {name: cost(*arguments) for name, arguments in commands.items()}
+    return {f"{name}, 10 min of Sutong": cost(*arguments) for name, arguments in commands.items()}
+
+
+def of_a_small_bridge(folder: Path, times: int) -> dict[str, Cost]:
+    """Sutong's FE solves would hide the reading."""
+    folder.mkdir()
+    shutil.copy(SMALL_BRIDGE, folder / "site.toml")
+    cost("simulate", folder, "--scenario", "ambient", "--minutes", 15 * times, "--seed", 941, "--out", folder)
+    return {"update, 15 min of a small bridge": cost("update", folder, folder / "sensors")}
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    short, long = (costs(folder / str(hours), hours) for hours in (HOURS, 10 * HOURS))
-    for name in short:
-        (_, short_s, short_mb), (_, long_s, long_mb) = short[name], long[name]
-        hours = HOURS * (STORED_TIMES if name.endswith("store") else 1)
-        title = f"twin {name}, {hours} h and {10 * hours} h"
-        yield Figure(f"{title}: CPU {short_s:.1f} and {long_s:.1f} s, ratio", long_s / short_s, at_most=10)
-        yield Figure(f"{title}: {short_mb:.0f} and {long_mb:.0f} MB, ratio", long_mb / short_mb, at_most=1.25)
+    with patch.dict(os.environ, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"), ThreadPoolExecutor(2) as pool:
+        started = [
+            [pool.submit(costs, folder / f"{costs.__name__}-{times}", times) for times in (10, 1)]
+            for costs in (without_a_model, of_sutong, of_a_small_bridge)
+        ]
+        for long, short in ([each.result() for each in pair] for pair in started):
+            for name in short:
+                yield from growth(f"twin {name}, and ten times that", short[name], long[name])

@@ -1,12 +1,12 @@
 """How long the BNN and the MFNN take to train, on as much data as their papers had. Export is included."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import forth_checks, girder_checks
 from benchmarks.figures import Figure
+from benchmarks.meter import seconds
 from models.cards import Label
 from models.training.bnn import train_bnn
 from models.training.loop import Effort
@@ -15,23 +15,17 @@ from twin.jobs.init import init
 from twin.site_file import load_site
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def figures(folder: Path) -> Iterator[Figure]:
     forth, girder = (load_site(init(folder / name, name)) for name in ("forth", "girder"))
     days, label = [forth_checks.month(forth, seed=1, bridge=0)[0]], forth_checks.label_of(forth)
-    first_s, then_s = (_seconds(lambda: train_bnn(days, days, label)) for _ in range(2))
+    first_s, then_s = (seconds(lambda: train_bnn(days, days, label)) for _ in range(2))
     yield Figure("BNN, 20 days of Forth: the first training, which loads torch's exporter, s", first_s)
     yield Figure("BNN, 20 days of Forth: training, s", then_s, at_most=2)
 
     records = [replace(girder_checks.ideal_record(girder, seed, bridge=0), group=seed) for seed in range(5)]
     gauges = tuple(each.name for each in girder.channels)
     label = Label(origin="simulated", channels=gauges, series=girder.series(with_model=True))
-    seconds = _seconds(lambda: train_mfnn(records, label, Effort(steps=2500)))
+    taken_s = seconds(lambda: train_mfnn(records, label, Effort(steps=2500)))
     yield Figure(
-        "MFNN, 60,000 rows of the girder's 55 gauges and 165 series: training, s", seconds, at_most=60
+        "MFNN, 60,000 rows of the girder's 55 gauges and 165 series: training, s", taken_s, at_most=60
     )

@@ -1,8 +1,6 @@
 """The Forth example as a builder, a script and a table, and each kind of site through the commands."""
 
 import json
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +10,7 @@ import polars as pl
 import tomlkit
 
 from benchmarks.figures import Figure
+from benchmarks.meter import cost
 from fem.analysis.runner import solve
 from fem.analysis.tangent import elastic_model, tangent_model
 from fem.frame import Frame
@@ -139,9 +138,7 @@ def _through_the_commands(name: str, site: Path, scenario: str) -> Iterator[Figu
         ["simulate", site, "--scenario", scenario, "--minutes", "5", "--seed", "1", "--out", record],
         ["replay", site, record / "sensors", "--out", out],
     ):
-        subprocess.run(
-            [Path(sys.executable).with_name("twin"), *command], check=True, stdout=subprocess.DEVNULL
-        )
+        cost(*command)
     truth = pl.read_parquet(record / "truth.parquet").rename({"value_m": "true_m"})
     both = (
         truth.filter(pl.col("time") >= pl.col("time").min() + pl.duration(seconds=SETTLING_S))
