@@ -5,19 +5,24 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from time import monotonic, time_ns
 from typing import Protocol
 
+import numpy as np
+
 from streams.block import SECOND_NS, Floats, Times
 from twin.report.wording import AXIS_WORDS
-from twin.results import ActiveAlarm, Results, SensorHealth, Series
+from twin.results import ActiveAlarm, Estimates, Results, SensorHealth, Series, Wind
 from twin.site import Site
 from twin.web import messages, schema
 from twin.web.outline import outline, positions
 from twin.web.track import Score, Track, rows_of
-from twin.web.wind import WindTrack
+from twin.web.wind import WindTrack, wind_rows
 
 LONGEST_LAG_S = 60.0  # behind this machine's clock, beyond what the site's own delays explain
+
+_MOST_UNFILED = 20
 
 
 class Standing(Protocol):
@@ -40,6 +45,7 @@ class LiveFeed:
         self._lock = threading.RLock()
         self._tracks: defaultdict[Series, Track] = defaultdict(Track)
         self._wind: defaultdict[str, WindTrack] = defaultdict(WindTrack)
+        self._unfiled: list[tuple[Results, int]] = []  # each with its revision
         self._alarms: tuple[ActiveAlarm, ...] = ()
         self._unarmed: dict[str, str] = {}
         self._health: dict[str, SensorHealth] = {}
@@ -53,25 +59,35 @@ class LiveFeed:
         """`monitor` is the one that has just given these results."""
         with self._lock:
             self.revision += 1
+            self._unfiled.append((results, self.revision))
             for estimates in results.estimates:
-                rows = rows_of(estimates, self.revision)
-                for series, new, zero_ns in zip(
-                    estimates.series, rows, estimates.relative_to_ns, strict=True
-                ):
-                    if len(new):
-                        self._tracks[series].add(new, estimates.delay_s, zero_ns, self.revision)
                 present = estimates.present
                 if present.any():  # rows without values must not look like life
                     self._heard_at_s = monotonic()
                     self._newest_ns = max(self._newest_ns or 0, int(estimates.time_ns[-1]))
                     self._counts["estimates"] += int(present.sum())
-            for wind in results.wind:
-                for column, sensor in enumerate(wind.sensors if len(wind.time_ns) else ()):
-                    self._wind[sensor].add(wind, column, self.revision)
             self._counts["alarm_events"] += len(results.alarms)
             if monitor:
                 self._alarms, self._unarmed = tuple(monitor.active_alarms), dict(monitor.unarmed)
                 self._health = {each.sensor: each for each in monitor.sensor_health}
+            if len(self._unfiled) >= _MOST_UNFILED:
+                self._file()
+
+    def _file(self) -> None:
+        """Brings the tracks up to date. Many results cost hardly more than one, so it waits for a reader."""
+        unfiled, self._unfiled = self._unfiled, []
+        estimates = ((each, revision) for results, revision in unfiled for each in results.estimates)
+        for (names, delay_s, zeros_ns), alike in groupby(estimates, _kind_of_estimates):
+            rows = np.concatenate([rows_of(*pair) for pair in alike], axis=1)
+            for series, new, zero_ns in zip(names, rows, zeros_ns, strict=True):
+                if len(new):
+                    self._tracks[series].add(new, delay_s, zero_ns, self.revision)
+        winds = ((each, revision) for results, revision in unfiled for each in results.wind)
+        for (sensors, bearing_deg), its in groupby(winds, _kind_of_wind):
+            rows = np.concatenate([wind_rows(*pair) for pair in its], axis=1)
+            for sensor, new in zip(sensors, rows, strict=True):
+                if len(new):
+                    self._wind[sensor].add(new, bearing_deg)
 
     def publish_truth(self, time_ns: Times, series: Sequence[Series], value_m: Floats) -> None:
         """`value_m` is (times, series). It may come before or after the estimates of the same times."""
@@ -117,6 +133,7 @@ class LiveFeed:
     def update(self, since: int = 0, point: str | None = None) -> schema.Update:
         """What has changed after revision `since`, with every detail of one point."""
         with self._lock:
+            self._file()
             newest_ns = self._newest_ns or 0
             tracks = {series: track for series, track in self._tracks.items() if len(track.rows)}
             return schema.Update(
@@ -136,12 +153,25 @@ class LiveFeed:
             return schema.Status(state="ended", summary=self._summary)
         if self._heard_at_s is None or self._newest_ns is None:
             return schema.Status(state="waiting")
+        silent_s, lag_s = monotonic() - self._heard_at_s, (time_ns() - self._newest_ns) / SECOND_NS
+        if silent_s <= messages.PATIENCE_S and lag_s <= LONGEST_LAG_S:
+            return schema.Status(state="live", age=silent_s * 1e3)
+        self._file()
         tracks = self._tracks.values()
         patience_s = messages.patience_s(min((each.step_ns for each in tracks if each.step_ns), default=None))
-        silent_s, lag_s = monotonic() - self._heard_at_s, (time_ns() - self._newest_ns) / SECOND_NS
         if silent_s > patience_s:
             return schema.Status(state="stale", age=silent_s * 1e3)
         explained_s = patience_s + max(each.delay_s for each in tracks) + self._site.estimate.lateness_s
         if not self._simulated and lag_s > explained_s + LONGEST_LAG_S:
             return schema.Status(state="behind", age=lag_s * 1e3)
         return schema.Status(state="live", age=silent_s * 1e3)
+
+
+def _kind_of_estimates(
+    pair: tuple[Estimates, int],
+) -> tuple[tuple[Series, ...], float, tuple[int | None, ...]]:
+    return pair[0].series, pair[0].delay_s, pair[0].relative_to_ns
+
+
+def _kind_of_wind(pair: tuple[Wind, int]) -> tuple[tuple[str, ...], float | None]:
+    return pair[0].sensors, pair[0].bearing_deg

@@ -1,6 +1,7 @@
 """One anemometer's last ten minutes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streams.block import SECOND_NS
 from twin.results import Wind
@@ -14,22 +15,28 @@ ROW = np.dtype(
 )
 
 
+def wind_rows(wind: Wind, revision: int) -> NDArray[np.void]:
+    """(sensors, times)."""
+    rows = np.empty((len(wind.sensors), len(wind.time_ns)), ROW)
+    rows["time_ns"], rows["revision"] = wind.time_ns, revision
+    for name in ("gust", "mean", "x", "y"):
+        rows[name] = getattr(wind, f"{name}_m_s").T
+    return rows
+
+
 class WindTrack:
     def __init__(self) -> None:
         self._rows = np.empty(0, ROW)
         self._step_ns: int | None = None
         self._bearing_deg = 0.0
 
-    def add(self, wind: Wind, sensor: int, revision: int) -> None:
-        new = np.empty(len(wind.time_ns), ROW)
-        new["time_ns"], new["revision"] = wind.time_ns, revision
-        for name in ("gust", "mean", "x", "y"):
-            new[name] = getattr(wind, f"{name}_m_s")[:, sensor]
+    def add(self, new: NDArray[np.void], bearing_deg: float | None) -> None:
+        """`new` is from `wind_rows`."""
         rows = np.concatenate([self._rows, new])
         if len(rows) > 1:
             self._step_ns = int(np.diff(rows["time_ns"]).min())
         self._rows = rows[np.searchsorted(rows["time_ns"], rows["time_ns"][-1] - KEPT_NS) :]
-        self._bearing_deg = wind.bearing_deg or 0.0
+        self._bearing_deg = bearing_deg or 0.0
 
     def trace(self, sensor: str, since: int, newest_ns: int) -> schema.WindTrace:
         rows, last = self._rows, self._rows[-1]
