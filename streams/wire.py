@@ -1,4 +1,4 @@
-"""The binary message in which blocks of samples cross Kafka. docs/fleet.md gives its layout."""
+"""The binary message in which blocks of samples cross Kafka. docs/reference/formats.md gives its layout."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _BLOCK = struct.Struct("<IHBB")  # rows, columns, whether the stamps are even, b
 _EVEN = struct.Struct("<qq")  # the first stamp and the step
 _TEXT = struct.Struct("<H")
 _MESSAGE_BYTES = 900_000  # within the 1 MB that a broker takes unless it is told otherwise
-_FIX = "Write it as docs/fleet.md describes."
+_FIX = "Write it as docs/reference/formats.md describes."
 
 
 def encode(pieces: Sequence[Piece]) -> Iterator[bytes]:

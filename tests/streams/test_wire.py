@@ -17,7 +17,7 @@ def text(words):
 
 
 def documented(rows=3, first_ns=START_NS, step_ns=5_000_000, version=1, values=(1, 2, 3, -7999, 5, np.nan)):
-    """Written from the table in docs/fleet.md."""
+    """Written from the table in docs/reference/formats.md."""
     head = b"BTWB" + struct.pack("<HH", version, 1) + struct.pack("<IHBB", rows, 2, 1, 4)
     names = b"".join(map(text, ("north", "Acc_Z", "g", "Dehnung µ", "")))
     return head + names + struct.pack("<qq", first_ns, step_ns) + struct.pack("<6f", *values)

@@ -16,6 +16,8 @@ from tests.twin.made_up_service import MARKUP, Service, small_site
 from twin.errors import SiteError
 from twin.results import Caveat
 from twin.web import Vitals, serve, token_for
+from twin.web.access import LOOPBACK
+from twin.web.server import application, serve_application
 
 TOKEN = "a-token-for-these-tests"
 ACKNOWLEDGE = {"action": "acknowledge", "rule": "sag"}
@@ -36,8 +38,9 @@ def river(tmp_path):
 def connect():
     with ExitStack() as stack:
 
-        def connect(*services, **options):
-            url = stack.enter_context(serve([each.running for each in services], **options))
+        def connect(*services, routers=()):
+            app = application([each.running for each in services], token_for(LOOPBACK), routers)
+            url = stack.enter_context(serve_application(app, 0, LOOPBACK))
             return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
 
         yield connect

@@ -1,4 +1,4 @@
-"""Where Kafka is and how to get in, from the environment. docs/fleet.md explains each variable."""
+"""Where Kafka is and how to get in, from the environment. See docs/reference/fleet.md."""
 
 import os
 import re

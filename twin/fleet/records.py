@@ -1,4 +1,4 @@
-"""The keys, headers and values on the fleet's topics. docs/fleet.md describes them."""
+"""The keys, headers and values on the fleet's topics. docs/reference/formats.md describes them."""
 
 from collections.abc import Iterator
 from dataclasses import asdict

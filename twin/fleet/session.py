@@ -21,9 +21,10 @@ from twin.fleet.follower import Follower
 from twin.fleet.pulse import Pulse
 from twin.results import Level, Results
 from twin.service.inlet import Delivery, lateness_of
+from twin.service.relay import Relay
 from twin.service.settings import HttpSource
 from twin.service.sources import with_http
-from twin.service.station import Relay, Station
+from twin.service.station import Station
 from twin.site import Site
 from twin.web import RunningSite, Vitals
 from twin.web.running import HUNG_AFTER_S
@@ -63,6 +64,7 @@ class Session(Relay):
 
     station: Station
     running: RunningSite
+    patience_s = math.inf  # `watch` raises that alarm, and knows its cause
 
     def __init__(self, harbour: Harbour, site: Site, topic_id: str, partition: int) -> None:
         cluster, key = harbour.cluster, records.key_of(site.name)

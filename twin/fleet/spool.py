@@ -11,14 +11,14 @@ from pathlib import Path
 from twin.errors import SiteError
 from twin.fleet.clients import Message
 from twin.service.station import InUse
+from twin.versioned import ensure_tables
 
 FORMAT_VERSION = 1
 
 _BATCH_BYTES, _BATCH_MESSAGES = 1_000_000, 500
 _MOST_UNKEPT_BYTES = 16_000_000
-_SCHEMA = f"""
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY AUTOINCREMENT, headers TEXT, value BLOB);
-PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
@@ -37,11 +37,11 @@ class Spool:
             for setting in ("locking_mode = EXCLUSIVE", "auto_vacuum = FULL", "journal_mode = WAL"):
                 database.execute(f"PRAGMA {setting}")
             database.execute("PRAGMA synchronous = FULL")
-            if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-                database.close()
-                raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to send what it holds.")
-            database.executescript(_SCHEMA)
+            ensure_tables(database, path, FORMAT_VERSION, _SCHEMA)
             self._kept: int = database.execute("SELECT count(*) FROM messages").fetchone()[0]
+        except SiteError:
+            database.close()
+            raise
         except sqlite3.Error as error:
             database.close()
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:

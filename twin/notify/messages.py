@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from email.message import EmailMessage
 
 from streams.block import SECOND_NS
+from streams.times import iso
 from twin.notify.settings import Email
 from twin.results import AlarmEvent
 
@@ -23,7 +24,7 @@ def headline(site: str, event: AlarmEvent) -> str:
 
 def as_json(site: str, event: AlarmEvent) -> bytes:
     fields = asdict(event)
-    time = _moment(fields.pop("time_ns")).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    time = iso(fields.pop("time_ns"), "ms")
     # Chat services show `text`, and read these three characters in it as mark-up.
     text = html.escape(f"{headline(site, event)}\n{event.message}", quote=False)
     return json.dumps(
@@ -36,7 +37,7 @@ def as_email(site: str, event: AlarmEvent, recipient: Email) -> EmailMessage:
     # A name could pose as an encoded word, which readers would decode into anything, line breaks included.
     message["Subject"] = headline(site, event).replace("=?", "= ?")
     message["From"], message["To"] = recipient.sender, ", ".join(recipient.to)
-    message["Date"] = _moment(event.time_ns)
+    message["Date"] = moment = datetime.fromtimestamp(event.time_ns // SECOND_NS, UTC)
     message["Message-ID"] = f"<{event.id}@{domain}>"
     if event.alarm_id not in ("", event.id):
         message["In-Reply-To"] = message["References"] = f"<{event.alarm_id}@{domain}>"
@@ -48,14 +49,9 @@ def as_email(site: str, event: AlarmEvent, recipient: Email) -> EmailMessage:
         "Level": event.level,
         "Concerns": event.subject,
         "Operator": event.operator,
-        "Time": f"{_moment(event.time_ns):%Y-%m-%d %H:%M:%S} UTC",
+        "Time": f"{moment:%Y-%m-%d %H:%M:%S} UTC",
         "Id": event.id,
     }
     lines = [f"{label}: {fact}" for label, fact in facts.items() if fact]
     message.set_content("\n".join([event.message, "", *lines]), cte="quoted-printable")
     return message
-
-
-def _moment(time_ns: int) -> datetime:
-    seconds, rest_ns = divmod(time_ns, SECOND_NS)
-    return datetime.fromtimestamp(seconds, UTC).replace(microsecond=rest_ns // 1000)

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from twin.errors import SiteError
 from twin.results import AlarmEvent
+from twin.versioned import ensure_tables, has_tables
 
 FORMAT_VERSION = 1
 _log = logging.getLogger(__name__)
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE letters (route TEXT, id TEXT, event TEXT, PRIMARY KEY (route, id)); -- no event once delivered
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+_SCHEMA = """
+-- A letter has no event once it is delivered.
+CREATE TABLE IF NOT EXISTS letters (route TEXT, id TEXT, event TEXT, PRIMARY KEY (route, id));
 """
 
 
@@ -33,10 +32,9 @@ class Outbox:
             return []
         try:
             with closing(sqlite3.connect(self._path)) as database:
-                version = _version(database)
-                if version > FORMAT_VERSION:
-                    raise SiteError(f"{self._path} was written by a newer bridgetwin. Upgrade to use it.")
-                rows = database.execute("SELECT * FROM letters ORDER BY rowid").fetchall() if version else []
+                if not has_tables(database, self._path, FORMAT_VERSION):
+                    return []
+                rows = database.execute("SELECT * FROM letters ORDER BY rowid").fetchall()
         except sqlite3.Error as error:
             raise SiteError(
                 f"{self._path} cannot be read ({error}). Move it away; what waits in it will be lost."
@@ -55,8 +53,7 @@ class Outbox:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._path)) as database, database:
-                if not _version(database):
-                    database.executescript(_SCHEMA)
+                ensure_tables(database, self._path, FORMAT_VERSION, _SCHEMA)
                 database.executemany(
                     "INSERT INTO letters VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET event = excluded.event",
                     [(*key, event) for key, event in self._unwritten.items()],
@@ -64,7 +61,3 @@ class Outbox:
             self._unwritten.clear()
         except (sqlite3.Error, OSError) as error:
             _log.warning("%s cannot be written (%s). Notifications go on from memory.", self._path, error)
-
-
-def _version(database: sqlite3.Connection) -> int:
-    return int(database.execute("PRAGMA user_version").fetchone()[0])

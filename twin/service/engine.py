@@ -159,7 +159,8 @@ class Engine:
             if begin.next_predictors is not None:
                 self._switch(begin.next_predictors)
         try:
-            if begin.state:
+            # Restoring would drop the filter's gains, which take longer to design than all else here.
+            if begin.state and not (old and begin.state == self.monitor.save()):
                 self.monitor.restore(begin.state)
         except _FOREIGN_STATE:
             return self._afresh(begin)

@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,10 +18,10 @@ from pathlib import Path
 from streams.block import Block
 from streams.readers.columns import Header
 from streams.sources.sink import MessageError, Piece, Unwanted
-from twin.recordings import listed
 from twin.service.settings import AnySource
 from twin.service.troubles import Troubles
 from twin.site import Site
+from twin.wording import listed
 
 MOST_WAITING_VALUES = 2_000_000
 MOST_WAITING_DELIVERIES = 1_000
@@ -29,6 +29,7 @@ MOST_SET_ASIDE_BYTES_A_DAY = 100_000_000
 
 _OUTAGE_S = 10.0  # a shorter one is no alarm
 _LOG_EVERY_S = 60.0
+_LAG_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Inlet:
         self._room = threading.Condition()
         self._waiting_values = self._waiting = 0
         self._complaint, self._complained_s = "", -math.inf
+        self.unread_s: deque[float] = deque()  # when each message came that its source has yet to submit
 
     @property
     def lateness_s(self) -> float:
@@ -90,6 +92,10 @@ class Inlet:
     @property
     def is_full(self) -> bool:
         return self._waiting_values >= MOST_WAITING_VALUES or self._waiting >= MOST_WAITING_DELIVERIES
+
+    @property
+    def lags(self) -> bool:
+        return any(time.monotonic() - came_s > _LAG_S for came_s in self.unread_s.copy())
 
     @property
     def complaint(self) -> str | None:

@@ -1,28 +1,23 @@
 """The journal: numbered segments of entries, which only grow, and the checkpoint for a restart.
 
-A file is a line with the format's version, then frames: three 32-bit numbers (packed size, unpacked size and
-the CRC-32 of the rest) and one entry in Zstandard.
+A file is a line with the format's version, and then one entry a frame.
 """
 
 import logging
 import os
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow as pa
-
-from twin.errors import SiteError
 from twin.service.entries import Begin, Entry, pack, unpack
+from twin.service.frames import framed, unframed
 from twin.staging import durably, sync
+from twin.versioned import too_new
 
 FORMAT_VERSION = 1
 
 _NAME = b"bridgetwin journal "
 _FIRST_LINE = b"%s%d\n" % (_NAME, FORMAT_VERSION)
-_FRAME = struct.Struct("<III")
 _SEGMENTS = "[0-9]*/[0-9]*.log"
 
 log = logging.getLogger(__name__)
@@ -125,15 +120,7 @@ def is_journal(path: Path) -> bool:
 
 
 def _frames(entries: Sequence[Entry]) -> bytes:
-    frames = []
-    for plain in map(pack, entries):
-        packed = pa.compress(plain, "zstd", asbytes=True)
-        frames += [_FRAME.pack(len(packed), len(plain), _crc(len(plain), packed)), packed]
-    return b"".join(frames)
-
-
-def _crc(plain_size: int, packed: bytes) -> int:
-    return zlib.crc32(packed, plain_size)
+    return b"".join(framed(pack(entry)) for entry in entries)
 
 
 def _read(path: Path) -> Iterator[Entry]:
@@ -141,12 +128,7 @@ def _read(path: Path) -> Iterator[Entry]:
     with path.open("rb") as file:
         size_bytes, line = os.fstat(file.fileno()).st_size, file.readline(64)
         if line.startswith(_NAME) and line.endswith(b"\n") and line != _FIRST_LINE:
-            raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
-        while len(head := file.read(_FRAME.size)) == _FRAME.size:
-            packed_size, plain_size, crc = _FRAME.unpack(head)
-            left = size_bytes - file.tell()
-            packed = file.read(packed_size) if packed_size <= left else b""
-            if not packed or _crc(plain_size, packed) != crc:
-                log.warning("%s is cut off or damaged, so its last %d bytes are left out.", path, left)
-                return
-            yield unpack(pa.decompress(packed, plain_size, "zstd", asbytes=True))
+            raise too_new(path)
+        yield from map(unpack, unframed(file))
+        if (left := size_bytes - file.tell()) > 0:
+            log.warning("%s is cut off or damaged, so its last %d bytes are left out.", path, left)

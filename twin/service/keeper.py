@@ -38,7 +38,8 @@ SEGMENT_VALUES, SEGMENT_WORK_S, SEGMENT_S = 2_000_000, 15.0, 600.0
 _BEGIN_EVERY_S = 3600.0  # retention can cut the journal only where a replay can start
 _RETRY_S = 1.0
 _ROOM_TO_RESUME_BYTES = 4_000_000
-_APPLYING, _STORING = Turns(0.5), Turns(15.0)
+# Work that takes this long is mostly the design of a gain, which leaves the interpreter to a second core.
+_APPLYING, _STORING = Turns(0.04, 2.0), Turns(15.0)
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,10 @@
 """What a monitor has answered since the checkpoint, written down before anyone is told.
 
 A restart takes the answers from here, because another release may make something else of the same journal.
-Each segment has a file of frames: two 32-bit numbers (the size and the CRC-32 of the rest) and one answer.
+Each segment has a file, with one answer a frame.
 """
 
 import os
-import struct
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +15,9 @@ from numpy.typing import NDArray
 from twin import checkpoint
 from twin.errors import SiteError
 from twin.results import Results
+from twin.service.frames import framed, unframed
 
 FORMAT = "bridgetwin answers 1"
-
-_FRAME = struct.Struct("<II")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +41,7 @@ class Minutes:
         packed = checkpoint.dump(answer, FORMAT)
         try:
             with self._path(number).open("ab") as file:
-                file.write(_FRAME.pack(len(packed), zlib.crc32(packed)) + packed)
+                file.write(framed(packed))
                 file.flush()
                 os.fsync(file.fileno())
         except OSError:
@@ -56,21 +53,16 @@ class Minutes:
 
     def resume(self, number: int) -> list[Answer]:
         """Those that are whole. What a crash left after them is cut off, so that more can be added."""
-        answers, whole_bytes = [], 0
+        answers = []
         with suppress(FileNotFoundError), self._path(number).open("r+b") as file:
-            while len(head := file.read(_FRAME.size)) == _FRAME.size:
-                size_bytes, crc = _FRAME.unpack(head)
-                if not size_bytes or zlib.crc32(packed := file.read(size_bytes)) != crc:
-                    break
-                try:
-                    answers.append(checkpoint.load(packed, Answer, FORMAT))
-                except (SiteError, KeyError):
-                    raise SiteError(
-                        f"{self._path(number)} holds results that this release cannot read. "
-                        "Start and stop the release that wrote it, which stores them."
-                    ) from None
-                whole_bytes = file.tell()
-            file.truncate(whole_bytes)
+            try:
+                answers = [checkpoint.load(packed, Answer, FORMAT) for packed in unframed(file)]
+            except (SiteError, KeyError):
+                raise SiteError(
+                    f"{self._path(number)} holds results that this release cannot read. "
+                    "Start and stop the release that wrote it, which stores them."
+                ) from None
+            file.truncate()
         return answers
 
     def forget_before(self, number: int) -> None:

@@ -1,27 +1,51 @@
 """What the service infers from how data arrives: when time passes without it, and how fast it is sampled."""
 
 from collections.abc import Iterable
+from time import monotonic
 
 import numpy as np
 
 from streams.block import SECOND_NS, Block, Times
 from streams.grid import Grid, choose_grid, sampling
+from streams.times import DAY_NS
 from twin.sensors import MOTION_KINDS
 from twin.service.entries import Tick
 from twin.site import Site
 
 GRACE_S = 5.0
 
-_TICK_S, _LONGEST_TICK_S = 1.0, 5.0
+_TICK_S = _LONGEST_ROUND_S = 1.0
 _LONGEST_BATCH_S = 3600.0
-_LIVE_NS = 86_400 * SECOND_NS
+_LIVE_NS = DAY_NS
 _SURVEYED_STAMPS, _FEWEST_STAMPS = 21, 3
+
+
+class Attention:
+    """The clock by which silence is timed. It runs only while the service reads its input as it comes.
+
+    Were the time of a starved or suspended process counted, ticks would make the waiting samples late.
+    """
+
+    def __init__(self) -> None:
+        self.now_s = 0.0
+        self.came_round_s = self._read_s = monotonic()
+
+    @property
+    def lapse_s(self) -> float:
+        """For how long it has stood still."""
+        return self.came_round_s - self._read_s
+
+    def come_round(self, is_reading: bool) -> None:
+        before_s, self.came_round_s = self.came_round_s, monotonic()
+        if is_reading:
+            self.now_s += min(self.came_round_s - before_s, _LONGEST_ROUND_S)
+            self._read_s = self.came_round_s
 
 
 class Ticker:
     """Ticks say how long the data has stood still, never what the date is, so old stamps work like new ones.
 
-    They start once the data is overdue, and then move the monitor's clock as fast as the machine's runs.
+    They start once the data is overdue, and then move the monitor's clock as fast as `now_s` runs.
     """
 
     def __init__(self, now_s: float, patience_s: float) -> None:
@@ -39,15 +63,10 @@ class Ticker:
         spread_s = 2 * float(stamps[3 * len(stamps) // 4] - stamps[len(stamps) // 4]) / SECOND_NS
         self._from_s = now_s + GRACE_S + max(min(spread_s, _LONGEST_BATCH_S), lateness_s)
 
-    def hold(self, now_s: float) -> None:
-        """The time up to now does not count as silence."""
-        self._from_s = max(self._from_s, now_s)
-
     def due(self, clock_ns: int | None, now_s: float, date_ns: int) -> Tick | None:
         if clock_ns is None or now_s < self._from_s + _TICK_S:
             return None
-        # If this process was held up, data is waiting to be read, and a leap would make it late.
-        elapsed_s, self._from_s = min(now_s - self._from_s, _LONGEST_TICK_S), now_s
+        elapsed_s, self._from_s = now_s - self._from_s, now_s
         if self._newest_ns > date_ns - _LIVE_NS:
             # After the service was down, the date vouches for a lone stamp that the monitor would doubt.
             clock_ns = max(clock_ns, min(self._newest_ns, date_ns - round(GRACE_S * SECOND_NS)))

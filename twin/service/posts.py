@@ -12,14 +12,13 @@ from starlette.requests import ClientDisconnect
 
 from streams.sources.message import MessageReader, TooLarge, check_size
 from streams.sources.sink import MessageError
-from twin.service.inlet import Inlet
+from twin.service.inlet import Delivery, Inlet
 from twin.site import Site
 from twin.web import NamedSite
 
 MOST_MESSAGES_A_SECOND = 500
 MOST_AT_ONCE = 100
 
-_MOST_THREADS = 16  # the server's others are left for the page
 _BODY = {"required": True, "content": {"application/json": {"schema": {"type": ["object", "array"]}}}}
 _CUT_OFF = "The connection closed before the message was whole."
 _REFUSALS = {
@@ -44,11 +43,11 @@ class Intake(Protocol):
 
 
 class _Letterbox:
-    """Only the server's event loop calls `admit`, so it needs no lock."""
+    """Only the server's event loop uses it."""
 
     def __init__(self, station: Intake, inlet: Inlet) -> None:
         self.inlet, self.at_once = inlet, 0
-        self.turn = asyncio.Semaphore(_MOST_THREADS)
+        self._in_order = asyncio.Lock()  # a message that overtook another could make it late
         self._reader = MessageReader(inlet.columns, station.site.files)
         self._allowance, self._admitted_s = float(MOST_MESSAGES_A_SECOND), time.monotonic()
 
@@ -62,15 +61,23 @@ class _Letterbox:
         self._allowance -= admitted
         return admitted
 
-    def take(self, payload: bytes) -> Receipt:
-        pieces = self._reader.read(payload, self.inlet.source.name)
-        delivery = self.inlet.submit(pieces)
+    async def take(self, payload: bytes) -> Receipt:
+        """It holds none of the server's few threads while the site works."""
+        self.inlet.unread_s.append(came_s := time.monotonic())
+        try:
+            async with self._in_order:
+                delivery = await run_in_threadpool(self._submit, payload)
+        finally:
+            self.inlet.unread_s.remove(came_s)
+        late, future = await asyncio.shield(asyncio.wrap_future(delivery.unused))
         if not delivery.kept.result():
             raise HTTPException(507, _REFUSALS[507], {"Retry-After": "60"})
-        late, future = delivery.unused.result()
         return Receipt(
             rows=sum(len(block) for _, block in delivery.blocks), late_rows=late, future_rows=future
         )
+
+    def _submit(self, payload: bytes) -> Delivery:
+        return self.inlet.submit(self._reader.read(payload, self.inlet.source.name))
 
 
 def samples_router(stations: Sequence[Intake]) -> APIRouter:
@@ -104,8 +111,7 @@ def samples_router(stations: Sequence[Intake]) -> APIRouter:
         box.at_once += 1
         try:
             payload = await _body(request)
-            async with box.turn:
-                return await run_in_threadpool(box.take, payload)
+            return await box.take(payload)
         except MessageError as error:
             await run_in_threadpool(box.inlet.set_aside, str(error), payload)
             raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None

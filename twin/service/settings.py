@@ -1,4 +1,4 @@
-"""The site file's `[[source]]` and `[store]` tables. docs/service.md and docs/store.md explain each field."""
+"""The site file's `[[source]]` and `[store]` tables. docs/site-file.md explains each field."""
 
 from collections.abc import Sequence
 from pathlib import Path

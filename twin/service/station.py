@@ -1,15 +1,13 @@
 """One running site: its sources feed one loop, which journals each input and hands it to the monitor."""
 
-import fcntl
 import logging
-import math
 import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -18,12 +16,14 @@ from streams.block import SECOND_NS
 from streams.sources.sink import keep_going
 from twin.errors import SiteError
 from twin.influx.forwarder import forwarder_for
+from twin.locks import locked
 from twin.notify.sender import Sender
 from twin.results import OperatorAction, Results
 from twin.service.entries import Entry, Samples
 from twin.service.inlet import Delivery, Door, Inlet
 from twin.service.keeper import Keeper
-from twin.service.pace import Survey, Ticker
+from twin.service.pace import Attention, Survey, Ticker
+from twin.service.relay import Relay
 from twin.service.sources import attempt_of, with_http
 from twin.service.steward import Steward
 from twin.service.threads import Threads
@@ -51,23 +51,6 @@ class InUse(SiteError):
     """Another process runs the site."""
 
 
-class Relay:
-    """What a station asks of a driver that stands between it and the world, as a Kafka worker does."""
-
-    most_work_s = math.inf  # that a restart may have to repeat
-
-    def is_current(self) -> bool:
-        """Whether all input so far has been delivered. If not, a lack of samples is not silence."""
-        return True
-
-    def publish(self, results: Results) -> None:
-        """Must not wait. After a restart it gets all since the checkpoint again."""
-
-    def has_delivered(self) -> bool:
-        """Whether all that was published before this call has arrived. It may wait a little."""
-        return True
-
-
 class Station:
     """Made by `open_station`. Only its loop touches the monitor."""
 
@@ -79,14 +62,14 @@ class Station:
         self._keeper = Keeper(site, self.store, self._publish, relay.has_delivered, relay.most_work_s)
         self._upkeep = Upkeep(self.store, self._keeper, self.troubles, sender)
         self._steward = Steward(site, self._keeper.engine, self.troubles, self._ask)
-        self._queue: queue.SimpleQueue[Delivery | _Request] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[Delivery | _Request | None] = queue.SimpleQueue()
         self._closing, self._closed = threading.Lock(), False
         door = Door(
             self._put, lambda: self._keeper.journal.is_open, self.troubles, self.store.folder / "set-aside"
         )
         self.inlets = [Inlet(site, source, door) for source in with_http(site)]
         self._attempts = [(inlet, attempt) for inlet in self.inlets if (attempt := attempt_of(site, inlet))]
-        self._came_round_s = time.monotonic()
+        self._attention = Attention()
 
     @property
     def running(self) -> RunningSite:
@@ -114,7 +97,7 @@ class Station:
             "queued": self._queue.qsize(),
         }
         complaints = filter(None, (inlet.complaint for inlet in self.inlets))
-        idle_s = time.monotonic() - self._came_round_s
+        idle_s = time.monotonic() - self._attention.came_round_s
         return Vitals(idle_s, dict(counters), gauges, (*self.troubles.sentences(), *complaints))
 
     @contextmanager
@@ -122,39 +105,38 @@ class Station:
         """On the way out the sources stop first, then the loop, and then all is stored."""
         self._keeper.recover()
         self.troubles.take_over(self._keeper.engine.monitor.active_alarms)
-        with ExitStack() as stack:
-            stack.enter_context(self._threads(self._upkeep.keep_storing, self._upkeep.keep_house))
-            if self._forwarder:
-                stack.enter_context(self._threads(self._forwarder.keep_sending))
-            stack.enter_context(self._threads(self._loop))
-            stack.enter_context(self._threads(self._steward.keep_following))
-            if schedules:
-                stack.enter_context(self._threads(self._steward.keep_scheduling))
-            stack.enter_context(
-                self._threads(*(partial(keep_going, each, inlet) for inlet, each in self._attempts))
-            )
+        self._attention = Attention()
+        upkeep, steward = self._upkeep, self._steward
+        threads = partial(
+            Threads, self._stop
+        )  # if one fails the service stops, since a restart loses nothing
+        with (
+            threads(upkeep.keep_storing, upkeep.keep_house, wake=upkeep.wake.set),
+            threads(*[self._forwarder.keep_sending] if self._forwarder else []),
+            threads(self._loop, wake=partial(self._queue.put, None)),
+            threads(steward.keep_following, *[steward.keep_scheduling] if schedules else []),
+            threads(*(partial(keep_going, attempt, inlet) for inlet, attempt in self._attempts)),
+        ):
             yield
 
     def _loop(self, stop: threading.Event) -> None:
         keeper, engine = self._keeper, self._keeper.engine
         assert engine.begun
         self._survey = Survey(self.site, engine.begun.fastest)
-        self._ticker = Ticker(time.monotonic(), min(inlet.lateness_s for inlet in self.inlets))
+        self._ticker = Ticker(self._attention.now_s, min(inlet.lateness_s for inlet in self.inlets))
         waiting: list[Delivery | _Request] = []
         try:
             while not (stop.is_set() and self._queue.empty()):
                 waiting = self._take()
+                self._pay_attention()
                 self._feed([each for each in waiting if isinstance(each, Delivery)])
                 for request in (each for each in waiting if isinstance(each, _Request)):
                     self._enter(request.entry)
                     request.done.set_result(None)
 
-                self._came_round_s = now_s = time.monotonic()
-                if not self._relay.is_current():
-                    self._ticker.hold(now_s)
-                if tick := self._ticker.due(engine.monitor.clock_ns, now_s, time.time_ns()):
+                if tick := self._ticker.due(engine.monitor.clock_ns, self._attention.now_s, time.time_ns()):
                     self._enter(tick)
-                self._upkeep.watch_the_loop()
+                self._upkeep.watch_the_loop(self._attention.now_s)
                 self._watch_influx()
                 for condition in self.troubles.changes(engine.monitor.clock_ns or time.time_ns()):
                     self._enter(condition)
@@ -167,6 +149,16 @@ class Station:
                 self._closed = True
             for each in waiting + self._take(0):
                 _turn_away(each)
+
+    def _pay_attention(self) -> None:
+        self._attention.come_round(self._relay.is_current() and not any(each.lags for each in self.inlets))
+        if self._attention.lapse_s < self._relay.patience_s:
+            self.troubles.clear("source", "intake")
+        else:
+            problem = (
+                "Input waits unread, so a silent sensor raises no alarm. Run fewer sites, or free a core."
+            )
+            self.troubles.set("source", "intake", "critical", problem)
 
     def _watch_influx(self) -> None:
         if not self._forwarder:
@@ -183,7 +175,7 @@ class Station:
             first = self._queue.get(timeout=timeout_s)
         except queue.Empty:
             return []
-        return [first, *(self._queue.get() for _ in range(self._queue.qsize()))]
+        return list(filter(None, [first, *(self._queue.get() for _ in range(self._queue.qsize()))]))
 
     def _feed(self, deliveries: list[Delivery]) -> None:
         keeper, engine = self._keeper, self._keeper.engine
@@ -200,7 +192,8 @@ class Station:
             clock_ns, estimated_ns = engine.monitor.clock_ns, engine.estimated_ns
             keeper.apply(samples)
 
-            self._ticker.hear(engine.fed, lateness_s, engine.monitor.clock_ns != clock_ns, time.monotonic())
+            moved_the_clock = engine.monitor.clock_ns != clock_ns
+            self._ticker.hear(engine.fed, lateness_s, moved_the_clock, self._attention.now_s)
             fed = iter(engine.fed)
             for delivery in group:
                 pairs = list(zip(delivery.blocks, fed, strict=False))
@@ -230,10 +223,6 @@ class Station:
                 return self._queue.put(item)
         return _turn_away(item)
 
-    def _threads(self, *targets: Callable[[threading.Event], None]) -> Threads:
-        """If one fails the service stops, since a restart loses nothing."""
-        return Threads(self._stop, *targets)
-
 
 @contextmanager
 def open_station(
@@ -241,18 +230,11 @@ def open_station(
 ) -> Iterator[Station]:
     """The site, recovered and running. If it cannot go on it sets `stop`, and raises when the block ends."""
     folder = data_folder(site)
-    folder.mkdir(exist_ok=True)
-    with (folder / "lock").open("a") as lock:  # the system lets go of it however the process ends
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InUse(
-                f"{site.folder} is in use by another twin run. Stop that one, or run a copy of the site."
-            ) from None
-        with Sender(site, folder / "outbox.sqlite") as sender:
-            station = Station(site, sender, stop, relay or Relay())
-            with station.started(schedules):
-                yield station
+    in_use = InUse(f"{site.folder} is in use by another twin run. Stop that one, or run a copy of the site.")
+    with locked(folder / "lock", in_use), Sender(site, folder / "outbox.sqlite") as sender:
+        station = Station(site, sender, stop, relay or Relay())
+        with station.started(schedules):
+            yield station
 
 
 def _turn_away(item: Delivery | _Request) -> None:

@@ -6,7 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 
 from twin.errors import USER_ERRORS
 from twin.results import Condition
@@ -19,6 +21,7 @@ from twin.service.entries import Switch
 from twin.service.troubles import Troubles
 from twin.site import Site
 from twin.tracking import standing
+from twin.tracking.logbook import logbook_path
 
 FOLLOW_S, SCHEDULE_S = 1.0, 10.0
 FIRST_TRACKING_S, TRACKING_S = 600.0, 3600.0
@@ -38,6 +41,8 @@ class Steward:
     ) -> None:
         self._site, self._engine, self._troubles, self._enter = site, engine, troubles, enter
         self._ledger = Ledger(site.folder)
+        self._standing = lru_cache(1)(lambda _stamp: standing(site))
+        self._last_pass = lru_cache(1)(lambda _stamp: self._ledger.last_pass())
         self._tried, self._tried_s = "", -math.inf
         self._told: tuple[object, ...] | None = None
         self._rested_s = -math.inf
@@ -116,7 +121,8 @@ class Steward:
         return None
 
     def _follow_the_guard(self) -> None:
-        condition = standing(self._site).condition(self._engine.monitor.clock_ns or time.time_ns())
+        guard = self._standing(_stamp(logbook_path(self._site.folder)))
+        condition = guard.condition(self._engine.monitor.clock_ns or time.time_ns())
         if (verdict := (condition.level, condition.subject, condition.message)) != self._told:
             if condition.level or any(
                 each.rule == condition.rule for each in self._engine.monitor.active_alarms
@@ -125,7 +131,7 @@ class Steward:
             self._told = verdict
 
     def _follow_the_passes(self) -> None:
-        if (last := self._ledger.last_pass()) and last.needs_a_person:
+        if (last := self._last_pass(_stamp(self._ledger.folder / "history.jsonl"))) and last.needs_a_person:
             self._troubles.set("retraining", "last pass", "notice", f"Retraining {last.event}: {last.reason}")
         else:
             self._troubles.clear("retraining", "last pass")
@@ -139,3 +145,13 @@ class Steward:
             self._troubles.set("retraining", subject, "warning", str(error) or repr(error))
         else:
             self._troubles.clear("retraining", subject)
+
+
+def _stamp(path: Path) -> tuple[float, ...]:
+    """Changes with the file, and else once a minute, since a file's time may be coarse."""
+    minute = time.monotonic() // 60
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return (minute,)
+    return minute, status.st_mtime_ns, status.st_size

@@ -39,8 +39,8 @@ class Upkeep:
     def keep_storing(self, stop: threading.Event) -> None:
         """Ends with one more try, after the loop has sealed its last batch."""
         while True:
-            last = stop.is_set()
             self.wake.clear()
+            last = stop.is_set()
             try:
                 self._keeper.store_up()
                 self._troubles.clear("disk-space", "store")
@@ -67,9 +67,7 @@ class Upkeep:
                     prune_journal(self._keeper.journal, self._store.site.store.journal_days)
                     apply_retention(self._store, rows_too)
                     rows_cleaned_s = now_s if rows_too else rows_cleaned_s
-                if (
-                    clock_ns := self._keeper.engine.monitor.clock_ns
-                ):  # and the slowest source has had its time
+                if clock_ns := self._keeper.engine.monitor.clock_ns:  # less the slowest source's time
                     write_captures(self._store, clock_ns - round(self._slowest_s * SECOND_NS), stop)
             except Exception as error:  # a damaged file, say, which must not stop estimates and alarms
                 if repr(error) != last_failure:
@@ -78,7 +76,7 @@ class Upkeep:
             if stop.wait(_HOUSEKEEPING_S):
                 return
 
-    def watch_the_loop(self) -> None:
+    def watch_the_loop(self, listened_s: float) -> None:
         """The loop calls this each time it comes round."""
         keeper, troubles = self._keeper, self._troubles
         if keeper.journal.is_open:
@@ -89,9 +87,8 @@ class Upkeep:
                 "Estimates and alarms go on, but no input is acknowledged. Make room on the disk."
             )
             troubles.set("disk-space", "journal", "critical", problem)
-        if keeper.engine.monitor.clock_ns is None:  # so it cannot tell silence yet
-            patience_s = _FIRST_SAMPLE_S + self._slowest_s
-            troubles.set("source", "samples", "warning", "No samples have come yet.", patience_s)
+        if keeper.engine.monitor.clock_ns is None and listened_s >= _FIRST_SAMPLE_S + self._slowest_s:
+            troubles.set("source", "samples", "warning", "No samples have come yet.")  # silence needs a clock
         else:
             troubles.clear("source", "samples")
         if keeper.engine.faults > self._faults:

@@ -1,4 +1,4 @@
-"""The embedded store: Parquet files for samples and estimates, SQLite for the rest. See docs/store.md."""
+"""The store: Parquet files for samples and estimates, SQLite for the rest. See docs/reference/formats.md."""
 
 from twin.store.extremes import History
 from twin.store.space import gigabytes_a_day

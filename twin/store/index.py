@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from twin.errors import SiteError
+from twin.versioned import ensure_tables
 
 FORMAT_VERSION = 1
 
 # `stored_day` counts days since 1970 by the machine's clock. Retention goes by it, never by the stamps.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS parts (
     path TEXT PRIMARY KEY, kind TEXT, batch INTEGER, first_ns INTEGER, last_ns INTEGER,
     rows INTEGER, bytes INTEGER, stored_day REAL);
@@ -31,8 +31,6 @@ CREATE TABLE IF NOT EXISTS extremes (
     stored_day REAL, PRIMARY KEY (width_s, name, component, start_ns)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS captures (
     id TEXT PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, reason TEXT, stored_day REAL, written INTEGER);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
@@ -46,15 +44,11 @@ class Index:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(self._connect()) as database:
-                version = database.execute("PRAGMA user_version").fetchone()[0]
-                if version == 0:
-                    database.executescript(_SCHEMA)
+                ensure_tables(database, path, FORMAT_VERSION, _SCHEMA)
         except sqlite3.Error as error:
             raise SiteError(
                 f"{path} cannot be used: {error}. Make room on its disk, or restore it from a backup."
             ) from error
-        if version > FORMAT_VERSION:
-            raise SiteError(f"{path} was written by a newer bridgetwin. Upgrade to open it.")
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with closing(self._connect()) as database:

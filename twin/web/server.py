@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -94,27 +94,43 @@ def application(
 
 
 @contextmanager
-def serve(
-    sites: Sequence[RunningSite],
-    port: int = 0,
-    host: str = access.LOOPBACK,
-    routers: Sequence[APIRouter] = (),
-) -> Iterator[str]:
+def serve(sites: Sequence[RunningSite], port: int = 0, host: str = access.LOOPBACK) -> Iterator[str]:
     """Serves from a thread while the block runs, and yields the page's URL. Port 0 means any free one.
 
-    With a token in the environment, every route but health needs it, `routers` included.
+    With a token in the environment, every route but health needs it.
     """
-    with serve_application(application(sites, access.token_for(host), routers), port, host) as url:
+    with serve_application(application(sites, access.token_for(host)), port, host) as url:
         yield url
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, beat: Callable[[], None]) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                log_level="error",
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=2,
+            )
+        )
+        self._beat = beat
+
+    async def on_tick(self, counter: int) -> bool:
+        self._beat()
+        return await super().on_tick(counter)
+
+
 @contextmanager
-def serve_application(app: ASGIApp, port: int, host: str) -> Iterator[str]:
-    """As `serve`, for an application that already stands behind a `Gate`."""
-    config = uvicorn.Config(
-        app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
-    )
-    server = uvicorn.Server(config)
+def serve_application(
+    app: ASGIApp, port: int, host: str, beat: Callable[[], None] = lambda: None
+) -> Iterator[str]:
+    """As `serve`, for an application that already stands behind a `Gate`.
+
+    `beat` is called ten times a second, or less often when the server cannot keep up.
+    """
+    server = _Server(app, beat)
     with _listen(host, port) as listener:  # it queues connections already, so nobody need wait for the thread
         thread = threading.Thread(target=server.run, args=([listener],), name="live page", daemon=True)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"

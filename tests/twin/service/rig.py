@@ -23,6 +23,7 @@ from twin.jobs.run import running
 from twin.service.engine import Engine, replay_journal
 from twin.service.entries import Begin
 from twin.service.journal import Journal
+from twin.service.pace import Ticker
 from twin.store import data_folder, parts
 
 SWING = """
@@ -68,6 +69,16 @@ def service(*sites):
     """In this process. Yields the URL and each site's station."""
     with running(sites, threading.Event()) as (url, stations):
         yield url, *stations
+
+
+def hurry(monkeypatch, from_s=0):
+    """Silence is timed a hundred times too fast, so that nobody waits for half a minute."""
+    real = Ticker.due
+
+    def due(self, clock_ns, now_s, date_ns):
+        return real(self, clock_ns, from_s + 100 * (now_s - from_s), date_ns)
+
+    monkeypatch.setattr(Ticker, "due", due)
 
 
 def journal_results(site, ignoring_restarts=False):

@@ -25,6 +25,7 @@ from tests.twin.service.rig import (
     alarm_history,
     estimate_table,
     gusty,
+    hurry,
     journal_results,
     make_site,
     message,
@@ -38,7 +39,7 @@ from twin.errors import SiteError
 from twin.jobs.replay import replay
 from twin.monitor import Monitor
 from twin.results import OperatorAction
-from twin.service import keeper, pace, posts, upkeep
+from twin.service import keeper, posts, upkeep
 from twin.service.pace import Ticker
 from twin.site_file import load_site
 from twin.store import Store, parts
@@ -150,14 +151,6 @@ def test_late_and_future_samples_are_archived_and_a_slow_source_delays_nothing(t
         assert post(url, message(sent, 15, 20)).json()["late_rows"] == 0
     assert len(Store(site).raw().filter(sensor="laser")) == 150
     assert len(Store(site).estimates()) > 180
-
-
-def hurry(monkeypatch):
-    """Silence is timed a hundred times too fast, so that nobody waits for half a minute."""
-    real = Ticker.due
-    monkeypatch.setattr(
-        Ticker, "due", lambda self, clock_ns, now_s, date_ns: real(self, clock_ns, 100 * now_s, date_ns)
-    )
 
 
 def test_silence_after_old_stamps_is_dated_by_them(tmp_path, monkeypatch):

@@ -1,0 +1,87 @@
+"""A service with more work than it can do, and with many sites."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from streams.sources.message import MessageReader
+from tests.twin.service.rig import gusty, hurry, make_site, message, post, service, until
+from twin.service import inlet, pace, posts, relay, upkeep
+from twin.service.threads import side_by_side
+from twin.service.turns import Turns
+
+
+@pytest.mark.parametrize("starved", [(posts._Letterbox, "admit"), (MessageReader, "read")])
+def test_a_post_that_waits_unread_is_no_silence_and_is_not_late(tmp_path, monkeypatch, starved):
+    monkeypatch.setattr(relay.Relay, "patience_s", 0.01)
+    monkeypatch.setattr(relay, "_SKIPPED_BEAT_S", 0.3)
+    monkeypatch.setattr(inlet, "_LAG_S", 0)
+    sent, real, reached, freed = gusty(10), getattr(*starved), threading.Event(), threading.Event()
+    with service(make_site(tmp_path)) as (url, station), ThreadPoolExecutor() as logger:
+        post(url, message(sent, 0, 5))
+        monitor, attention = station._keeper.engine.monitor, station._attention
+        monkeypatch.setattr(*starved, lambda *given: reached.set() or (freed.wait(20) and real(*given)))
+        answer = logger.submit(post, url, message(sent, 5, 10))
+        until(lambda: reached.is_set() and attention.lapse_s > 0.4)
+        with monkeypatch.context() as patch:
+            hurry(patch, attention.now_s)
+            until(lambda: attention.lapse_s > 1)
+            assert [(each.subject, each.level) for each in monitor.active_alarms] == [("intake", "critical")]
+        freed.set()
+        assert answer.result().json() == {"rows": 250, "late_rows": 0, "future_rows": 0}
+
+
+def test_time_in_which_the_process_was_held_up_is_no_silence(monkeypatch):
+    machine_s = iter([0, 0.25, 600, 600.25, 700])
+    monkeypatch.setattr(pace, "monotonic", machine_s.__next__)
+    attention, seen = pace.Attention(), []
+    for is_reading in (True, True, True, False):
+        attention.come_round(is_reading)
+        seen.append((attention.now_s, attention.lapse_s))
+    assert seen == [(0.25, 0), (1.25, 0), (1.5, 0), (1.5, 99.75)]
+
+
+def test_a_start_warns_of_missing_samples_only_once_they_are_overdue(tmp_path, monkeypatch, caplog):
+    with caplog.at_level(logging.INFO, "twin"), service(make_site(tmp_path)) as (_, station):
+        until(lambda: station._attention.now_s)
+        assert not [each for each in caplog.messages if "samples" in each]
+        monkeypatch.setattr(upkeep, "_FIRST_SAMPLE_S", 0)
+        (warning,) = until(station.store.events)
+    assert warning.message == "No samples have come yet."
+
+
+def test_a_turn_that_hangs_lets_the_others_pass_but_one_at_a_time():
+    turns, at_work, seen = Turns(0.001, 60), [], []
+
+    def work(number):
+        with turns.taken():
+            at_work.append(number)
+            threading.Event().wait(0.005)
+            seen.append(len(at_work))
+            at_work.remove(number)
+
+    with turns.taken(), ThreadPoolExecutor(20) as sites:
+        list(sites.map(work, range(20), timeout=30))
+    assert seen == [1] * 20
+
+
+@pytest.mark.parametrize("fails", ["beginning", "ending"])
+def test_every_site_that_began_is_ended_although_one_fails(fails):
+    begun, ended = set(), set()
+
+    @contextmanager
+    def block(number):
+        if (number, fails) == (2, "beginning"):
+            raise OSError(fails)
+        begun.add(number)
+        yield
+        ended.add(number)
+        if (number, fails) == (2, "ending"):
+            raise OSError(fails)
+
+    with pytest.raises(OSError, match=fails), side_by_side([block(number) for number in range(20)]):
+        pass
+    assert ended == begun >= {0, 1}
