@@ -1,6 +1,5 @@
 """One worker with 20 Sutong sites, on the same cores as the broker, and what 1,000 such sites would need."""
 
-import os
 import signal
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
+from benchmarks.service_rig import cpu_s, peak_mb
 from benchmarks.service_speed import logged, sutong
 from streams import wire
 from streams.block import SECOND_NS
@@ -23,15 +23,6 @@ from twin.web.track import HISTORY_NS, ROW
 FLEET, MESSAGE_NS = 1000, SECOND_NS // 5
 _A_SECOND = SECOND_NS // MESSAGE_NS
 _BACKLOG_S, _SETTLED_S, _WARM_UP_S, _DAY_S = 70, 105, 2, 86_400
-
-
-def cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_gb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def size_gb(folder: Path, pattern: str) -> float:
@@ -86,7 +77,11 @@ def figures(folder: Path, sites: int = 20, live_s: int = 80) -> Iterator[Figure]
             send_the_next_in_time()
         until(has_caught_up)
         worker_cores, broker_cores = (np.array([*map(cpu_s, processes)]) - used_s) / live_s
-        memory_gb, filed, seconds = peak_gb(worker.pid), (files() > filed).sum(), len(sent_s) / _A_SECOND
+        memory_gb, filed, seconds = (
+            peak_mb(worker.pid) / 1e3,
+            (files() > filed).sum(),
+            len(sent_s) / _A_SECOND,
+        )
         assert fleet.end(worker, signal.SIGTERM) == 0
 
         waits_s = []

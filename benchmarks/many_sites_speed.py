@@ -1,27 +1,22 @@
 """Forty Sutongs live in one `twin run`, from a cold start. Nothing is shared between them."""
 
-import http.client
-import json
-import os
 import re
-import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
 
 from benchmarks.figures import Figure
-from benchmarks.meter import RSS_PER_MB, TWIN
+from benchmarks.service_rig import TwinRun, cpu_s, peak_mb, posted
 from benchmarks.service_speed import logged, messages_of, sutong
 from streams.block import SECOND_NS
-from tests.twin.service.rig import HEADERS
 from twin.site_file import load_site
 
 SITES, LIVE_S = 40, 90
+BACKLOG_S, STORING_S = 40, 25  # then sent without pauses; then live again, while all write their archive
 SETTLED_S = 30  # the time allowed for all the filters' first gains
 FAILING_SITES = 4  # lose their GNSS, one after another
 
@@ -34,57 +29,47 @@ def named(folder: Path, name: str) -> Path:
     return path.parent
 
 
-def posted(url: str, site: Path, messages: list[bytes], began_s: float) -> list[tuple[float, int]]:
-    """One a second. For each, the time from when it is due to its estimates, and its late rows."""
-    found = []
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as link:
-        for number, message in enumerate(messages):
-            time.sleep(max(0, began_s + number - time.perf_counter()))
-            link.request("POST", f"/api/samples?site={site.name}", message, HEADERS)
-            answer = link.getresponse()
-            receipt = answer.read()
-            assert answer.status == 200, receipt
-            found.append((time.perf_counter() - began_s - number, json.loads(receipt)["late_rows"]))
-    return found
-
-
 def figures(folder: Path) -> Iterator[Figure]:
     sites = [named(folder, f"bridge-{number}") for number in range(SITES)]
     site = load_site(sites[0])
-    pieces, gnss = (
-        logged(site, "storm", LIVE_S),
-        {each.columns["z"] for each in site.sensors if each.kind == "gnss"},
-    )
-    whole = messages_of(pieces, LIVE_S, SECOND_NS)
-    blind = messages_of([each for each in pieces if gnss.isdisjoint(each.block.channels)], LIVE_S, SECOND_NS)
+    pieces = logged(site, "storm", all_s := LIVE_S + BACKLOG_S + STORING_S)
+    gnss = {each.columns["z"] for each in site.sensors if each.kind == "gnss"}
+    whole = messages_of(pieces, all_s, SECOND_NS)
+    blind = messages_of([each for each in pieces if gnss.isdisjoint(each.block.channels)], all_s, SECOND_NS)
     failures_s = np.linspace(SETTLED_S, LIVE_S, FAILING_SITES + 2, dtype=int)[1:-1]
     feeds = [whole[:at] + blind[at:] for at in failures_s] + [whole] * (SITES - FAILING_SITES)
 
-    launched_s = time.perf_counter()
-    service = subprocess.Popen([TWIN, "run", *sites, "--port", "0"], stdout=subprocess.PIPE, text=True)
-    try:
-        url = service.stdout.readline().split()[-1]
-        ready_s = time.perf_counter()
-        phases_s = ready_s + np.random.default_rng(0).random(SITES)
-        with ThreadPoolExecutor(SITES) as loggers:
-            found = list(loggers.map(posted, [url] * SITES, sites, feeds, phases_s))
-    finally:
-        service.terminate()
-        *_, usage = os.wait4(service.pid, 0)
+    phases_s, name = np.random.default_rng(0).random(SITES), f"twin run, {SITES} Sutongs"
 
-    waits, late_rows = np.moveaxis(found, -1, 0)
-    name, settled_ms = f"twin run, {SITES} Sutongs", 1000 * waits[:, SETTLED_S:]
-    cores = (usage.ru_utime + usage.ru_stime) / (time.perf_counter() - launched_s)
-    yield Figure(f"{name}: until it listens, s", ready_s - launched_s)
-    yield Figure(f"{name}: cores in use, from start to stop", cores, at_most=1.5)
-    yield Figure(f"{name}: rows too late for the estimate", late_rows.sum(), at_most=0)
-    yield Figure(f"{name}: peak memory, MB", usage.ru_maxrss / RSS_PER_MB)
-    yield Figure(f"{name}, cold start: longest wait for an estimate, s", waits[:, :SETTLED_S].max())
-    yield Figure(
-        f"{name}, after {SETTLED_S} s: from a message to its estimate, median, ms", np.median(settled_ms)
-    )
-    yield Figure(
-        f"{name}, after {SETTLED_S} s: from a message to its estimate, 99th percentile, ms",
-        np.quantile(settled_ms, 0.99),
-        at_most=1000,
-    )
+    def sent(part: slice, is_live: bool = True) -> np.ndarray:
+        """(2, sites, messages): the waits and the late rows."""
+        began_s = time.perf_counter() + phases_s if is_live else np.zeros(SITES)
+        with ThreadPoolExecutor(SITES) as loggers:
+            found = loggers.map(partial(posted, service.url), sites, [each[part] for each in feeds], began_s)
+            return np.moveaxis(list(found), -1, 0)
+
+    launched_s = time.perf_counter()
+    with TwinRun(*sites) as service:
+        yield Figure(f"{name}: until it listens, s", time.perf_counter() - launched_s)
+        live = sent(slice(LIVE_S))
+        cores = cpu_s(service.pid) / (time.perf_counter() - launched_s)
+        began_s, used_s = time.perf_counter(), cpu_s(service.pid)
+        backlog = sent(slice(LIVE_S, LIVE_S + BACKLOG_S), is_live=False)
+        backlog_s, used_s = time.perf_counter() - began_s, cpu_s(service.pid) - used_s
+        storing = sent(slice(LIVE_S + BACKLOG_S, None))
+        stored = sum(any(each.glob("data/raw/*/*.parquet")) for each in sites)
+        memory_mb, began_s = peak_mb(service.pid), time.perf_counter()
+    yield Figure(f"{name}: until it has stopped, s", time.perf_counter() - began_s)
+    yield Figure(f"{name}: cores in use, from its start to {LIVE_S} s", cores, at_most=1.5)
+    yield Figure(f"{name}: CPU for each second of a settled site, ms", 1000 * used_s / SITES / BACKLOG_S)
+    yield Figure(f"{name}: a backlog is taken at, times real time", BACKLOG_S / backlog_s)
+    late_rows = sum(each[1].sum() for each in (live, backlog, storing))
+    yield Figure(f"{name}: rows too late for the estimate", late_rows, at_most=0)
+    yield Figure(f"{name}: warnings in the log", service.log.count(" WARNING "), at_most=0)
+    yield Figure(f"{name}: sites that wrote their archive while it was timed", stored, at_least=SITES)
+    yield Figure(f"{name}: peak memory, MB", memory_mb)
+    yield Figure(f"{name}, cold start: longest wait for an estimate, s", live[0, :, :SETTLED_S].max())
+    for when, waits_s in ((f"after {SETTLED_S} s", live[0, :, SETTLED_S:]), ("archiving", storing[0])):
+        wait = f"{name}, {when}: from a message to its estimate"
+        yield Figure(f"{wait}, median, ms", 1000 * np.median(waits_s))
+        yield Figure(f"{wait}, 99th percentile, ms", 1000 * np.quantile(waits_s, 0.99), at_most=1000)

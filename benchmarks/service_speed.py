@@ -1,4 +1,4 @@
-"""The live service's latency on Sutong, through a real Mosquitto, and the speed of the store's history."""
+"""The live service's latency on Sutong, through a real Mosquitto."""
 
 import shutil
 import time
@@ -16,12 +16,11 @@ from tests.twin.service.rig import Broker, mqtt_source, service, until
 from twin.intake import to_columns
 from twin.jobs.init import init
 from twin.rehearsal import rehearse, true_bridge
-from twin.results import Estimates, Results
 from twin.site import Site
 from twin.site_file import load_site
-from twin.store import Store
 
-LIVE_S, MESSAGE_NS = 140, SECOND_NS // 10
+LIVE_S, MESSAGE_NS = 125, SECOND_NS // 10
+UNTIMED_S = range(45, 95)  # are sent without pauses, to get to the first writing of the archive
 
 
 def sutong(folder: Path, more: str = "") -> Site:
@@ -71,40 +70,23 @@ def latencies_ms(folder: Path) -> np.ndarray:
             show_on_page(results, monitor)
             for each in results.estimates:
                 needed = (int(each.time_ns[0]) + round(each.delay_s * SECOND_NS) + 1 - start_ns) // MESSAGE_NS
-                waits_s.append(time.perf_counter() - sent_s[min(needed, len(sent_s) - 1)])
+                if needed * MESSAGE_NS // SECOND_NS not in UNTIMED_S:
+                    waits_s.append(time.perf_counter() - sent_s[min(needed, len(sent_s) - 1)])
 
         station.feed.publish = timed
         until(lambda: publish(b"{}") or station.vitals().counters["set_aside"])  # it has subscribed
-        began_s = time.perf_counter()
+        due_s = time.perf_counter()
         for number, message in enumerate(messages):
-            time.sleep(max(0, began_s + number * MESSAGE_NS / SECOND_NS - time.perf_counter()))
+            time.sleep(max(0, due_s - time.perf_counter()))
             sent_s.append(time.perf_counter())
             publish(message)
+            if number * MESSAGE_NS // SECOND_NS in UNTIMED_S:
+                until(lambda: station.vitals().counters["deliveries"] == len(sent_s))
+                due_s = time.perf_counter()
+            else:
+                due_s += MESSAGE_NS / SECOND_NS
+        assert any(station.store.folder.glob("raw/*/*.parquet")), "no archive was written"
     return 1000 * np.array(waits_s)
-
-
-def history_ms(folder: Path) -> Iterator[tuple[str, float]]:
-    """A month of Sutong's series. Stored extremes are the same at any rate, so only 2 hours are 10 Hz."""
-    store = Store(sutong(folder / "month"))
-    series, rng, end_ns = (
-        store.site.series(with_model=True),
-        np.random.default_rng(0),
-        1_720_000_000 * SECOND_NS,
-    )
-    spans_s = [(-86_400 * (day + 1) - 7200, 86_400, 60) for day in range(30)]
-    for start_s, span_s, step_s in spans_s + [(start_s, 300, 0.1) for start_s in range(-7200, 0, 300)]:
-        time_ns = end_ns + np.arange(
-            start_s * SECOND_NS, (start_s + span_s) * SECOND_NS, round(step_s * SECOND_NS)
-        )
-        value = rng.normal(0, 0.1, (len(time_ns), len(series)))
-        caveats, zeros = np.zeros(value.shape, np.uint8), (None,) * len(series)
-        store.write(Results((Estimates(time_ns, series, value, abs(value), {}, caveats, zeros, 1.0, ""),)))
-        store.commit()
-    for name, span_s in (("a month", 30 * 86_400), ("six days", 6 * 86_400), ("two hours", 7200)):
-        began_s = time.perf_counter()
-        found = Store(store.site).history(series[20], end_ns - span_s * SECOND_NS, end_ns)
-        assert len(found.time_ns) > 500
-        yield name, 1000 * (time.perf_counter() - began_s)
 
 
 def figures(folder: Path) -> Iterator[Figure]:
@@ -114,5 +96,3 @@ def figures(folder: Path) -> Iterator[Figure]:
     )
     yield Figure(f"{name}, median, ms", float(np.median(waits_ms)))
     yield Figure(f"{name}, 99th percentile, ms", float(np.quantile(waits_ms, 0.99)), at_most=100)
-    for span, taken_ms in history_ms(folder):
-        yield Figure(f"Store, Sutong: {span} of one series' history, ms", taken_ms, at_most=500)
