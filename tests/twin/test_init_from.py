@@ -223,3 +223,36 @@ def test_check_gives_each_sensor_one_line_however_slow(tmp_path):
     drafted(tmp_path, path)
     printed = twin("check", tmp_path / "site", path)
     assert "disp y z 3 0.000278 0 0.0 2024-03-15 10:00:00 12:00:00" in " ".join(printed.split())
+
+
+MAP_M, EARTH_M = (4.7e5, 5.5e6, 140), (4.05e6, 6.1e5, 4.87e6)
+
+
+@pytest.mark.parametrize(
+    ("headings", "means", "expected"),
+    [
+        ("dE (m),dN (m),dH (m)", 0, "gnss east north up"),
+        ("E,N,H", MAP_M, "gnss east north up"),
+        ("Rechtswert [m],Hochwert [m],Höhe [m]", MAP_M, "gnss east north up"),
+        ("GPS1_Easting (m),GPS1_Northing (m),GPS1_Elev (m)", MAP_M, "gnss east north up"),
+        ("North pier GPS East (m),North pier GPS North (m)", 0, "gnss east north"),
+        ("lat_deg,lon_deg,ellipsoidal_height_m", (50, 8, 18), "gnss latitude longitude height"),
+        ("X (m),Y (m),Z (m)", MAP_M, "gnss east north up"),
+        ("GNSS X (m),GNSS Y (m),GNSS Z (m)", EARTH_M, "gnss x_ecef y_ecef z_ecef"),
+        ("GNSS X (mm),GNSS Y (mm),GNSS Z (mm)", (7e4, 5e3, 0), "gnss x y z"),
+        ("Disp E [mm],Disp N [mm],Disp U [mm]", 0, "displacement east north up"),
+        ("Acc EW (gal),Acc NS (gal),Acc UD (gal)", 0, "accelerometer east north up"),
+        ("ACC1_L [g],ACC1_T [g],ACC1_V [g]", 0, "accelerometer x y z"),
+        ("Acc Long [g],Acc Lat [g],Acc Z [g]", 0, "accelerometer x y z"),
+        ("Acc_H [g],Acc_V [g]", 0, "accelerometer y z"),
+        ("East tower acc X [g],North tower acc X [g]", 0, "accelerometer x, accelerometer x"),
+        ("Acc E [g],Acc N [g],Acc S [g]", 0, "accelerometer z, accelerometer z, accelerometer z"),
+        ("Crack1 [mm],Bearing_disp [mm]", 0, "displacement x"),
+        ("WS_ms_Avg,WindDir", (5, 200), "anemometer speed direction"),
+    ],
+)
+def test_columns_are_understood_beside_each_other(tmp_path, headings, means, expected):
+    names = headings.split(",")
+    values = np.add(means, 1e-3 * np.resize(NOISE, (len(SECONDS), len(names))))
+    _, sensors = drafted(tmp_path, table(tmp_path, dict(zip(names, values.T, strict=True))))
+    assert ", ".join(" ".join([each["kind"], *each["columns"]]) for each in sensors) == expected

@@ -95,7 +95,7 @@ def _site_settings(columns: Sequence[Found], sensors: Sequence[DraftSensor]) -> 
     settings = {"timezone": zone} if (zone := _timezone(columns)) else {}
     compass = {each.point for each in sensors if {"latitude", "x_ecef", "east"} & set(each.columns)}
     if compass & {each.point for each in sensors if each.point and {"x", "y"} & set(each.columns)}:
-        question = "the compass bearing of the x axis, to turn the receivers' east and north into x and y"
+        question = "the compass bearing of the x axis, to turn east and north into x and y"
         settings["bearing_deg"] = Setting("?", question=question)
     return settings
 

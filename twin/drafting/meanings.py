@@ -1,18 +1,21 @@
 """What a column measures, going by its name and unit."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from streams.readers.columns import UNREADABLE, fold, is_raw_unit
 from streams.units import to_si
 from twin.drafting.survey import Found, pattern_of
-from twin.sensors import Kind
+from twin.drafting.vectors import Component, components
+from twin.frames import GEODETIC
+from twin.sensors import AXES, MOTION_KINDS, Kind
 
 # Statistics, housekeeping, and what was computed from another column.
 _NOT_A_SENSOR = re.compile(
     r"\b(?:std\w*|sd\w?|sigma|var|rms|max|min|peak|gust|diag|status|flag|quality|batt\w*|p ?temp|"
-    r"panel|cpu|dew|true|sonic|sound|velocity|vel)\b|标准差|最大|最小|^chan \d+ displacement"
+    r"panel|cpu|dew|true|sonic|sound|crack\w*|gap|velocity|vel)\b|标准差|最大|最小|^chan \d+ displacement"
 )
 _KINDS: dict[Kind, str] = {
     "gnss": "gps|gnss|rtk|rover|lat|latitude|lon|longitude|ecef|easting|northing",
@@ -28,8 +31,8 @@ _BRIDGE = {
     "z": "z|v|up|vert|vertical|竖向",
 }
 _KEYS: dict[Kind, dict[str, str]] = {
-    "accelerometer": _BRIDGE,
-    "displacement": _BRIDGE,
+    "accelerometer": _BRIDGE | {"y": _BRIDGE["y"] + "|h|horiz|horizontal"},
+    "displacement": _BRIDGE | {"x": _BRIDGE["x"] + "|horiz|horizontal"},
     "gnss": {
         **{f"{axis}_ecef": f"{axis} ecef|ecef {axis}" for axis in "xyz"},
         **{"latitude": "lat|latitude", "longitude": "lon|long|longitude"},
@@ -52,6 +55,7 @@ _WEATHER = {
 }
 _FILLER = "avg|mean|smp|value|平均值"
 _UNIT_SUFFIXES = {"ms2": "m/s2", "m s2": "m/s2", "mps2": "m/s2", "mps": "m/s", "ms": "m/s", "kmh": "km/h"}
+_FURTHEST_M = 100.0  # no displacement sensor reads more
 _SEED_ACCELEROMETER = re.compile(r"(?:(.*)\.)?[A-Z][NG]([ZNE123])")
 _SEED_AXES = {"Z": "z", "3": "z", "N": "x", "1": "x", "E": "y", "2": "y"}
 
@@ -67,7 +71,14 @@ class Meaning:
     doubt: str | None = None
 
 
-def meaning_of(column: Found) -> Meaning | None:
+def meanings_of(columns: Sequence[Found]) -> dict[Found, Meaning]:
+    """Of those columns of one file that are a sensor's."""
+    words = {each: _words(each.name) if each.unit else _without_unit(each.name)[0] for each in columns}
+    vectors = components(list(words.values()))
+    return {each: meaning for each in columns if (meaning := _meaning(each, vectors.get(words[each])))}
+
+
+def _meaning(column: Found, component: Component | None) -> Meaning | None:
     name, recording = column.name, column.recording
     words, unit = _words(name), column.unit
     if not column.summary.samples or UNREADABLE in name or _NOT_A_SENSOR.search(words):
@@ -86,10 +97,33 @@ def meaning_of(column: Found) -> Meaning | None:
         of_file = re.search(_whole("|".join(_KINDS.values())), _words(recording.path.stem))
         words = f"{of_file[0]} {words}" if of_file else words
     kind = _kind(words, unit, recording.format)
+    if (
+        kind == "displacement"
+        and abs(column.summary.mean or 0) * (to_si(unit or "", "length") or 0) > _FURTHEST_M
+    ):
+        kind = "gnss"
+    if component and (meaning := _as_component(component, kind, unit)):
+        return meaning
     if kind is None:
         return _weather(words, unit)
     key, rest = _key_in(words, _KEYS[kind])
-    return Meaning(kind, "value" if kind == "strain" else key, label_of(rest, kind), unit)
+    doubt = f"which way {name} points" if re.search(_whole("horiz|horizontal"), words) else None
+    if kind == "displacement" and not key and re.search(_whole("bearing|joint"), words):
+        key, doubt = "x", "it slides along the bridge"
+    return Meaning(kind, "value" if kind == "strain" else key, label_of(rest, kind), unit, doubt)
+
+
+def _as_component(component: Component, kind: Kind | None, unit: str | None) -> Meaning | None:
+    """Coordinates are a receiver's unless they say otherwise, since its error bars are the wider."""
+    rest = component.rest
+    key = "up" if component.key == "height" else component.key
+    named = [each for each, names in _KINDS.items() if re.search(_whole(names), rest)]
+    unnamed_length = not named and kind == "displacement"
+    if key not in AXES and (unnamed_length or not (kind or unit or named)):
+        return Meaning("gnss", key, label_of(rest, "gnss"), unit, "they are a receiver's coordinates")
+    if kind is None or kind not in MOTION_KINDS or (component.key in GEODETIC.keys and kind != "gnss"):
+        return None
+    return Meaning(kind, key, label_of(rest, kind), unit)
 
 
 def label_of(name: str, kind: Kind) -> str:
@@ -118,7 +152,7 @@ def _whole(choices: str) -> str:
 
 def _without_unit(name: str) -> tuple[str, str | None]:
     """`disp_z_mm` is in mm."""
-    if match := re.fullmatch(r"(.+?)[_ ](m_s2|[^\W_]+)", name):
+    if match := re.fullmatch(r"(.+?)[_ ](m_s2|[^\W_]+?)(?:_Avg)?", name):
         unit = _UNIT_SUFFIXES.get(fold(match[2]), match[2])
         if unit.lower() not in ("in", "strain") and any(
             to_si(unit, each) for each in ("length", "acceleration", "speed", "strain")

@@ -1,14 +1,17 @@
 """Columns gathered into sensors, each a list of settings with what is in doubt about them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streams.readers import Recording
 from streams.readers.columns import fold
-from twin.drafting.meanings import Meaning, label_in_file_name, label_of, meaning_of
+from streams.units import to_si
+from twin.drafting.meanings import Meaning, label_in_file_name, label_of, meanings_of
 from twin.drafting.survey import Found
-from twin.sensors import MOTION_KINDS, Kind
+from twin.frames import COMPASS, ECEF
+from twin.sensors import AXES, MOTION_KINDS, Kind
 
 _SHORT_NAMES: dict[Kind, str] = {"accelerometer": "acc", "displacement": "disp", "anemometer": "wind"}
 # For each kind with several frames, the sets of keys that go together, and how many of each are needed.
@@ -23,6 +26,8 @@ _FRAMES: dict[Kind, list[tuple[tuple[str, ...], int]]] = {
     "anemometer": [(("u", "v", "w"), 2), (("x", "y", "z"), 2), (("speed", "direction"), 2), (("y", "z"), 1)],
 }
 _SLOWEST_ACCELEROMETER_HZ = 1.0
+_EARTH_RADIUS_M = (6.35e6, 6.39e6)
+_LONGEST_BRIDGE_M = 2e4
 
 
 @dataclass(frozen=True)
@@ -61,32 +66,39 @@ class DraftSensor:
 
 def gather(found: Sequence[Found]) -> list[DraftSensor]:
     """The columns that share a kind, a label, a unit and their files are one sensor."""
-    meanings = {column: meaning for column in found if (meaning := meaning_of(column))}
-    meanings |= _unnamed_positions(found)
+    by_file = defaultdict(list)
+    for column in found:
+        by_file[_heading(column), column.pattern].append(column)
+    known: dict[Found, Meaning] = {}
+    for columns in by_file.values():
+        known |= meanings_of(columns) | _unnamed_position(columns)
+    meanings = {column: known[column] for column in found if column in known}
     groups: dict[tuple[object, ...], list[Found]] = defaultdict(list)
     for column, meaning in meanings.items():
         too_slow = (column.summary.rate_hz or 1e3) < _SLOWEST_ACCELEROMETER_HZ
         if not (meaning.kind == "accelerometer" and too_slow):  # those are means, not vibration
             whole = meaning.kind in _FRAMES  # its columns must come from one file
             unit = None if whole or meaning.kind == "weather" else meaning.unit
-            source = frozenset(each.name for each in column.recording.columns) if whole else None
+            source = _heading(column) if whole else None
             groups[meaning.kind, meaning.label, unit, column.pattern, source].append(column)
     sensors = [sensor for group in groups.values() for sensor in _sensors(group, meanings)]
     _name(sensors)
     return sensors
 
 
-def _unnamed_positions(found: Sequence[Found]) -> dict[Found, Meaning]:
+def _heading(column: Found) -> frozenset[str]:
+    """It is the same for all the files of one logger."""
+    return frozenset(each.name for each in column.recording.columns)
+
+
+def _unnamed_position(columns: Sequence[Found]) -> dict[Found, Meaning]:
     """Surveyors' files have no header: three coordinates that barely move."""
-    by_file = defaultdict(list)
-    for column in found:
-        by_file[column.recording].append(column)
+    if len(columns) != 3 or not all(map(_is_unnamed_coordinate, columns)):
+        return {}
     doubt = "the three unnamed columns are a receiver's east, north and up"
     return {
         column: Meaning("gnss", key, "", None, doubt)
-        for columns in by_file.values()
-        if len(columns) == 3 and all(_is_unnamed_coordinate(each) for each in columns)
-        for column, key in zip(columns, ("east", "north", "up"), strict=True)
+        for column, key in zip(columns, COMPASS.keys, strict=True)
     }
 
 
@@ -115,7 +127,20 @@ def _sensors(group: Sequence[Found], meanings: dict[Found, Meaning]) -> Iterator
             ]
             units = [each.unit for each in its if each.key not in ("direction", "latitude", "longitude")]
             unit = units[0] if units and len({fold(each or "") for each in units}) == 1 else None
-            yield DraftSensor(first.kind, first.label, columns, unit, list(dict.fromkeys(doubts)))
+            sensor = DraftSensor(first.kind, first.label, columns, unit, list(dict.fromkeys(doubts)))
+            yield _off_the_bridge(sensor) if first.kind == "gnss" else sensor
+
+
+def _off_the_bridge(receiver: DraftSensor) -> DraftSensor:
+    """An X and a Y of millions of metres are the earth's or a map's, not the bridge's."""
+    means = [each.summary.mean or 0 for key, each in receiver.columns.items() if key in AXES]
+    distance_m = math.hypot(*means) * (to_si(receiver.stated_unit or "m", "length") or 1)
+    if len(means) < 2 or "x" not in receiver.columns or distance_m < _LONGEST_BRIDGE_M:
+        return receiver
+    is_ecef = len(means) == 3 and _EARTH_RADIUS_M[0] < distance_m < _EARTH_RADIUS_M[1] and abs(means[2]) > 1e4
+    frame, doubt = (ECEF, "they are ECEF") if is_ecef else (COMPASS, "they are a map's, and its X is east")
+    columns = {frame.keys[AXES.index(key)]: each for key, each in receiver.columns.items()}
+    return replace(receiver, columns=columns, doubts=[*receiver.doubts, f"going by their size, {doubt}"])
 
 
 def _in_one_frame(kind: Kind, table: dict[str, Found]) -> dict[str, Found]:
