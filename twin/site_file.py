@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,15 @@ from twin.staging import staged
 
 _LARGEST_BYTES = 2_000_000
 _FINER_THAN_NOISE = 4  # digits of a zero
+_SLIPS = {
+    r"[“”„‘’]": "Use straight quotes.",  # noqa: RUF001
+    r"\xa0": "It has a no-break space. Type the line again.",
+    r'"[^"]*\\': "Put a path with backslashes in single quotes.",
+    r"= *-?\d+,\d": "Write numbers with a decimal point.",
+    r"= *-?[\d.]+ *[^\W\d_]": "Write the number without its unit.",
+    r"= *(?:True|False)": "Write true or false in small letters.",
+    r"= *[^\W\d_]": "Put text in quotes.",
+}
 
 
 def load_site(folder: Path | str) -> Site:
@@ -30,11 +40,12 @@ def load_site(folder: Path | str) -> Site:
     if path.stat().st_size > _LARGEST_BYTES:
         raise SiteError(f"{path} is larger than {_LARGEST_BYTES // 10**6} MB, the limit for a site file.")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except UnicodeDecodeError:
         raise SiteError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SiteError(f"{path} is not valid TOML: {error}.") from None
+        raise SiteError(f"{path} is not valid TOML: {error}.{_usual_slip(text, error)}") from None
     try:
         return Site.model_validate(table, context=path.parent)
     except ValidationError as error:
@@ -68,6 +79,13 @@ def write_zeros(site: Site, shifts: Mapping[str, float], temperature_c: float | 
     with staged(site.path) as scratch:
         scratch.write_text(document.as_string(), encoding="utf-8")
     return written
+
+
+def _usual_slip(text: str, error: Exception) -> str:
+    """The line itself is not shown, as it may hold a secret address."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].partition("#")[0]
+    return next((f" {fix}" for slip, fix in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def _is_unknown_key(details: ErrorDetails) -> bool:

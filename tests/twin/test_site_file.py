@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.twin.made_up_site import GAUGE, GNSS, write_site
@@ -13,6 +12,12 @@ MISTAKES = {
     "'name' is missing": "",
     "Add a [[sensor]] table": RIVER,
     "not valid TOML: Invalid value (at line 1": "name = river",
+    "Put text in quotes": "name = river",
+    "Use straight quotes": "name = \u201criver\u201d\n",
+    "no-break space": 'name =\xa0"river"\n',
+    "backslashes in single quotes": RIVER + 'path = "C:\\logs"\n',
+    "with a decimal point": RIVER + "bearing_deg = 62,5\n",
+    "without its unit": RIVER + "bearing_deg = 62 deg\n",
     "write [[sensor]] with double brackets": RIVER + GNSS.replace("[[sensor]]", "[sensor]"),
     "sensor 'gnss': 'colums' is not a setting here. Did you mean 'columns'?": RIVER
     + GNSS.replace("columns", "colums"),
