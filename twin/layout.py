@@ -28,6 +28,7 @@ class Layout(BaseModel, frozen=True):
     points: dict[str, Place]
     gauges: dict[str, Place]
     factors: dict[str, float] = {}  # on the structure's parameters, as updating found them
+    strain_factors: dict[str, float] = {}  # by gauge: on the strain of its section, as retraining found it
     digests: dict[str, str] = {}  # of the files of a script or a table
     folder: Path = Field(default=Path(), exclude=True)  # the site's
 
@@ -63,7 +64,7 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        unused = {name for name in ("factors", "digests") if not getattr(self, name)}
+        unused = {name for name in ("factors", "strain_factors", "digests") if not getattr(self, name)}
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:12]
 
     @property
@@ -86,6 +87,11 @@ class Layout(BaseModel, frozen=True):
 
     def solve(self, bridge_seed: Seed | None = None) -> ModalModel:
         """The twin, or with a seed a bridge that differs from it as a real one would."""
+        from fem.updating.sections import with_strain_factors
+
+        return with_strain_factors(self._solved(bridge_seed), self.strain_factors)
+
+    def _solved(self, bridge_seed: Seed | None) -> ModalModel:
         from fem.analysis.reduction import reduce
         from fem.imported.script_model import script_model
         from fem.imported.table_model import table_model
