@@ -1,7 +1,6 @@
 """Truss joints: the shell model, the predictors on trusses that they never saw, and the truss site."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
-from benchmarks.meter import TWIN
+from benchmarks.meter import cost
+from benchmarks.simulated import beside_the_truth
 from fem.joints.beams import beam_deflections_m
 from fem.joints.calibration import calibrate
 from fem.joints.geometry import SYMBOLS, Truss
@@ -100,8 +100,8 @@ def unseen(folder: Path) -> Iterator[Figure]:
 
 def site(folder: Path) -> Iterator[Figure]:
     """A tenth of the usual training, and records of four minutes on bridges that are not the twin."""
-    _twin(folder, "init truss --example truss")
-    _twin(folder, "commission truss --thoroughness 0.1")
+    cost("init", folder / "truss", "--example", "truss")
+    cost("commission", folder / "truss", "--thoroughness", 0.1)
     for scenario, seeds in RECORDS.items():
         scored = pl.concat(_replayed(folder, scenario, seed) for seed in seeds)
         for (axis,), rows in scored.sort("axis").group_by("axis", maintain_order=True):
@@ -114,18 +114,10 @@ def site(folder: Path) -> Iterator[Figure]:
 
 
 def _replayed(folder: Path, scenario: str, seed: int) -> pl.DataFrame:
-    """The estimates beside the truth, after the first minute."""
     loads = f"--scenario {scenario} --minutes 4 --seed {seed} --bridge-seed {seed - 101}"
-    _twin(folder, f"simulate truss {loads} --out record-{seed}")
-    _twin(folder, f"replay truss record-{seed}/sensors --out replay-{seed}")
-    truth = pl.read_parquet(folder / f"record-{seed}/truth.parquet").rename({"value_m": "truth_m"})
-    estimates = pl.read_parquet(folder / f"replay-{seed}/displacement.parquet")
-    both = estimates.join(truth, on=["time", "point", "axis"])
-    return both.filter(pl.col("time") >= pl.col("time").min() + pl.duration(seconds=60))
-
-
-def _twin(folder: Path, line: str) -> None:
-    subprocess.run([TWIN, *line.split()], cwd=folder, check=True)
+    cost("simulate", folder / "truss", *loads.split(), "--out", folder / "record")
+    cost("replay", folder / "truss", folder / "record" / "sensors", "--out", folder / "out")
+    return beside_the_truth(folder / "record", folder / "out")
 
 
 def _truss(sizes: tuple[int, ...]) -> Truss:

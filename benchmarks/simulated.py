@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from fem.simulation.scenarios import ScenarioName
-from models.scoring import Score, by_axis, dynamic_part
+from models.scoring import SETTLING_S, Score, by_axis, dynamic_part
 from streams.block import SECOND_NS, Block
 from twin.jobs.simulate import simulate
 from twin.jobs.train import train
@@ -65,6 +66,13 @@ def score(
             dynamic_part(each, step_s, site.estimate.lowest_hz) for each in (value_m, truth_m)
         )
     return by_axis([each.axis for each in estimates[0].series], value_m, truth_m, std_m)
+
+
+def beside_the_truth(record: Path, replayed: Path) -> pl.DataFrame:
+    """The settled estimates of `twin replay`, with `truth_m` from the folder of `twin simulate`."""
+    truth = pl.read_parquet(record / "truth.parquet").rename({"value_m": "truth_m"})
+    settled = truth.filter(pl.col("time") >= pl.col("time").min() + pl.duration(seconds=SETTLING_S))
+    return pl.read_parquet(replayed / "displacement.parquet").join(settled, on=["time", "point", "axis"])
 
 
 def pooled(scores: Iterable[dict[str, Score]]) -> dict[str, Score]:

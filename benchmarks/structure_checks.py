@@ -11,12 +11,12 @@ import tomlkit
 
 from benchmarks.figures import Figure
 from benchmarks.meter import cost
+from benchmarks.simulated import beside_the_truth
 from fem.analysis.runner import solve
 from fem.analysis.tangent import elastic_model, tangent_model
 from fem.frame import Frame
 from fem.modal import ModalModel
 from fem.simulation.response import static_flexibility
-from models.scoring import SETTLING_S
 from twin.jobs.init import init
 from twin.layout import Layout
 from twin.site_file import load_site
@@ -133,22 +133,11 @@ def _as_table(site: Path, frame: Frame) -> None:
 
 def _through_the_commands(name: str, site: Path, scenario: str) -> Iterator[Figure]:
     record, out = site / "record", site / "out"
-    for command in (
-        ["commission", site, "--thoroughness", "0.05"],
-        ["simulate", site, "--scenario", scenario, "--minutes", "5", "--seed", "1", "--out", record],
-        ["replay", site, record / "sensors", "--out", out],
-    ):
-        cost(*command)
-    truth = pl.read_parquet(record / "truth.parquet").rename({"value_m": "true_m"})
-    both = (
-        truth.filter(pl.col("time") >= pl.col("time").min() + pl.duration(seconds=SETTLING_S))
-        .cast({"point": pl.String, "axis": pl.String})
-        .join(
-            pl.read_parquet(out / "displacement.parquet").cast({"point": pl.String, "axis": pl.String}),
-            on=["time", "point", "axis"],
-        )
-    )
-    error, true = pl.col("value_m") - pl.col("true_m"), pl.col("true_m")
+    cost("commission", site, "--thoroughness", 0.05)
+    cost("simulate", site, "--scenario", scenario, "--minutes", 5, "--seed", 1, "--out", record)
+    cost("replay", site, record / "sensors", "--out", out)
+    both = beside_the_truth(record, out)
+    error, true = pl.col("value_m") - pl.col("truth_m"), pl.col("truth_m")
     spread = true - true.mean().over("point", "axis")
     for axes in ("xyz", "z"):
         r2, coverage = (

@@ -17,15 +17,15 @@ from streams.readers.stamps import StampClock, keeps_gps_time
 from streams.readers.table import Batch, Cells, Table
 from streams.readers.undated import Undated, stated_start, to_ns
 from streams.readers.zones import NO_TIME
-from streams.times import DAY_NS
+from streams.times import DAY_NS, HOUR_NS, MINUTE_NS
 
 _UNIT_SPELLINGS = {
     1: "ns nanoseconds",
     10**3: "us \u03bcs microseconds",
     10**6: "ms msec milliseconds",
     SECOND_NS: "s sec secs second seconds",
-    60 * SECOND_NS: "min minutes",
-    3600 * SECOND_NS: "h hr hours",
+    MINUTE_NS: "min minutes",
+    HOUR_NS: "h hr hours",
     DAY_NS: "d day days",
 }
 UNIT_NS = {name: size for size, names in _UNIT_SPELLINGS.items() for name in names.split()}

@@ -13,8 +13,8 @@ from streams.readers.files import File
 from streams.readers.options import ReadOptions
 from streams.readers.table import Batch, Cells
 from streams.readers.tabular import TableRecording
+from streams.readers.traces import BLOCK_VALUES
 
-_BATCH_VALUES = 500_000
 _BUFFER_BYTES = 1 << 16
 
 
@@ -38,7 +38,7 @@ class ParquetRecording(TableRecording):
         names = list(dict.fromkeys(self._fields[position].name for position in positions))
         # Columns of one name all come back, in the file's order.
         twins = {i: [field.name for field in self._fields[:i]].count(self._fields[i].name) for i in positions}
-        rows = max(1000, _BATCH_VALUES // max(len(names), 4))
+        rows = max(1000, BLOCK_VALUES // max(len(names), 4))
         first_row = 0
         with self._open() as file:
             for batch in file.iter_batches(rows, columns=names, use_threads=False):

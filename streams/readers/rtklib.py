@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from streams.block import SECOND_NS, Block, Floats, Mask, Times
+from streams.block import Block, Floats, Mask, Times
 from streams.readers.columns import Column
 from streams.readers.files import File
 from streams.readers.gps_time import gps_to_utc, week_to_calendar
 from streams.readers.lines import LineParser, LineRecording
 from streams.readers.options import ReadOptions
-from streams.times import DAY_NS
+from streams.times import DAY_NS, HOUR_NS
 
 _HEADING = re.compile(rb"% +(GPST|UTC|JST)[\s,;]+(latitude|x-ecef|e-baseline)\((.)[^\r\n]*")
 _POSITIONS = {
@@ -69,7 +69,7 @@ class RtklibParser(LineParser):
         if self._heading[1] == b"GPST":
             time_ns = gps_to_utc(time_ns)
         elif self._heading[1] == b"JST":
-            time_ns = time_ns - 9 * 3600 * SECOND_NS
+            time_ns = time_ns - 9 * HOUR_NS
         values = np.column_stack([positions, _NMEA_FIX[quality[:, 0].astype(int)], quality[:, 1], std_m])
         return [Block(tuple(column.name for column in self.columns), time_ns, values)] if sound.any() else []
 

@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streams.block import SECOND_NS, Mask, Times
+from streams.block import Mask, Times
 from streams.readers.columns import fold
 from streams.readers.gps_time import gps_to_utc
 from streams.readers.options import Unsettled
 from streams.readers.table import Batch, Table
 from streams.readers.zones import NO_TIME, offset_s, second_pass, utc_readings
-from streams.times import DAY_NS
+from streams.times import DAY_NS, HOUR_NS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,7 +58,7 @@ class StampClock:
             return time_ns
         first, second = self._readings(time_ns, local)
         # A logger that stamps the end of each interval writes the very moment at which the clocks jump.
-        skipped = (first > second) & (time_ns % (3600 * SECOND_NS) != 0)
+        skipped = (first > second) & (time_ns % HOUR_NS != 0)
         if skipped.any():
             problem = f"does not exist in {self._zone}, whose clocks skip that hour. {_FIXED_OFFSET_HINT}"
             raise self._table.cell_error(batch, skipped, self.positions, problem)
