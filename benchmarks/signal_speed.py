@@ -12,7 +12,6 @@ import numpy as np
 
 from benchmarks import simulated
 from benchmarks.figures import Figure
-from streams.align import Rows
 from streams.block import SECOND_NS
 from streams.event_clock import EventClock, EventClockState
 from streams.grid import Grid
@@ -30,11 +29,7 @@ def figures(folder: Path) -> Iterator[Figure]:
     (record,) = simulated.Trial(seeds=[101], minutes=SECONDS / 60).records(site)
     runs = list(aligned(aligner_for(site, grid), (each.blocks for each in record)))
     for name, rows in (("replay", 600), ("live, in hops of 0.5 s", 5)):
-        pieces = [
-            Rows(run.channels, run.time_ns[its], run.values[its], run.spikes[its], run.clipped[its])
-            for run in runs
-            for its in (slice(start, start + rows) for start in range(0, len(run), rows))
-        ]
+        pieces = [run.part(slice(start, start + rows)) for run in runs for start in range(0, len(run), rows)]
         health = Health(site, grid, load_predictors(site).model)
         start_s = time.thread_time()
         for piece in pieces:

@@ -15,7 +15,7 @@ from models.load_priors import Regime
 from models.riccati import flushed
 
 MODES = 60
-_USABLE_BAND = 0.3  # of the rate: above it the anti-alias filter has begun to cut
+USABLE_BAND = 0.3  # of the rate: above it the anti-alias filter has begun to cut
 _TINY_S, _SETTLED_S = 0.002, 1000.0
 _GROUND_HZ, _GROUND_DAMPING = 3.0, 0.9
 
@@ -77,7 +77,7 @@ class ModalStates:
         self, model: ModalModel, observations: Sequence[Observation], outputs: Sequence[Probe], step_s: float
     ) -> None:
         self._model, self._observations, self._step_s = model, observations, step_s
-        self.modes = min(MODES, int(np.searchsorted(model.frequency_hz, _USABLE_BAND / step_s)))
+        self.modes = min(MODES, int(np.searchsorted(model.frequency_hz, USABLE_BAND / step_s)))
         kinds = np.array([observation.kind for observation in observations] + ["output"] * len(outputs))
         self._is_gauge = kinds == "strain"
 

@@ -14,7 +14,7 @@ from streams import clipping, jitter, spikes
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.event_clock import EventClock, EventClockState
 from streams.grid import Grid
-from streams.resample import hold, reach_ns, resample
+from streams.resample import hold, reach_ns, resample, smoothed_away_m
 from streams.tracks import gather, tracks
 
 _IDLE_NS = 10 * SECOND_NS  # rows stop this long after the last sample of any sensor
@@ -26,11 +26,16 @@ _KEPT_SAMPLES = 2 + max(jitter.CONTEXT, clipping.CONTEXT, spikes.CONTEXT)
 class Rows(Block):
     """Consecutive rows of the grid, with what only the raw samples showed, as (rows, channels).
 
-    Each marks the first row that the sample reaches.
+    A spike or a clipped sample marks the first row that it reaches.
     """
 
     spikes: Floats  # the size of the largest that was taken out, or 0
     clipped: Mask
+    smoothed_m: Floats  # the displacement that the low-pass took out of the aligner's `motions`; else 0
+
+    def part(self, which: slice) -> "Rows":
+        marks = self.spikes[which], self.clipped[which], self.smoothed_m[which]
+        return Rows(self.channels, self.time_ns[which], self.values[which], *marks)
 
 
 class _Track(NamedTuple):
@@ -55,6 +60,7 @@ class Aligner:
 
     Rows are released `hop` at a time, for consumers that estimate several rows at once. `steady` channels are
     sampled evenly, so their stamps' jitter is taken out. `verbatim` ones are no signal, and have no spikes.
+    `motions` are displacements or, where true, accelerations, whose `smoothed_m` is wanted.
     """
 
     def __init__(
@@ -66,6 +72,7 @@ class Aligner:
         hop: int = 1,
         steady: Collection[str] = (),
         verbatim: Collection[str] = (),
+        motions: Mapping[str, bool] | None = None,
     ) -> None:
         self.channels = tuple(channels)
         self.grid = grid
@@ -73,6 +80,7 @@ class Aligner:
         self._column = {name: column for column, name in enumerate(channels)}
         self._lateness_ns, self._hold_ns, self._hop = lateness_ns, hold_ns, hop
         self._treatment = {name: (name in steady, name in verbatim) for name in channels}
+        self._motions = motions or {}
         self._reach_ns = reach_ns(grid.step_ns)
         self._ahead_ns = min(self._reach_ns, grid.step_ns // 2)  # a sample this much after a row is its own
         self._idle_ns = max(_IDLE_NS, grid.step_ns - self._ahead_ns - 1)
@@ -179,7 +187,7 @@ class Aligner:
 
     def _rows(self, clean: list[_Track], grid_ns: Times) -> Rows:
         values = np.full((len(grid_ns), len(self.channels)), np.nan)
-        marks = np.zeros((2, *values.shape))
+        marks, smoothed_m = np.zeros((2, *values.shape)), np.zeros(values.shape)
         for track, *its_marks in clean:
             found = resample(track.time_ns, track.values, grid_ns, self.grid.step_ns)
             for at_least_ns in {self._hold_ns[name] for name in track.channels if name in self._hold_ns}:
@@ -188,6 +196,11 @@ class Aligner:
                 found = np.where(held & np.isnan(found), latest, found)
             columns = np.array([self._column[name] for name in track.channels])
             values[:, columns] = found
+            if names := [name for name in track.channels if name in self._motions]:
+                accelerates = np.array([self._motions[name] for name in names])
+                smoothed_m[:, [self._column[name] for name in names]] = smoothed_away_m(
+                    track.time_ns, track.columns(names), grid_ns, self.grid.step_ns, accelerates
+                )
             for on_grid, on_samples in zip(marks, its_marks, strict=True):
                 if on_samples is not None:
                     sample, channel = np.nonzero(on_samples)
@@ -196,7 +209,7 @@ class Aligner:
                     np.maximum.at(
                         on_grid, (row[here], columns[channel[here]]), on_samples[sample, channel][here]
                     )
-        return Rows(self.channels, grid_ns, values, marks[0], marks[1] > 0)
+        return Rows(self.channels, grid_ns, values, marks[0], marks[1] > 0, smoothed_m)
 
 
 def _recent(block: Block, its_tracks: list[Block], horizon_ns: int) -> Block:

@@ -4,10 +4,13 @@ Every function takes strictly ascending `time_ns` (rows,) and complete `values` 
 returns (grid times, channels). None looks further ahead than `reach_ns`.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from streams.block import SECOND_NS, Floats, Times
+from streams.block import SECOND_NS, Floats, Mask, Times
 
 _HALF_WIDTH_STEPS = 3.75
 _LONGEST_REACH_NS = 775_000_000  # keeps the delay within a second on slow grids, whose data is slow too
@@ -19,6 +22,10 @@ _LONGEST_HOLD_NS = 1200 * SECOND_NS
 _OFFSETS = np.linspace(-_HALF_WIDTH_STEPS, _HALF_WIDTH_STEPS, 2001)
 _WINDOW = np.kaiser(len(_OFFSETS), 5.0)
 _KERNEL = np.sinc(0.95 * _OFFSETS) * (_WINDOW - _WINDOW[0])
+# An impulse less that kernel, integrated twice, which is no longer than the kernel. In steps.
+_SHARES = np.cumsum(_KERNEL) / _KERNEL.sum()
+_REMAINDER = np.maximum(_OFFSETS, 0) - (np.cumsum(_SHARES) - _SHARES) * (_OFFSETS[1] - _OFFSETS[0])
+_REMAINDER -= (_WINDOW - _WINDOW[0]) * _REMAINDER.sum() / (_WINDOW - _WINDOW[0]).sum()  # blind to a bias
 
 
 def reach_ns(step_ns: int) -> int:
@@ -28,15 +35,27 @@ def reach_ns(step_ns: int) -> int:
 
 def resample(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Floats:
     """Fast samples are low-passed, those near the grid's rate interpolated, slower ones used once each."""
-    reach = reach_ns(step_ns)
-    first = np.searchsorted(time_ns, grid_ns - reach)
-    count = np.searchsorted(time_ns, grid_ns + reach, side="right") - first
-    fast = count > _FAST_SAMPLES
     result = np.empty((len(grid_ns), values.shape[1]))
-    if fast.any():
-        result[fast] = _low_pass(time_ns, values, grid_ns[fast], first[fast], count[fast], reach)
+    fast, taps = _Taps.where_fast(time_ns, grid_ns, step_ns)
+    if taps:
+        result[fast] = taps.applied(taps.low_pass, values)
     if not fast.all():
         result[~fast] = _interpolate(time_ns, values, grid_ns[~fast], step_ns)
+    return result
+
+
+def smoothed_away_m(
+    time_ns: Times, values: Floats, grid_ns: Times, step_ns: int, accelerates: Mask
+) -> Floats:
+    """The displacement that `resample` takes out of each channel, which is one or else an acceleration."""
+    result = np.zeros((len(grid_ns), values.shape[1]))
+    fast, taps = _Taps.where_fast(time_ns, grid_ns, step_ns)
+    if taps:
+        sharp = _interpolate(time_ns, values, grid_ns[fast], step_ns)
+        weight = taps.weights(_REMAINDER) * (reach_ns(step_ns) / SECOND_NS / _HALF_WIDTH_STEPS) ** 2
+        # Taken about the value at the kernel's cusp, where the trapezoid rule errs and would let gravity in.
+        integrated = taps.applied(weight, values) - weight.sum(axis=1, keepdims=True) * sharp
+        result[fast] = np.where(accelerates, integrated, sharp - taps.applied(taps.low_pass, values))
     return result
 
 
@@ -50,20 +69,41 @@ def hold(time_ns: Times, values: Floats, grid_ns: Times, at_least_ns: int) -> Fl
     return np.where(fresh[:, None], values[latest], np.nan)
 
 
-def _low_pass(
-    time_ns: Times, values: Floats, grid_ns: Times, first: Times, count: Times, reach: int
-) -> Floats:
-    """∫ kernel × signal by the trapezoid rule, which takes jitter in its stride. NaN across a gap."""
-    tap = np.arange(count.max())
-    index = np.minimum(first[:, None] + tap, len(time_ns) - 1)
-    offset = np.where(tap < count[:, None], (time_ns[index] - grid_ns[:, None]) / reach, 1.0)
-    gap = np.diff(offset, axis=1, prepend=-1.0, append=1.0)
-    weight = np.interp(offset * _HALF_WIDTH_STEPS, _OFFSETS, _KERNEL) * (gap[:, :-1] + gap[:, 1:])
-    covered = gap.max(axis=1) <= np.minimum(8 / count, 1.05 / _HALF_WIDTH_STEPS)
-    weight /= np.where(covered, weight.sum(axis=1), np.nan)[:, None]
-    starts = np.arange(len(grid_ns) + 1) * len(tap)
-    taps = csr_array((weight.ravel(), index.ravel(), starts), shape=(len(grid_ns), len(time_ns)))
-    return np.asarray(taps @ values)
+@dataclass(frozen=True, eq=False)
+class _Taps:
+    """The samples within reach of each grid time, for ∫ kernel × signal. Arrays are (grid times, taps)."""
+
+    index: NDArray[np.intp]
+    offset: Floats  # in steps
+    width: Floats  # by the trapezoid rule, which takes jitter in its stride; NaN across a gap
+
+    @classmethod
+    def where_fast(cls, time_ns: Times, grid_ns: Times, step_ns: int) -> tuple[Mask, "_Taps | None"]:
+        reach = reach_ns(step_ns)
+        first = np.searchsorted(time_ns, grid_ns - reach)
+        count = np.searchsorted(time_ns, grid_ns + reach, side="right") - first
+        if not (fast := count > _FAST_SAMPLES).any():
+            return fast, None
+        tap, count = np.arange(count.max()), count[fast, None]
+        index = np.minimum(first[fast, None] + tap, len(time_ns) - 1)
+        offset = np.where(tap < count, (time_ns[index] - grid_ns[fast, None]) / reach, 1.0)
+        gap = np.diff(offset, axis=1, prepend=-1.0, append=1.0)
+        covered = gap.max(axis=1, keepdims=True) <= np.minimum(8 / count, 1.05 / _HALF_WIDTH_STEPS)
+        width = (gap[:, :-1] + gap[:, 1:]) * np.where(covered, _HALF_WIDTH_STEPS / 2, np.nan)
+        return fast, cls(index, offset * _HALF_WIDTH_STEPS, width)
+
+    def weights(self, kernel: Floats) -> Floats:
+        return np.interp(self.offset, _OFFSETS, kernel) * self.width
+
+    @property
+    def low_pass(self) -> Floats:
+        weight = self.weights(_KERNEL)
+        return np.asarray(weight / weight.sum(axis=1, keepdims=True))
+
+    def applied(self, weight: Floats, values: Floats) -> Floats:
+        times, taps = weight.shape
+        layout = weight.ravel(), self.index.ravel(), np.arange(times + 1) * taps
+        return np.asarray(csr_array(layout, shape=(times, len(values))) @ values)
 
 
 def _interpolate(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Floats:

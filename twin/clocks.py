@@ -13,6 +13,7 @@ _HOLD_NS = {"anemometer": 2 * SECOND_NS, "weather": 1800 * SECOND_NS}
 
 def aligner_for(site: Site, grid: Grid, hop: int = 1) -> Aligner:
     steady = {sensor.name for sensor in site.sensors if sensor.clock.steady}
+    motions = [] if site.structure else site.channels_of("accelerometer", "displacement")
     return Aligner(
         [channel.name for channel in site.channels],
         grid,
@@ -23,6 +24,7 @@ def aligner_for(site: Site, grid: Grid, hop: int = 1) -> Aligner:
         hop=hop,
         steady={channel.name for channel in site.channels if channel.sensor in steady},
         verbatim={channel.name for channel in site.channels if channel.kind == "quality"},
+        motions={each.name: each.kind == "accelerometer" for each in motions},
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from models.averages import Trailing
 from streams.align import AlignerState, Rows
 from streams.block import SECOND_NS, Block
 from streams.grid import Grid, choose_grid
@@ -16,6 +17,7 @@ from twin.calibration import Calibration, calibrations
 from twin.clocks import aligner_for
 from twin.errors import SiteError
 from twin.estimation.lone_accelerometers import LoneAccelerometers, LoneState
+from twin.estimation.too_quick import TooQuick
 from twin.estimation.zeros import ZerosState
 from twin.moving import Sums
 from twin.predictors import PredictorSet, ProvisionalZero
@@ -41,6 +43,7 @@ class _State:
     zeros: _ZerosTaken
     lone_delay_s: float
     lone: LoneState | None
+    too_quick: Trailing
     wind: list[Sums]
     panel: PanelState
     tallies: list[list[Period]]
@@ -71,6 +74,7 @@ class Monitor:
         self._align(self._succession.hop, AlignerState())
         self._lone_delay_s = self._delay_s
         self._lone = None if predictors.model else LoneAccelerometers(site, self._grid, self._delay_s)
+        self._too_quick = TooQuick(site)
         self._wind = Anemometry(site, self._grid.step_ns)
         self._outlook = self._outlook_now()
         self._panel = Panel(self._outlook)
@@ -115,8 +119,7 @@ class Monitor:
             zeroed = crew.estimator.zeros.apply(rows)
             screened = crew.health.screen(rows, zeroed)
             fused = self._succession.run(screened, self._delay_s)
-            late = self._lone.run(screened.rows, answered=fused.present) if self._lone else None
-            late = late and replace(late, version=fused.version)
+            fused, late = self._without_a_model(fused, rows, screened.rows)
             wind = self._wind.run(screened.rows)
             judged = crew.as_judged(fused.or_else(late) if late else fused, screened.rows)
             self._panel.run(zeroed, screened, judged, wind)
@@ -142,6 +145,16 @@ class Monitor:
             wind=tuple(winds),
             statistics=tuple(self._tallies.close(None if end_ns else now_ns)),
         )
+
+    def _without_a_model(
+        self, fused: Estimates, rows: Rows, sound: Block
+    ) -> tuple[Estimates, Estimates | None]:
+        """Allows for vibration too quick for the rate, and adds the late estimates of lone accelerometers."""
+        if not self._lone:
+            return fused, None
+        smoothed_m = replace(sound, values=np.where(np.isnan(sound.values), np.nan, rows.smoothed_m))
+        late = self._lone.run(sound, smoothed_m, answered=fused.present)
+        return self._too_quick.widened(fused, smoothed_m), late and replace(late, version=fused.version)
 
     def _restart(self) -> None:
         self._succession.restart()
@@ -243,6 +256,7 @@ class Monitor:
             ),
             self._lone_delay_s,
             self._lone.state if self._lone else None,
+            self._too_quick.state,
             self._wind.state,
             self._panel.state,
             self._tallies.state,
@@ -256,7 +270,7 @@ class Monitor:
         self._align(state.hop, state.aligner)
         self._succession.state, self._wind.state = state.succession, state.wind
         self._panel.state, self._tallies.state = state.panel, state.tallies
-        self._last_row_ns = state.last_row_ns
+        self._last_row_ns, self._too_quick.state = state.last_row_ns, state.too_quick
         if self._lone and state.lone:
             self._lone = LoneAccelerometers(self._site, self._grid, state.lone_delay_s)
             self._lone.state, self._lone_delay_s = state.lone, state.lone_delay_s

@@ -33,6 +33,7 @@ class Expectation:
     has_level: Mask  # the channels to be judged by each of the last two
     has_shift: Mask
     pairs: Sequence[tuple[int, int]]  # an accelerometer, and a position sensor that it should agree with
+    band: float = 0.5  # of the rate: how quickly a channel may swing and still be described
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Review:
         if len(window) >= _FEWEST_ROWS:
             changes = window[rows:] - window[:-rows]
             verdicts = neighbours.gains(changes, expected.changes, state.accused[_GAIN])
-            is_usual = not self._is_jolted(changes)
+            is_usual = _is_within(changes, expected.band) & (not self._is_jolted(changes))
             self._note(_GAIN, Verdicts(verdicts.bad & is_usual, verdicts.sound))
         means = np.where(state.accused[_GAIN], np.nan, taper(len(window)) @ window)
         self._note(_LEVEL, neighbours.levels(means, expected.levels, expected.has_level, state.drifting))
@@ -138,6 +139,13 @@ def taper(rows: int) -> Floats:
     """The weights of a window's mean. Fading in and out, they let far less vibration through."""
     weights = np.hanning(rows + 2)[1:-1]
     return np.asarray(weights / weights.sum())
+
+
+def _is_within(changes: Floats, band: float) -> Mask:
+    """Whether each channel's power is centred below that share of the rate."""
+    return np.asarray(
+        np.sum(changes[1:] * changes[:-1], axis=0) >= np.cos(2 * np.pi * band) * np.sum(changes**2, axis=0)
+    )
 
 
 def _is_steady(windows: Floats) -> bool:

@@ -27,3 +27,14 @@ def test_a_channel_that_moves_against_the_others_is_accused_unless_all_are_jolte
 
 def test_strong_motion_that_lasts_is_judged_again():
     assert at_odds(USUAL, *[30 * FIRST_REVERSED] * 25) == [0]
+
+
+@pytest.mark.parametrize(("frequency_hz", "accused"), [(1.3, [0]), (4.3, [])])
+def test_vibration_above_the_band_that_is_described_accuses_nobody(frequency_hz, accused):
+    together, none = 1e4 + np.eye(CHANNELS), np.zeros(CHANNELS, bool)
+    expected = Expectation(np.ones(CHANNELS), together, together, together, none, none, [], band=0.3)
+    review = Review(expected, state := ReviewState.at(0, ROWS, CHANNELS), 0.1)
+    motion = 100 * np.outer(np.sin(2 * np.pi * frequency_hz * np.arange(ROWS) / 10), FIRST_REVERSED)
+    for number in range(3):
+        review.add(number * ROWS, motion + np.random.default_rng(number).normal(size=motion.shape))
+    assert np.flatnonzero(state.at_odds).tolist() == accused

@@ -90,6 +90,44 @@ def test_an_accelerometer_alone_gives_the_dynamic_part_and_says_so(tmp_path):
     assert found["delay_s"].max() <= 1.5 / 0.07
 
 
+def ringing(folder, frequency_hz, *sensors):
+    """A stiff bridge that swings by 2 mm, and an accelerometer that reads gravity too."""
+
+    def true_m(seconds):
+        return 0.002 * np.sin(2 * np.pi * frequency_hz * seconds)
+
+    write_site(folder, *sensors)
+    swing_m, noise = true_m(np.arange(50 * 70) / 50), np.random.default_rng(0).normal(size=50 * 70)
+    acceleration = 9.81 - (2 * np.pi * frequency_hz) ** 2 * swing_m + 0.001 * noise
+    found = replayed(
+        folder, record(70).with_columns(Acc=acceleration, Laser=1000 * swing_m + 0.1 * noise), 25
+    )
+    return (found["value_m"] - true_m(found["seconds"].to_numpy())).to_numpy(), found["std_m"].to_numpy()
+
+
+@pytest.mark.parametrize("frequency_hz", [1.9, 4.3, 5.6, 8.7])
+def test_an_accelerometer_alone_gives_a_vibration_too_quick_for_the_rate(tmp_path, frequency_hz):
+    error_m, std_m = ringing(tmp_path, frequency_hz, ACCELEROMETER, "[estimate]\nlowest_hz = 0.5\n")
+    assert rms(error_m) < 0.0002
+    assert np.mean(np.abs(error_m) < 1.96 * std_m) > 0.95
+
+
+def test_an_accelerometer_that_starts_on_a_lively_bridge_keeps_its_zero_and_stays_in_use(tmp_path):
+    write_site(tmp_path, ACCELEROMETER, "[estimate]\nrate_hz = 20\nlowest_hz = 0.5\n")
+    seconds = np.arange(50 * 120) / 50
+    lively = 4 * np.sin(2 * np.pi * 4.3 * seconds) * np.clip((45 - seconds) / 20, 0.1, 1)
+    found = replayed(tmp_path, record(120).with_columns(Acc=9.81 + lively), after_s=10)
+    assert len(found) > 0.99 * 20 * 107
+    assert found["value_m"].abs().max() == pytest.approx(4 / (2 * np.pi * 4.3) ** 2, rel=0.05)
+
+
+@pytest.mark.parametrize("sensors", [made.LASER, made.LASER + ACCELEROMETER], ids=["alone", "fused"])
+@pytest.mark.parametrize("frequency_hz", [4.3, 8.7])
+def test_a_lasers_interval_allows_for_a_vibration_too_quick_for_the_rate(tmp_path, frequency_hz, sensors):
+    error_m, std_m = ringing(tmp_path, frequency_hz, sensors.replace('"mm"', '"mm"\nnoise = 0.1'))
+    assert np.mean(np.abs(error_m) < 1.96 * std_m) > 0.95
+
+
 @pytest.mark.parametrize("rate_hz", [0.5, 4, 25, 50])
 def test_estimates_come_at_the_rate_asked(tmp_path, rate_hz):
     write_site(tmp_path, f"[estimate]\nrate_hz = {rate_hz}\n", ACCELEROMETER, SURVEYED_GNSS)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fem.modal import ModalModel
+from models.modal_states import USABLE_BAND
 from streams.block import Floats, Mask
 from streams.health.review import Expectation, lag_rows, taper
 from twin.estimation.physics import system_of
@@ -40,7 +41,8 @@ def with_model(
     errors = np.diag(seen[:, -len(channels) :] @ summed[-len(channels) :]) * 2
     bias = shakes * (errors - (_BIAS_SHIFT_M_S2 / system.channel_scale) ** 2)
     changes = 2 * (now + noise) - _symmetric(seen @ later)
-    return Expectation(system.channel_scale, changes, levels, levels - np.diag(bias), ~shakes, shakes, ())
+    shifts = levels - np.diag(bias)
+    return Expectation(system.channel_scale, changes, levels, shifts, ~shakes, shakes, (), USABLE_BAND)
 
 
 def without_model(channels: Sequence[Channel]) -> Expectation:

@@ -16,12 +16,14 @@ from twin.site import Site
 
 _MOST_ROWS_OF_DELAY = 1500
 _GAIN_DOUBT = 0.03
+_ALIASED = 0.15  # of what is put back: as much may have passed the low-pass under a lower frequency
 
 
 @dataclass
 class LoneState:
     accelerations: Floats
     answered: Floats  # 1 where the series already has an estimate
+    smoothed_m: Floats
     doubt_m2: Floats
 
 
@@ -47,14 +49,19 @@ class LoneAccelerometers:
         self.state = LoneState(
             empty_history(2 * self._rows_of_delay + 1, count),
             empty_history(self._rows_of_delay + 1, count),
+            empty_history(self._rows_of_delay + 1, count),
             np.zeros(count),
         )
 
-    def run(self, rows: Block, answered: Mask) -> Estimates | None:
-        """Estimates for earlier times, where `answered` (rows, the site's series) was false then."""
+    def run(self, rows: Block, smoothed_m: Block, answered: Mask) -> Estimates | None:
+        """Estimates for earlier times, where `answered` (rows, the site's series) was false then.
+
+        What the rate smoothed away is put back, so that a stiff bridge's peaks are not cut.
+        """
         state = self.state
         windows, state.accelerations = slide(state.accelerations, rows.columns(self._channels))
         flags, state.answered = slide(state.answered, answered[:, self._columns].astype(float))
+        quick, state.smoothed_m = slide(state.smoothed_m, smoothed_m.columns(self._channels))
         wanted = flags[:, 0] == 0
         if 4 * self._lowest_hz * self._grid.step_s > 1:
             return None
@@ -67,14 +74,16 @@ class LoneAccelerometers:
             decay, (1 - decay) * np.nan_to_num(edge**2 + (_GAIN_DOUBT * value) ** 2), state.doubt_m2
         )
         state.doubt_m2 = doubt[-1].copy()
-        value = np.where(wanted, value, np.nan)
+        value = np.where(wanted, value + quick[:, 0], np.nan)
         if np.isnan(value).all():
             return None
         return Estimates(
             time_ns=rows.time_ns - self._rows_of_delay * self._grid.step_ns,
             series=self._series,
             value_m=value,
-            std_m=np.sqrt(doubt + self._noise**2 * np.sum(self._taps[0] ** 2)),
+            std_m=np.sqrt(
+                doubt + (_ALIASED * quick[:, 0]) ** 2 + self._noise**2 * np.sum(self._taps[0] ** 2)
+            ),
             parts_m={"filter": value},
             caveats=np.full(value.shape, Caveat.LACKS_SLOW_PART, np.uint8),
             relative_to_ns=(None,) * len(self._series),

@@ -23,13 +23,14 @@ class _Terms(NamedTuple):
     least: float
     per_s: float
     most: float
+    most_jumps: float = np.inf  # more show a lively bridge, on which no vote would settle
 
 
 # The others are tried only for a glitch at power-on, because a bridge can really jolt them this much.
 _TERMS = {
     "gnss": _Terms(6000, least=0.3, per_s=2.0, most=3.0),
-    "accelerometer": _Terms(50, least=1.0, per_s=0.0, most=1.0),
-    "strain": _Terms(50, least=200e-6, per_s=1e-3, most=1e-3),
+    "accelerometer": _Terms(50, least=1.0, per_s=0.0, most=1.0, most_jumps=20),
+    "strain": _Terms(50, least=200e-6, per_s=1e-3, most=1e-3, most_jumps=20),
 }
 
 
@@ -45,7 +46,9 @@ class _Probation:
 
     column: int
     believed: float = 0.0  # the latest reading that followed from the zero without a jump
+    latest: float = 0.0
     heard_ns: int = 0
+    jumps: int = 0
     agreeing: int = 0
     disputing: int = 0
 
@@ -105,9 +108,10 @@ class Zeros:
         state, column, terms = self.state, probation.column, _TERMS[self._kinds[probation.column]]
         for row in np.flatnonzero(voting):
             reading, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
-            reach = terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS
-            probation.heard_ns = time_ns
-            if probation.agreeing and abs(reading - probation.believed) > min(reach, terms.most):
+            reach = min(terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS, terms.most)
+            probation.jumps += abs(reading - probation.latest) > reach
+            probation.latest, probation.heard_ns = reading, time_ns
+            if probation.agreeing and abs(reading - probation.believed) > reach:
                 probation.disputing += 1
                 if probation.disputing <= probation.agreeing:
                     zeroed[row] = np.nan
@@ -116,7 +120,7 @@ class Zeros:
                 zeroed[row:] = rows.values[row:, column] - reading
             probation.believed, probation.disputing = reading, 0
             probation.agreeing += 1
-            if probation.agreeing == terms.readings:
+            if probation.agreeing == terms.readings or probation.jumps > terms.most_jumps:
                 state.probations.remove(probation)
                 return
 

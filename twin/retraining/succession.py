@@ -108,8 +108,8 @@ class Succession:
         """At the rows where a successor begins and takes over, which then do not depend on the blocks."""
         for rows in runs:
             while self.successor and (count := self._out_of_step(rows) or self._to_warm()) < len(rows):
-                yield _part(rows, slice(count))
-                rows = _part(rows, slice(count, None))
+                yield rows.part(slice(count))
+                rows = rows.part(slice(count, None))
             yield rows
 
     def run(self, screened: Screened, delay_s: float) -> Estimates:
@@ -197,12 +197,6 @@ def copy_zero(source: ZerosState, column: int, target: ZerosState, to_column: in
     target.probations += [
         replace(each, column=to_column) for each in source.probations if each.column == column
     ]
-
-
-def _part(rows: Rows, which: slice) -> Rows:
-    return Rows(
-        rows.channels, rows.time_ns[which], rows.values[which], rows.spikes[which], rows.clipped[which]
-    )
 
 
 def _same_model(one: ModalModel | None, other: ModalModel | None) -> bool:
