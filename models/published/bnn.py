@@ -1,8 +1,8 @@
 """The published BNN: a random sigmoid layer under Bayesian linear regression, on the paper's own inputs.
 
 Those are the wind across the deck, temperature, humidity and pressure as they are read, with the calendar
-standing in for traffic. The paper gives neither the layer's width nor the size of its random weights, so
-both are chosen on the last fifth of the training rows.
+standing in for traffic. The paper gives neither the layer's width, nor the size of its random weights, nor
+how its inputs are scaled, so all are chosen on the last fifth of the training rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,10 @@ from models.training import regression
 from models.training.records import FOLDS, Record, Table
 from models.weather import DAY_S
 
-_WIDTHS, _WEIGHT_SIZES = (25, 100, 200), (0.1, 0.25, 0.5, 1.0)
+_WIDTHS, _WEIGHT_SIZES = (50, 300), (0.03, 0.1, 0.25, 0.5, 1.0)
+# The week and the day of the year may be silenced: later dates lie outside all that was learned, and a layer
+# that hears them as loudly as the wind goes astray there.
+_DATE_SHARES = (1.0, 0.0)
 _FEWEST_ROWS = 48
 _GPS_EPOCH_S = 315_964_800
 
@@ -32,10 +35,7 @@ def train(
         [replace(each, inputs=_inputs(each.time_ns, each.inputs, channels)) for each in records], _FEWEST_ROWS
     )
     inputs, tried = table.standardised, table.fold == FOLDS - 1
-    layers = [
-        size * np.random.default_rng(0).normal(size=(1 + inputs.shape[1], width))
-        for width, size in product(_WIDTHS, _WEIGHT_SIZES)
-    ]
+    layers = [_layer(inputs.shape[1], *each) for each in product(_WIDTHS, _WEIGHT_SIZES, _DATE_SHARES)]
 
     def best_for(target_m: Floats) -> Fitted:
         def held_out_m2(layer: Floats) -> float:
@@ -59,7 +59,14 @@ def _inputs(time_ns: Integers, readings: Floats, channels: Sequence[str]) -> Flo
     date = time_ns.astype("datetime64[ns]").astype("datetime64[D]")
     day_of_year = (date - date.astype("datetime64[Y]")).astype(float)
     read = [not name.endswith(".x") for name in channels]
-    return np.column_stack([week, into_week_s, into_week_s % DAY_S, day_of_year, readings[:, read]])
+    return np.column_stack([week, day_of_year, into_week_s, into_week_s % DAY_S, readings[:, read]])
+
+
+def _layer(inputs: int, width: int, size: float, date_share: float) -> Floats:
+    """(1 + inputs, width): the bias, the two dates, and the other inputs."""
+    weights = size * np.random.default_rng(0).normal(size=(1 + inputs, width))
+    weights[1:3] *= date_share
+    return weights
 
 
 def _fit(layer: Floats, inputs: Floats, target_m: Floats) -> Fitted:

@@ -1,17 +1,20 @@
 """The published MFNN in its eight shapes: strains to displacements through sigmoid layers alone.
 
-It is the product's hidden layers without the straight line beside them. The product's loop trains it, where
-the paper has scaled conjugate gradients.
+It is the product's hidden layers without the straight line beside them. The paper trains it on all rows at
+once, by scaled conjugate gradients. Small batches stop well short of where such a method ends, so here the
+product's loop only starts the training, and L-BFGS finishes it.
 """
 
+import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from models.arrays import Floats
+from models.arrays import Floats, Integers, Mask
 from models.training.loop import Effort, evaluate, fit, tensor
 from models.training.mfnn import FEWEST_ROWS, sigmoid_layers
 from models.training.records import FOLDS, Record, Table
@@ -20,6 +23,8 @@ from models.training.regression import rms
 # Layers by width. The widths are n / 2, n, 2n and 2n + 1, for the paper's 55 gauges.
 SHAPES = {f"{layers}x{width}": (width,) * layers for layers in (1, 2) for width in (28, 55, 110, 111)}
 STEPS = 6000
+_STEPS_A_ROUND, _ITERATIONS_A_ROUND = 1000, 100  # of the loop, and of L-BFGS
+_MOST_ROWS = 6000  # for L-BFGS; neighbouring rows say much the same
 
 
 def train(shape: str, records: Sequence[Record], effort: Effort) -> Callable[[Floats], Floats]:
@@ -31,8 +36,37 @@ def train(shape: str, records: Sequence[Record], effort: Effort) -> Callable[[Fl
 
     torch.manual_seed(effort.seed)
     network = sigmoid_layers(len(mean), widths, nn.Linear(widths[-1], len(centre_m)))
-    target = tensor((table.target_m - centre_m) / scale_m)
-    fit(network, tensor(table.standardised), target, table.fold == FOLDS - 1, replace(effort, weight_decay=0))
+    inputs, target = tensor(table.standardised), tensor((table.target_m - centre_m) / scale_m)
+    held_out = table.fold == FOLDS - 1
+    fit(network, inputs, target, held_out, replace(effort, weight_decay=0))
+    _converge(network, inputs, target, held_out, math.ceil(effort.steps / _STEPS_A_ROUND))
     return lambda strain: (
         centre_m + scale_m * evaluate(network, tensor(np.nan_to_num((strain - mean) * gain)))
     )
+
+
+def _converge(network: nn.Module, inputs: Tensor, target: Tensor, held_out: Mask, rounds: int) -> None:
+    """Keeps the weights of the round that did best held out, which may be those that it began with."""
+    rows = np.flatnonzero(~held_out)
+    rows = rows[:: math.ceil(len(rows) / _MOST_ROWS)]
+    optimiser = torch.optim.LBFGS(
+        network.parameters(), max_iter=_ITERATIONS_A_ROUND, history_size=20, line_search_fn="strong_wolfe"
+    )
+
+    def loss(rows: Integers | Mask) -> Tensor:
+        """A sum, since a mean would be too small for the optimiser's tolerances."""
+        wanted = target[rows]
+        error: Tensor = (network(inputs[rows]) - wanted.nan_to_num()) * wanted.isfinite()
+        return error.square().sum()
+
+    def with_gradient() -> Tensor:
+        optimiser.zero_grad()
+        (value := loss(rows)).backward()
+        return value
+
+    best_loss, best = loss(held_out).item(), copy.deepcopy(network.state_dict())
+    for _ in range(rounds):
+        optimiser.step(with_gradient)
+        if (latest := loss(held_out).item()) < best_loss:
+            best_loss, best = latest, copy.deepcopy(network.state_dict())
+    network.load_state_dict(best)

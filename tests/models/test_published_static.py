@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fem.loads.chance import Waves
 from models.published import bnn, mfnn
 from models.scoring import Score
 from models.training.loop import Effort
@@ -35,3 +36,23 @@ def test_the_bnn_learns_from_the_wind_across_and_never_reads_the_wind_along():
     assert score.r2 > 0.95
     assert 0.9 < score.coverage < 0.99
     assert np.array_equal(estimate(time_ns[~known], air[~known] * [9, 1, 1])[0], value_m)
+
+
+def test_the_mfnn_is_trained_to_the_end_although_gauges_nearly_repeat_each_other():
+    """Such gauges are what small batches are slow on: alone they leave an error of over 10 % here."""
+    rng = np.random.default_rng(0)
+    common, own = rng.normal(size=(2, 1000, 1))
+    strain = 50e-6 * np.hstack([common, common + 0.03 * own])
+    target_m = 1e-3 * (common + 0.3 * own)
+    estimate = mfnn.train("1x28", [Record(np.arange(800), strain[:800], target_m[:800], 0)], Effort(300))
+    assert Score.of(estimate(strain[800:]), target_m[800:]).r2 > 0.999
+
+
+def test_the_bnn_is_not_led_astray_by_dates_that_it_has_not_seen():
+    """The paper's split: twenty days to learn from, and the next seven."""
+    rng, rows, learned = np.random.default_rng(0), 27 * 48, 20 * 48
+    time_ns = (1_750_000_000 + 1800 * np.arange(rows)) * 10**9
+    wind = 10 * Waves.random(rng, 8 * 3600, 8 * 86_400).at(time_ns / 1e9)[:, None]
+    target_m = 1e-3 * wind * np.abs(wind)
+    estimate = bnn.train([Record(time_ns[:learned], wind[:learned], target_m[:learned], 0)], ["m.y"])
+    assert Score.of(estimate(time_ns[learned:], wind[learned:])[0], target_m[learned:]).r2 > 0.95
