@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fem.errors import StructureError
 from fem.modal import Floats
-from fem.places import Vector as Vector
+from fem.places import Vector
 
 Ends = tuple[int, int]
 ThermalGroup = Literal["deck", "cables", "towers"]

@@ -62,7 +62,7 @@ class ModalModel:
     wind_area: Floats  # (3, stations)
     wind_area_slope: Floats  # (3, stations), per radian
     lanes_y_m: Floats  # (lanes,); traffic on the negative side drives toward +x
-    places_m: dict[str, Vector] = field(default_factory=dict)  # where the probes are, if that was stored
+    places_m: dict[str, Vector] = field(default_factory=dict)  # where the probes are
 
     @property
     def angular_frequency(self) -> Floats:
@@ -94,9 +94,7 @@ class ModalModel:
             if stored["format_version"] != FORMAT_VERSION:
                 raise StructureError(f"{path} was written by a newer bridgetwin; upgrade to open it")
             probes = tuple(Probe(*pair) for pair in stored["probes"].tolist())
-            places = zip(
-                *(stored[key].tolist() for key in ("places", "places_m") if key in stored), strict=True
-            )
+            places = zip(stored["places"].tolist(), stored["places_m"].tolist(), strict=True)
             arrays = {name: stored[name].astype(np.float64) for name in _ARRAYS}
             return cls(probes=probes, places_m={name: tuple(at) for name, at in places}, **arrays)
 

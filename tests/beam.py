@@ -150,3 +150,14 @@ def beam_model(stiffness_factor=1.0, mass_factor=1.0, damping_ratio=0.01, span_m
         wind_area_slope=np.outer([0.0, 4.0 * WIDTH_M, -1.0 * WIDTH_M**2], deck_length),
         lanes_y_m=np.array([-7.0, -3.0, 3.0, 7.0]),
     )
+
+
+def row(model, place, quantity):
+    return model.rows([Probe(place, quantity)])[0]
+
+
+def static(model, place, quantity, direction, x_m):
+    """The response to a unit load at the deck station at x."""
+    probe, station = row(model, place, quantity), model.stations_m[:, 0].tolist().index(x_m)
+    modal = model.shapes[probe] @ (model.load_shapes[direction, station] / model.angular_frequency**2)
+    return modal + model.load_flexibility[direction, station, probe]

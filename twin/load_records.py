@@ -53,7 +53,7 @@ def read_wind(site: Site, bridge: ModalModel, paths: Sequence[Path], needed_s: f
     try:
         return WindRecord(start_s, tuple(masts))
     except StructureError as error:
-        raise RecordingError(f"{listed([str(path) for path in paths])}: {error}.") from error
+        raise RecordingError(f"{listed(paths)}: {error}.") from error
 
 
 def read_ground(sources: Mapping[str, str], unit: str | None = None) -> GroundRecord:
@@ -72,7 +72,7 @@ def read_ground(sources: Mapping[str, str], unit: str | None = None) -> GroundRe
     try:
         return GroundRecord(step_s, acceleration)
     except StructureError as error:
-        raise RecordingError(f"{listed(list(sources.values()))}: {error}.") from error
+        raise RecordingError(f"{listed(sources.values())}: {error}.") from error
 
 
 def _acceleration(source: str, unit: str | None) -> tuple[Floats, Floats]:

@@ -19,13 +19,12 @@ from fem.builders.parts import (
     Piers,
     Stays,
     Towers,
-    require,
-    require_damping,
-    require_physical,
 )
-from fem.frame import Cable, Exposure, Frame, Section, Spring, Support, Vector
+from fem.checks import require, require_damping, require_physical
+from fem.frame import Cable, Exposure, Frame, Section, Spring, Support
 from fem.modal import GRAVITY_M_S2
 from fem.parameters import Builder
+from fem.places import Vector
 
 # A stay's sheath is this much wider than a solid bar of its steel.
 SHEATH_RATIO = 1.3

@@ -19,9 +19,9 @@ from fem.frame import (
     Spring,
     Support,
     ThermalGroup,
-    Vector,
     tributary_m,
 )
+from fem.places import Vector
 
 # Lines of beams are cut into segments of about this length, which `vary` changes independently.
 SEGMENT_M = 75.0

@@ -8,17 +8,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fem.builders.draft import Draft
-from fem.builders.parts import (
-    BEARING_N_M,
-    MOST_DECK_NODES,
-    Aerodynamics,
-    Concrete,
-    Material,
-    require,
-    require_damping,
-    require_lanes,
-    require_physical,
-)
+from fem.builders.parts import BEARING_N_M, MOST_DECK_NODES, Aerodynamics, Concrete, Material
+from fem.checks import require, require_damping, require_lanes, require_physical
 from fem.frame import Beam, Frame, Section, Spring, Support, tributary_m
 from fem.parameters import Builder
 

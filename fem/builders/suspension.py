@@ -18,13 +18,12 @@ from fem.builders.parts import (
     Box,
     Deck,
     Material,
-    require,
-    require_damping,
-    require_physical,
 )
-from fem.frame import Beam, Cable, Exposure, Frame, Section, Spring, Support, Vector, tributary_m
+from fem.checks import require, require_damping, require_physical
+from fem.frame import Beam, Cable, Exposure, Frame, Section, Spring, Support, tributary_m
 from fem.modal import GRAVITY_M_S2, Floats
 from fem.parameters import Builder
+from fem.places import Vector
 
 JOINT_M = 0.5  # from a tower's axis to the end of each span's deck
 SHORTEST_HANGER_M = 0.5
@@ -263,12 +262,8 @@ class Suspension(Builder):
         z_m: Floats,
     ) -> None:
         """One span of one main cable, with its hangers."""
-        cables, hangers, x_m, y_m = (
-            self.cables,
-            self.hangers,
-            self._panel_x_m(span),
-            draft.nodes_m[ends[0]][1],
-        )
+        cables, hangers = self.cables, self.hangers
+        x_m, y_m = self._panel_x_m(span), draft.nodes_m[ends[0]][1]
         clamps = [draft.node((x, y_m, z)) for x, z in np.c_[x_m, z_m][1:-1].tolist()]
         step = max(1, round(WIND_STATION_SPACING_M / hangers.spacing_m))
         stations = clamps[(len(clamps) // 2) % step :: step]

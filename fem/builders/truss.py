@@ -8,15 +8,8 @@ import numpy as np
 
 from fem.builders.draft import Draft
 from fem.builders.girder import BLUFF_DECK, SEGMENTS_IN_A_SPAN
-from fem.builders.parts import (
-    Aerodynamics,
-    Box,
-    Material,
-    require,
-    require_damping,
-    require_lanes,
-    require_physical,
-)
+from fem.builders.parts import Aerodynamics, Box, Material
+from fem.checks import require, require_damping, require_lanes, require_physical
 from fem.errors import StructureError
 from fem.frame import Beam, Frame, Mass, Section, Support, tributary_m
 from fem.joints.beams import Joints, add_truss, require_eta

@@ -11,7 +11,7 @@ from fem.analysis.reduction import Vibration
 from fem.analysis.runner import Indices
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
-from fem.builders.parts import require
+from fem.checks import require
 from fem.frame import tributary_m
 from fem.imported.settings import Imported, ImportedDeck
 from fem.modal import Floats, ModalModel

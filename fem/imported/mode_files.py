@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.builders.parts import require
+from fem.checks import require
 from fem.errors import StructureError
 from fem.modal import Floats
 

@@ -9,14 +9,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fem.builders.parts import (
-    STEEL_EXPANSION_PER_C,
-    Aerodynamics,
-    require,
-    require_damping,
-    require_lanes,
-    require_physical,
-)
+from fem.builders.parts import STEEL_EXPANSION_PER_C, Aerodynamics
+from fem.checks import require, require_damping, require_lanes, require_physical
 from fem.modal import Floats
 from fem.places import Tag
 

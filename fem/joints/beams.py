@@ -10,10 +10,12 @@ import numpy as np
 from fem.analysis.runner import solve
 from fem.analysis.tangent import elastic_model
 from fem.builders.draft import Draft
-from fem.builders.parts import ALONG_BRIDGE, Material, require
-from fem.frame import FREEDOMS, Beam, Mass, Section, Support, Vector
+from fem.builders.parts import ALONG_BRIDGE, Material
+from fem.checks import require
+from fem.frame import FREEDOMS, Beam, Mass, Section, Support
 from fem.joints.geometry import LOAD_N, STEEL, Truss, require_middle_vertical
 from fem.modal import Floats
+from fem.places import Vector
 
 # Below 0 an arm points backward, and lengthens its member: the joint is softer than the member would be.
 ETA_RANGE = (-1.0, 1.0)

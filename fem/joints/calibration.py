@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy.polynomial import Chebyshev, chebyshev
 from scipy.optimize import brentq
 
-from fem.builders.parts import require
+from fem.checks import require
 from fem.joints.beams import ETA_RANGE, beam_deflections_m
 from fem.joints.geometry import Truss
 from fem.joints.shell import FINENESS, shell_deflection_m

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from fem.builders.parts import Material, require
+from fem.builders.parts import Material
+from fem.checks import require
 from fem.frame import Section
 
 SIZES = ("h1", "ht1", "wt1", "w", "h2", "ht2", "wt2", "r", "dp", "tk", "panel", "depth")

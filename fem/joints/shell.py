@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fem.analysis.runner import run_child
-from fem.builders.parts import require
+from fem.checks import require
 from fem.frame import FREEDOMS, tributary_m
 from fem.joints.geometry import LOAD_N, STEEL, Truss, require_middle_vertical
 from fem.joints.mesh import Mesh, mesh

@@ -64,9 +64,8 @@ class Interaction:
         """
         free, held, ramped = propagators(poles, step_ns, step_ns)
         gain = (free * ramped + held - ramped) / poles.imag
-        added = np.zeros_like(
-            poles
-        )  # z / Im λ of `fem.simulation.response`, so its imaginary part is a displacement
+        # z / Im λ of `fem.simulation.response`, so its imaginary part is a displacement.
+        added = np.zeros_like(poles)
         upward_n = {axle: np.zeros(len(path.rows)) for axle, path in paths.items()}
         for first, last, axles in _spells(paths, len(known)):
             if not axles:

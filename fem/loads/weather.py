@@ -40,8 +40,6 @@ class Weather:
 
     @classmethod
     def random(cls, rng: np.random.Generator, deck_lag_h: float) -> "Weather":
-        if not 0 <= deck_lag_h < 6:
-            raise ValueError(f"the deck's lag must be from 0 to under 6 hours, not {deck_lag_h}")
         fronts, dryness, barometer = (Waves.random(rng, 0.5 * DAY_S, 14 * DAY_S) for _ in range(3))
         return cls(fronts, dryness, barometer, deck_lag_h)
 

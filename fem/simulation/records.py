@@ -1,7 +1,7 @@
 """Simulated records: what instruments on a bridge would read, and the truth that goes with it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,19 +61,14 @@ def simulate(
     truth_hz: float = 10,
     *,
     solver: Solver = MODAL,
-    flow: Flow | Traffic | None = None,
-    deck_lag_h: float | None = None,
 ) -> Iterator[Chunk]:
-    """One record, in consecutive chunks of two minutes. The truth does not depend on the instruments.
-
-    `flow` replaces the scenario's traffic, and `deck_lag_h` the bridge's own thermal lag.
-    """
+    """One record, in consecutive chunks of two minutes. The truth does not depend on the instruments."""
     if not 0 < duration_s < np.inf:
         raise ValueError(f"a record must last a positive time, not {duration_s} s")
     if not 0 < truth_hz <= 1000 or CHUNK_NS % (truth_period_ns := round(SECOND_NS / truth_hz)):
         raise ValueError(f"the truth cannot come at {truth_hz} Hz; use a rate such as 5, 10, 50 or 200")
 
-    conditions = replace(named(scenario), flow=flow) if flow else named(scenario)
+    conditions = named(scenario)
     check_loads(bridge, conditions, duration_s)
     truth = Readout.direct(bridge, outputs)
     groups = by_kind(instruments)
@@ -108,9 +103,7 @@ def simulate(
             {kind: reading(episode, kind) for kind in groups},
             stamped(episode, truth_period_ns, episode.read(truth, truth_period_ns)),
         )
-        for episode in history(
-            bridge, conditions, solver, _weather(bridge, seed, deck_lag_h), start_ns, duration_s, seed
-        )
+        for episode in history(bridge, conditions, solver, _weather(bridge, seed), start_ns, duration_s, seed)
     )
 
 
@@ -122,7 +115,6 @@ def simulate_means(
     outputs: Sequence[Probe],
     *,
     flow: Flow | Traffic | None = None,
-    deck_lag_h: float | None = None,
 ) -> Chunk:
     """Ten-minute means of the static response, each stamped with its interval's start.
 
@@ -135,7 +127,7 @@ def simulate_means(
     starts_s = _start_s(seed, multiple_of_s=MEAN_INTERVAL_S) + MEAN_INTERVAL_S * intervals
     middles_s = starts_s.astype(np.float64) + MEAN_INTERVAL_S / 2
 
-    weather = _weather(bridge, seed, deck_lag_h)
+    weather = _weather(bridge, seed)
     wind = changing_wind(generator(seed, "wind"), bridge, middles_s)
     traffic = generator(seed, "traffic")
     lane_loads = mean_lane_loads(traffic, bridge.lanes_y_m, flow or HEAVY_FLOW, middles_s, MEAN_INTERVAL_S)
@@ -161,7 +153,5 @@ def _start_s(seed: Seed, multiple_of_s: int) -> int:
     return _YEAR_STARTS_S + into_year_s - into_year_s % multiple_of_s
 
 
-def _weather(bridge: ModalModel, seed: Seed, deck_lag_h: float | None) -> Weather:
-    return Weather.random(
-        generator(seed, "weather"), deck_lag_of(bridge) if deck_lag_h is None else deck_lag_h
-    )
+def _weather(bridge: ModalModel, seed: Seed) -> Weather:
+    return Weather.random(generator(seed, "weather"), deck_lag_of(bridge))

@@ -45,9 +45,8 @@ class Spread:
         patterns, pattern_of = np.unique(np.isfinite(readings_m), axis=0, return_inverse=True)
         for number, present in enumerate(patterns):
             if present.any():
-                gain = np.linalg.lstsq(self.among_readings[present][:, present], self.with_outputs[present])[
-                    0
-                ]
+                among, with_outputs = self.among_readings[present][:, present], self.with_outputs[present]
+                gain = np.linalg.lstsq(among, with_outputs)[0]
                 rows = pattern_of == number
                 outputs_m[rows] = readings_m[rows][:, present] @ gain
         return outputs_m

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.arrays import Floats, Integers, Mask
+from models.arrays import Floats, Mask
 from models.training.loop import Effort, evaluate, fit, tensor
 from models.training.mfnn import FEWEST_ROWS, sigmoid_layers
 from models.training.records import FOLDS, Record, Table
@@ -47,13 +47,13 @@ def train(shape: str, records: Sequence[Record], effort: Effort) -> Callable[[Fl
 
 def _converge(network: nn.Module, inputs: Tensor, target: Tensor, held_out: Mask, rounds: int) -> None:
     """Keeps the weights of the round that did best held out, which may be those that it began with."""
-    rows = np.flatnonzero(~held_out)
-    rows = rows[:: math.ceil(len(rows) / _MOST_ROWS)]
+    learned, checked = (torch.as_tensor(np.flatnonzero(each)) for each in (~held_out, held_out))
+    learned = learned[:: math.ceil(len(learned) / _MOST_ROWS)]
     optimiser = torch.optim.LBFGS(
         network.parameters(), max_iter=_ITERATIONS_A_ROUND, history_size=20, line_search_fn="strong_wolfe"
     )
 
-    def loss(rows: Integers | Mask) -> Tensor:
+    def loss(rows: Tensor) -> Tensor:
         """A sum, since a mean would be too small for the optimiser's tolerances."""
         wanted = target[rows]
         error: Tensor = (network(inputs[rows]) - wanted.nan_to_num()) * wanted.isfinite()
@@ -61,12 +61,12 @@ def _converge(network: nn.Module, inputs: Tensor, target: Tensor, held_out: Mask
 
     def with_gradient() -> Tensor:
         optimiser.zero_grad()
-        (value := loss(rows)).backward()
+        (value := loss(learned)).backward()  # type: ignore[no-untyped-call]
         return value
 
-    best_loss, best = loss(held_out).item(), copy.deepcopy(network.state_dict())
+    best_loss, best = loss(checked).item(), copy.deepcopy(network.state_dict())
     for _ in range(rounds):
-        optimiser.step(with_gradient)
-        if (latest := loss(held_out).item()) < best_loss:
+        optimiser.step(with_gradient)  # type: ignore[no-untyped-call]
+        if (latest := loss(checked).item()) < best_loss:
             best_loss, best = latest, copy.deepcopy(network.state_dict())
     network.load_state_dict(best)

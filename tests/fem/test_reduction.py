@@ -9,7 +9,8 @@ import pytest
 from fem.analysis.reduction import reduce
 from fem.errors import StructureError
 from fem.frame import Arm, Beam, Cable, Exposure, Frame, Section, Spring, Support
-from fem.modal import GRAVITY_M_S2, SIDEWAYS, THERMAL_CASES, TWISTING, UPWARD, Probe
+from fem.modal import GRAVITY_M_S2, SIDEWAYS, THERMAL_CASES, TWISTING, UPWARD
+from tests.beam import row, static
 
 L, E, G, A, IV, IL, J, MASS, ROLL, DEPTH, ALPHA = 40.0, 2e11, 8e10, 0.5, 0.3, 2.0, 0.4, 5e3, 4e4, 2.0, 1e-5
 SECTION = Section(E, G, A, IV, IL, J, MASS, ROLL, width_m=8.0, depth_m=DEPTH, expansion_per_c=ALPHA)
@@ -30,17 +31,6 @@ def span(count=40, left=PINNED, right=ROLLER, **changes):
 
 def extended(frame, **more):
     return replace(frame, **{name: getattr(frame, name) + tuple(parts) for name, parts in more.items()})
-
-
-def row(model, place, quantity):
-    return model.rows([Probe(place, quantity)])[0]
-
-
-def static(model, place, quantity, direction, x_m):
-    """The response to a unit load at the deck station at x."""
-    probe, station = row(model, place, quantity), model.stations_m[:, 0].tolist().index(x_m)
-    modal = model.shapes[probe] @ (model.load_shapes[direction, station] / model.angular_frequency**2)
-    return modal + model.load_flexibility[direction, station, probe]
 
 
 def bending_hz(order, inertia):

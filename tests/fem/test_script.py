@@ -7,8 +7,9 @@ from pydantic import TypeAdapter
 from fem.errors import StructureError
 from fem.imported.script_model import script_model, script_spectrum
 from fem.imported.settings import Script
-from fem.modal import GRAVITY_M_S2, SIDEWAYS, TWISTING, UPWARD, Probe
+from fem.modal import GRAVITY_M_S2, SIDEWAYS, TWISTING, UPWARD
 from fem.places import AtNode, OnElement
+from tests.beam import row, static
 
 L, E, G, A, IV, IL, J, MASS, DEPTH, ALPHA = 40.0, 2e11, 8e10, 0.5, 0.3, 2.0, 0.4, 5e3, 2.0, 1.2e-5
 FIRST_HZ = np.pi / (2 * L**2) * np.sqrt(E * IV / MASS)
@@ -50,16 +51,6 @@ def script(folder, text, **changes):
 
 def spectrum(folder, text, points=MIDDLE, gauges=None, factors=None, **changes):
     return script_spectrum(script(folder, text, **changes), folder, points, gauges or {}, factors or {}, 3)
-
-
-def row(model, place, quantity):
-    return model.rows([Probe(place, quantity)])[0]
-
-
-def static(model, place, quantity, direction, x_m):
-    probe, station = row(model, place, quantity), model.stations_m[:, 0].tolist().index(x_m)
-    modal = model.shapes[probe] @ (model.load_shapes[direction, station] / model.angular_frequency**2)
-    return modal + model.load_flexibility[direction, station, probe]
 
 
 @pytest.fixture(scope="module")

@@ -8,15 +8,15 @@ import pytest
 from fem.errors import StructureError
 from fem.loads.chance import generator
 from fem.loads.ground import Earthquake
+from fem.loads.weather import Weather, deck_lag_of
 from fem.modal import Probe
 from fem.simulation.loading import load_rate_hz
 from fem.simulation.records import Instrument, Samples, simulate, simulate_means
-from fem.simulation.scenarios import SCENARIOS, Flow
+from fem.simulation.scenarios import NO_FLOW, SCENARIOS
 from tests.beam import DEPTH_M, EXPANSION_PER_C, LATERAL_HZ, beam_model, bending_stiffness
 
 BEAM = beam_model(stations=21)
 OUTPUTS = [Probe("midspan", axis) for axis in "xyz"]
-CLOSED = Flow(0, 0, 0)
 ANEMOMETER = [Instrument("anemometer", "mast", axis, (300, 0, 55)) for axis in "xyz"]
 WEATHER = [Instrument("weather", "hut", quantity) for quantity in ("pressure", "temperature")]
 EVERYTHING = [
@@ -30,6 +30,10 @@ EVERYTHING = [
 ]
 # Midspan sway in m per (m/s)² of steady wind: 5wL⁴ / 384EI.
 SWAY = 5 * (0.5 * 1.225 * 0.8 * DEPTH_M) * 600**4 / (384 * bending_stiffness(LATERAL_HZ))
+
+
+def closed(scenario):
+    return replace(SCENARIOS[scenario], flow=NO_FLOW)
 
 
 def record(scenario, duration_s, seed=1, instruments=EVERYTHING, bridge=BEAM, outputs=OUTPUTS, **options):
@@ -68,7 +72,8 @@ def test_every_kind_comes_at_its_rate_without_gaps(scenario):
 def test_columns_follow_the_order_of_the_instruments():
     samples = record("storm", 30)
     assert samples["displacement"].values == pytest.approx(samples["truth"].values[:, [2, 1]], abs=5e-4)
-    assert samples["weather"].values.mean(axis=0) == pytest.approx([1013, 15], abs=30)
+    air = Weather.random(generator(1, "weather"), deck_lag_h=2).air(samples["weather"].time_ns / 1e9)
+    assert samples["weather"].values.mean(axis=0) == pytest.approx(air.mean(axis=0)[[2, 0]], abs=0.05)
 
 
 def test_a_seed_fixes_the_record_whatever_the_instruments_and_the_duration():
@@ -94,7 +99,7 @@ def test_on_a_stiff_bridge_accelerometers_read_the_ground_and_the_truth_stays_sm
     sheltered = {name: 0 * getattr(BEAM, name) for name in ("thermal", "wind_area", "wind_area_slope")}
     stiff = replace(beam_model(stiffness_factor=1e8, stations=21), **sheltered)
     accelerometers = [Instrument("accelerometer", "midspan", axis) for axis in "xyz"]
-    samples = record("earthquake", 120, instruments=accelerometers, bridge=stiff, flow=CLOSED, truth_hz=200)
+    samples = record(closed("earthquake"), 120, instruments=accelerometers, bridge=stiff, truth_hz=200)
     ground = Earthquake.random(generator(1, "ground"), 200, 120).at(np.arange(24_000) / 200)
     assert (samples["accelerometer"].values - ground).std(axis=0).max() < 0.05 * ground.std()
 
@@ -119,7 +124,7 @@ def test_anemometers_read_the_wind_that_sways_the_deck(seed):
 def test_a_storm_is_as_lively_at_its_start_as_later():
     slow = beam_model(damping_ratio=0.005, stiffness_factor=0.25, stations=5)
     sway = np.array(
-        [record("storm", 120, seed, [], slow, flow=CLOSED)["truth"].values[:, 1] for seed in range(200)]
+        [record(closed("storm"), 120, seed, [], slow)["truth"].values[:, 1] for seed in range(200)]
     )
     sway = sway / sway.mean(axis=1, keepdims=True) - 1
     assert sway[:, :200].std() == pytest.approx(sway[:, -200:].std(), rel=0.1)
@@ -142,7 +147,7 @@ def test_loads_come_faster_for_a_stiffer_bridge():
 
 
 def test_means_follow_the_wind_and_the_lagging_temperature():
-    means = simulate_means(BEAM, 120, 3, EVERYTHING, OUTPUTS, deck_lag_h=2)
+    means = simulate_means(BEAM, 120, 3, EVERYTHING, OUTPUTS)
     assert set(means.readings) == {"anemometer", "weather"}
     assert means.truth.time_ns[0] % (600 * 10**9) == 0
     assert np.diff(means.truth.time_ns).tolist() == [600 * 10**9] * (120 * 144 - 1)
@@ -157,14 +162,14 @@ def test_means_follow_the_wind_and_the_lagging_temperature():
 
     air, expansion = means.readings["weather"].values[:, 1], means.truth.values[:, 0]
     match = [np.corrcoef(air[:-30], expansion[shift : shift - 30])[0, 1] for shift in range(30)]
-    assert np.argmax(match) == pytest.approx(12, abs=1)
+    assert np.argmax(match) == pytest.approx(6 * deck_lag_of(BEAM), abs=1)
 
 
 def test_traffic_weighs_the_means_down():
-    open_, closed = (
-        simulate_means(BEAM, 7, 3, [], OUTPUTS, flow=flow).truth.values for flow in (None, CLOSED)
+    open_, empty = (
+        simulate_means(BEAM, 7, 3, [], OUTPUTS, flow=flow).truth.values for flow in (None, NO_FLOW)
     )
-    sag = (closed - open_)[:, 2]
+    sag = (empty - open_)[:, 2]
     # The weight of the heavy flow, spread along the span at its mean pace.
     line_load = 9.80665 * (3000 * 1500 + 150 * 13_000 + 600 * 27_500) / 3600 * 0.04597
     assert np.quantile(sag, 0.97) == pytest.approx(
@@ -180,7 +185,6 @@ def test_traffic_weighs_the_means_down():
         ({"duration_s": 0}, ValueError, "positive time"),
         ({"duration_s": np.nan}, ValueError, "positive time"),
         ({"truth_hz": 7}, ValueError, "cannot come at 7 Hz"),
-        ({"deck_lag_h": 6}, ValueError, "under 6 hours"),
         ({"outputs": [Probe("pier", "z")]}, StructureError, "no z at 'pier'"),
         ({"instruments": [Instrument("gnss", "pier", "y")]}, StructureError, "no y at 'pier'"),
     ],

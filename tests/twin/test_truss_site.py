@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from fem.analysis.runner import solve
 from fem.analysis.tangent import elastic_model, thermal_loads
 from fem.joints.beams import beam_deflections_m
 from fem.joints.geometry import LOAD_N
+from tests.twin.scripted_beam import SCRIPT, SITE
 from twin.errors import SiteError
 from twin.jobs.init import EXAMPLES
 from twin.jobs.update import update, updated_layout
@@ -19,7 +19,6 @@ from twin.layout import Layout
 from twin.site_file import load_site
 
 EXAMPLE = (EXAMPLES / "truss/site.toml").read_text(encoding="utf-8")
-MANUAL = (Path(__file__).parents[2] / "docs/joints.md").read_text(encoding="utf-8")
 
 
 def site_of(folder, text=EXAMPLE, eta=None):
@@ -102,14 +101,8 @@ def test_updating_recovers_a_planted_eta(tmp_path):
 
 
 def test_a_users_script_calls_the_same_function(tmp_path):
-    """The manual's lines, inside the manual's own example of a script."""
-    own = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
-    script, table = (re.findall(rf"```{kind}\n(.*?)```", own, re.DOTALL)[0] for kind in ("python", "toml"))
-    lines = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[0]
-    (tmp_path / "bridge.py").write_text(lines + script.replace("0.45", "0.45 * joint.eta"), encoding="utf-8")
-    here = {}
-    exec(lines, here)
-    first_hz = np.pi / (2 * 60**2) * np.sqrt(210e6 * 0.45 * here["joint"].eta / 9)
-    assert Layout.of(site_of(tmp_path, table)).spectrum(3).frequency_hz[0] == pytest.approx(
-        first_hz, rel=1e-3
-    )
+    sizes_mm = dict(site_of(tmp_path).structure.truss.in_mm)
+    lines = f"from twin.joints import joint_eta\njoint = joint_eta(**{sizes_mm})\n"
+    (tmp_path / "bridge.py").write_text(lines + SCRIPT.replace("0.45", "0.45 * joint.eta"), encoding="utf-8")
+    first_hz = np.pi / (2 * 60**2) * np.sqrt(210e6 * 0.45 * joint_eta(**sizes_mm).eta / 9)
+    assert Layout.of(site_of(tmp_path, SITE)).spectrum(3).frequency_hz[0] == pytest.approx(first_hz, rel=1e-3)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fem.builders.parts import require
+from fem.checks import require
 from fem.joints.geometry import ASSUMED_MM, SYMBOLS, Truss, require_plausible
 from fem.joints.ranges import RANGES, outside
 from models.joints.network import JointNetwork

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fem.builders.parts import require
+from fem.checks import require
 from fem.errors import StructureError
 from fem.imported.mode_files import Sheet, read_sheet
 from fem.joints.geometry import SYMBOLS

@@ -49,9 +49,8 @@ class Sheet:
     site_name: str
     is_simulated: bool
     marks: dict[str, dict[str, Marks]] = field(default_factory=dict)  # by kind of records, then by method
-    plots: dict[str, dict[str, dict[Series, Plot | None]]] = field(
-        default_factory=dict
-    )  # of the first record
+    # Likewise, of the first record.
+    plots: dict[str, dict[str, dict[Series, Plot | None]]] = field(default_factory=dict)
     training_s: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -88,14 +87,7 @@ class Sheet:
             for (method, axis), line in lines.items()
             if axis == "all"
         ]
-        headings = [
-            "Method",
-            "R²",
-            *(f"RMSE {axis}" for axis in axes),
-            "Covered",
-            "Peak",
-            "Answered",
-        ]
+        headings = ["Method", "R²", *(f"RMSE {axis}" for axis in axes), "Covered", "Peak", "Answered"]
         return [headings, *rows] if rows else []
 
     def write(self, out: Path) -> None:

@@ -5,13 +5,13 @@ replaces the volume's only when the values have changed, and never one that was 
 `twin zero` does. If any site is refused, none is touched.
 """
 
-import fcntl
 import sys
 import tempfile
 from pathlib import Path
 
 from twin.errors import SiteError
 from twin.jobs.init import init
+from twin.locks import locked
 from twin.site_file import load_site
 from twin.staging import staged
 
@@ -59,8 +59,7 @@ def _content(path: Path) -> bytes | None:
 
 if __name__ == "__main__":
     wanted, volume = map(Path, sys.argv[1:])
-    with (volume / ".placing.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # several pods start at once
+    with locked(volume / ".placing.lock"):  # several pods start at once
         try:
             place_sites(wanted, volume)
         except SiteError as error:
