@@ -139,8 +139,8 @@ def fitted(site: Site, stored: PredictorSet) -> PredictorSet:
     """What of `stored` the site uses. Its model must be of the site's structure."""
     if not site.structure:
         measured = tuple(each for each in stored.predictors if each.is_measured)
-        version = stored.version if measured else ""
         accepted = tuple(each for each in stored.accepted if each.is_measured)
+        version = stored.version if measured or accepted else ""
         return replace(
             stored, predictors=measured, accepted=accepted, model=None, layout=None, version=version
         )
