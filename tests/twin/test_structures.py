@@ -5,6 +5,7 @@ import math
 import pytest
 
 from fem.errors import StructureError
+from tests.commands import twin
 from tests.twin.scripted_beam import SCRIPT, SITE
 from twin.drawing import document, draw
 from twin.errors import NotCommissioned, SiteError
@@ -131,7 +132,7 @@ def test_the_drawing_stands_alone_in_a_browser_and_keeps_names_as_text(tmp_path,
     from playwright.sync_api import sync_playwright
 
     name = "<img src=x> & co"
-    path = draw(write_site(tmp_path, SITE.replace('"acc"', f'"{name}"')))
+    path = draw(write_site(tmp_path, SITE.replace('"acc"', f'"{name}"'))).path
     with sync_playwright() as playwright:
         page, requests = playwright.chromium.launch(executable_path=system_program("chromium")).new_page(), []
         page.on("request", lambda request: requests.append(request.url))
@@ -145,8 +146,14 @@ def test_the_drawing_stands_alone_in_a_browser_and_keeps_names_as_text(tmp_path,
     assert requests == [path.as_uri()]
 
 
+def test_check_tells_the_length_and_modes_to_compare_with_the_scripts_own(tmp_path):
+    write_site(tmp_path)
+    first_hz = math.pi / (2 * 60**2) * math.sqrt(210e6 * 0.45 / 9)
+    assert f"60 m long. Its lowest modes, in Hz: {first_hz:.2f} vertical, " in twin("check", tmp_path)
+
+
 def test_without_opensees_a_builder_is_drawn_without_modes(tmp_path, monkeypatch):
     monkeypatch.setattr(document, "has_opensees", lambda: False)
-    text = draw(load_site(init(tmp_path / "forth", "forth"))).read_text(encoding="utf-8")
+    text = draw(load_site(init(tmp_path / "forth", "forth"))).path.read_text(encoding="utf-8")
     assert ("gnss-midspan-west" in text, "needs OpenSees" in text, "<figure>" in text) == (True, True, False)
     assert draw(write_site(tmp_path)) is None

@@ -10,7 +10,7 @@ from twin.cli.options import Json, SiteFolder, open_site
 from twin.wording import counted
 
 if TYPE_CHECKING:
-    from twin.jobs.check import ChannelSummary
+    from twin.tally import ChannelSummary
 
 
 def check(
@@ -29,6 +29,11 @@ def check(
     console.out.print(f"{loaded.path} is valid: {sensors}, {checked.series} series to estimate.")
     if checked.predictors:
         console.out.print(f"Predictors, version {checked.version}: {', '.join(checked.predictors)}.")
+    if checked.modes:
+        modes = ", ".join(f"{each.frequency_hz:#.3g} {each.kind}" for each in checked.modes)
+        console.out.print(
+            f"The deck is {checked.deck_length_m:,.0f} m long. Its lowest modes, in Hz: {modes}."
+        )
     if checked.drawing:
         console.out.print(f"Drew the structure, its sensors and its modes in {checked.drawing}.")
     if checked.channels:

@@ -1,6 +1,7 @@
 """Solves a site's structure and fills the drawing's template."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from fem.analysis.reduction import frame_outline
 from fem.analysis.runner import has_opensees
@@ -17,23 +18,26 @@ FILE_NAME = "structure.html"
 DRAWN_MODES = 12
 
 
-def draw(site: Site) -> Path | None:
+class Drawing(NamedTuple):
+    path: Path
+    spectrum: Spectrum | None
+
+
+def draw(site: Site) -> Drawing | None:
     """Writes the drawing into the site's folder. Without OpenSees it has no modes, and a script has none."""
     layout, commissioned = Layout.of(site), read_current(site).layout
     if commissioned and not commissioned.lacks(layout):
         layout = layout.with_factors(commissioned.factors)
     if has_opensees() or isinstance(layout.structure, ModeTable):
         spectrum = layout.spectrum(DRAWN_MODES)
-        _write(site, layout, spectrum.outline, spectrum)
-    elif isinstance(layout.structure, Builder):
+        return _write(site, layout, spectrum.outline, spectrum)
+    if isinstance(layout.structure, Builder):
         with naming_the_site(site.folder):
-            _write(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
-    else:
-        return None
-    return site.folder / FILE_NAME
+            return _write(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
+    return None
 
 
-def _write(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> None:
+def _write(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> Drawing:
     places_m = site.positions_m | outline.places_m
     named = [("point", point.name, point.name) for point in site.points]
     named += [(sensor.kind, sensor.name, sensor.place) for sensor in site.sensors]
@@ -51,3 +55,4 @@ def _write(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | No
         views=[View.of(outline, axis) for axis in (ELEVATION, PLAN)],
         mode_views=[View.of(outline, axis, margin=SWING + 4) for axis in (ELEVATION, PLAN)],
     )
+    return Drawing(site.folder / FILE_NAME, spectrum)

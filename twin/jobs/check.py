@@ -1,9 +1,7 @@
 """`twin check`: validates a site, and files against it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +10,7 @@ from fem.modal import ModalModel
 from streams.block import Block, Floats
 from streams.grid import USUAL_RATE_HZ, choose_grid
 from streams.health.faults import MESSAGES, Fault
-from streams.jitter import Pace
 from streams.times import iso
-from streams.tracks import tracks
 from twin.bandwidth import Bandwidth
 from twin.clocks import aligned, aligner_for
 from twin.comparison import ClockOffset, Comparison
@@ -28,20 +24,16 @@ from twin.recordings import Recordings
 from twin.sensors import KINDS, MOTION_KINDS, POSITION_KINDS
 from twin.site import Site
 from twin.store import gigabytes_a_day
+from twin.tally import ChannelSummary, Tally
 from twin.wording import listed
 
-_SAME_TIME_S = 610  # a logger of ten-minute means ends that much sooner
+_MODES_SHOWN = 6
 
 
-@dataclass
-class ChannelSummary:
-    name: str
-    samples: int = 0
-    rate_hz: float | None = None
-    start: str = ""
-    end: str = ""
-    drift_ppm: float | None = None  # of its sample clock, against its stamps
-    jitter_s: float | None = None
+@dataclass(frozen=True)
+class ModeSummary:
+    frequency_hz: float
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -61,6 +53,8 @@ class Checked:
     faults: list[FaultSummary] = field(default_factory=list)
     gigabytes_a_day: float | None = None
     drawing: str | None = None
+    deck_length_m: float | None = None
+    modes: list[ModeSummary] = field(default_factory=list)  # the model's lowest
     notes: list[str] = field(default_factory=list)
 
 
@@ -94,20 +88,31 @@ def check(site: Site, files: Sequence[Path] = ()) -> Checked:
 def _draw(site: Site, checked: Checked) -> None:
     from twin.drawing import draw
 
-    if path := draw(site):
-        checked.drawing = str(path)
-    else:
+    if not (drawing := draw(site)):
         checked.notes.append("Running the script needs OpenSees: pip install 'bridgetwin[fem]'")
+        return
+    checked.drawing = str(drawing.path)
+    if spectrum := drawing.spectrum:
+        checked.deck_length_m = float(np.ptp(spectrum.deck_x_m))
+        checked.modes = list(map(ModeSummary, spectrum.frequency_hz[:_MODES_SHOWN].tolist(), spectrum.kinds))
 
 
 def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, checked: Checked) -> None:
     grid, _ = choose_grid(recordings.fastest, None)
-    tally, aligner = _Tally(site), aligner_for(site, grid)
+    tally, aligner = Tally(site.channels_of(*KINDS)), aligner_for(site, grid)
+    bandwidth = Bandwidth({each.name: 1.0 for each in site.channels_of("accelerometer")})
     zeros, health, comparison = Zeros(site, {}), Health(site, grid, model), Comparison(site, grid)
     doubt = Doubt(site, site.channels)
     faults: dict[tuple[str, Fault], int] = {}
     nearest_m, least_doubt = np.full((2, len(site.channels)), np.nan)
-    for rows in aligned(aligner, map(tally.add, recordings.slices())):
+
+    def noted(blocks: list[Block]) -> list[Block]:
+        for block in blocks:
+            tally.add(block)
+            bandwidth.add(block)
+        return blocks
+
+    for rows in aligned(aligner, map(noted, recordings.slices())):
         its_doubt = np.where(np.isfinite(rows.values), doubt(rows), np.nan)
         nearest_m = np.fmin(nearest_m, np.fmin.reduce(np.abs(rows.values)))
         least_doubt = np.fmin(least_doubt, np.fmin.reduce(its_doubt))
@@ -124,56 +129,16 @@ def _check_files(site: Site, model: ModalModel | None, recordings: Recordings, c
         *recordings.notes,
         *_unusable(site, set(recordings.channels) - {each.name for each in checked.channels}),
         *_untrusted(site, nearest_m, least_doubt),
-        *_apart(checked.channels),
+        *tally.notes(),
         *comparison.notes(),
         *(f"{each.channel}, first at {each.start}: {MESSAGES[each.fault]}" for each in checked.faults),
     ]
-    if (needed_hz := tally.bandwidth.needed_hz()) > max(site.estimate.rate_hz or 0, USUAL_RATE_HZ):
+    if (needed_hz := bandwidth.needed_hz()) > max(site.estimate.rate_hz or 0, USUAL_RATE_HZ):
         checked.notes.append(
-            f"The bridge swings too fast for the rate of the estimates, which would cut its peaks. "
-            f"Set rate_hz = {needed_hz:g} under [estimate]."
+            f"The estimates are too slow for this bridge. Set rate_hz = {needed_hz:g} under [estimate]."
         )
     if aligner.set_aside:
         checked.notes.append(f"Rows left out for a wild time stamp: {aligner.set_aside:,}.")
-
-
-class _Tally:
-    """What the samples show before they are put on the grid."""
-
-    def __init__(self, site: Site) -> None:
-        names = [channel.name for channel in site.channels_of(*KINDS)]
-        self._found = {name: (ChannelSummary(name), Pace()) for name in names}
-        self.bandwidth = Bandwidth({each.name: 1.0 for each in site.channels_of("accelerometer")})
-
-    def add(self, blocks: list[Block]) -> list[Block]:
-        for block in blocks:
-            self.bandwidth.add(block)
-        for track in (track for block in blocks for track in tracks(block)):
-            stretch, first, last = Pace.of(track.time_ns), iso(track.time_ns[0]), iso(track.time_ns[-1])
-            for name in self._found.keys() & set(track.channels):
-                summary, pace = self._found[name]
-                summary.samples += len(track)
-                summary.start, summary.end = summary.start or first, last
-                self._found[name] = summary, pace + stretch
-        return blocks
-
-    def summaries(self) -> list[ChannelSummary]:
-        return [
-            replace(
-                summary,
-                rate_hz=pace.rate_hz or _mean_rate_hz(summary),
-                drift_ppm=pace.drift_ppm,
-                jitter_s=pace.jitter_s,
-            )
-            for summary, pace in self._found.values()
-            if summary.samples
-        ]
-
-
-def _mean_rate_hz(summary: ChannelSummary) -> float | None:
-    """For a sensor so slow that no slice holds two of its samples."""
-    span_s = (datetime.fromisoformat(summary.end) - datetime.fromisoformat(summary.start)).total_seconds()
-    return (summary.samples - 1) / span_s if span_s else None
 
 
 def _unfused(site: Site) -> Iterator[str]:
@@ -186,25 +151,6 @@ def _unfused(site: Site) -> Iterator[str]:
             each.name for each in site.sensors if each.point in shaken ^ placed and each.kind in MOTION_KINDS
         ]
         yield f"Not fused, each being alone at its point: {listed(lone)}. Give neighbours the same point."
-
-
-def _apart(channels: Sequence[ChannelSummary]) -> Iterator[str]:
-    """Loggers in different zones. Only the usual case is seen: that their files cover the same period."""
-    spans = {
-        each.name.rpartition(".")[0]: np.array(
-            [datetime.fromisoformat(at).timestamp() for at in (each.start, each.end)]
-        )
-        for each in channels
-    }
-    earliest = min(spans, key=lambda name: spans[name][0], default="")
-    later: dict[float, list[str]] = defaultdict(list)
-    for name, span_s in spans.items():
-        after_s = span_s - spans[earliest]
-        hours = round(after_s[0] / 1800) / 2
-        if hours and np.all(np.abs(after_s - 3600 * hours) < _SAME_TIME_S):
-            later[hours].append(name)
-    for hours, names in later.items():
-        yield f"These begin and end {hours:g} h after {earliest}: {listed(names)}. Check timezone."
 
 
 def _unusable(site: Site, empty: set[str]) -> Iterator[str]:
