@@ -21,7 +21,7 @@ from fem.analysis.runner import Arrays, Indices, TimeLimit, require_stable, run_
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.tangent import GRADIENT_CASE, member_axes
-from fem.builders.parts import require
+from fem.checks import require
 from fem.errors import StructureError
 from fem.frame import MEMBER_SCATTER
 from fem.imported.adoption import SAME_PLACE_M, Adopted, find_roadway

@@ -13,7 +13,7 @@ from fem.analysis.runner import MECHANISM_BELOW_HZ
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.tangent import member_axes
-from fem.builders.parts import require
+from fem.checks import require
 from fem.frame import MOST_MODES, tributary_m
 from fem.imported.adoption import Adopted, find_roadway
 from fem.imported.mode_files import Sheet, read_sheet
