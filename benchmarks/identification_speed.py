@@ -1,4 +1,4 @@
-"""Identification beside pyOMA2 on simulated records, and the command's memory on a long one.
+"""Identification beside pyOMA2 on simulated records.
 
 pyOMA2 is installed in a scratch environment, or taken from the Python named by PYOMA2_PYTHON. Its modes are
 the median of its stable poles around each true frequency, which it is told; ours are found unaided.
@@ -12,10 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from benchmarks.figures import Figure
-from benchmarks.meter import cost
 from benchmarks.vibration import Vibration, vibration
 from fem.identification import identify
 from fem.identification.moments import WindowMoments
@@ -97,31 +95,6 @@ def beside_pyoma2(folder: Path, python: str) -> Iterator[Figure]:
         yield Figure(f"{name}: RMS {quantity} error against pyOMA2's, %", our_rms, at_most=its_rms)
 
 
-def as_a_command(folder: Path) -> Iterator[Figure]:
-    site, columns = folder / "identify", [f"a{number}" for number in range(CHANNELS)]
-    (site / "hours").mkdir(parents=True)
-    sensor = (
-        '[[sensor]]\nname = "{0}"\nkind = "accelerometer"\npoint = "{0}"\nunit = "m/s2"\ncolumns.z = "{0}"\n'
-    )
-    (site / "site.toml").write_text('name = "span"\n' + "".join(map(sensor.format, columns)))
-    rows = vibration(SEEDS[0], CHANNELS, 3600, 50.0).rows
-    for hour in range(24):
-        time_ms = 1_750_000_000_000 + 20 * (hour * len(rows) + np.arange(len(rows)))
-        table = pl.DataFrame(rows.astype(np.float32), columns)
-        table.with_columns(time=time_ms.astype("datetime64[ms]")).write_parquet(
-            site / "hours" / f"{hour:02}.parquet"
-        )
-        if hour + 1 in (1, 6, 24):
-            seconds, _, memory_mb = cost("identify", site, site / "hours")
-            yield Figure(f"twin identify, {hour + 1} h of 14 channels at 50 Hz: s", seconds)
-            yield Figure(
-                f"twin identify, {hour + 1} h of 14 channels at 50 Hz: peak memory, MB",
-                memory_mb,
-                at_most=1000,
-            )
-
-
 def figures(folder: Path) -> Iterator[Figure]:
-    yield from as_a_command(folder)
     if python := pyoma2_python(folder):
         yield from beside_pyoma2(folder, python)

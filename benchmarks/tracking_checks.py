@@ -1,4 +1,4 @@
-"""The guard over simulated years with seasons. Seeds under 2,000 were used in tuning, and these were not."""
+"""The guard over simulated years with seasons. Seeds under 4,000 were used in tuning, and these were not."""
 
 import copy
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from benchmarks.seasons import Bridge, Year, long_span, short_span, year
 from fem.modal import Floats
 from streams.times import HOUR_NS
 from twin.tracking.following import Follower
-from twin.tracking.guard import Guard
-from twin.tracking.history import Footing, History, Sightings
+from twin.tracking.guard import Finding, Guard
+from twin.tracking.history import DAY_WINDOWS, Footing, History, Sightings
 from twin.tracking_settings import TrackingSettings
 
-SEEDS = range(3000, 3020)
+SEEDS = range(4000, 4020)
 DRIFT_HOURS = 182 * 24
 _LEAST_CHANGE = TrackingSettings().least_change
 _DROPS, _DROP_ROWS = 4, 120
@@ -50,18 +50,17 @@ class Followed:
         return np.column_stack([np.full(len(hz), row), modes, hz, hz * drawn.relative_std[row, seen]])
 
 
-def first_alarm(history: History, start: int = 0, footing: Footing | None = None) -> int | None:
-    """The row that raises it."""
-    finding = next(Guard(history, footing or Footing(), least_change=_LEAST_CHANGE).walk(start), None)
-    return finding and finding.now.rows.stop - 1
+def first_finding(history: History, footing: Footing, start: int = 0) -> Finding | None:
+    return next(Guard(history, footing, least_change=_LEAST_CHANGE).walk(start), None)
 
 
 def false_alarms(history: History) -> int:
     """A person dismisses each a day later, and the baseline stays."""
-    count, footing = 0, Footing()
-    while (row := first_alarm(history, footing=footing)) is not None:
-        count, footing = count + 1, Footing(decided=row + 24)
-    return count
+    footing = Footing()
+    while finding := first_finding(history, footing):
+        onsets, decided = (*footing.breaks, finding.onset), finding.now.rows.stop + DAY_WINDOWS
+        footing = Footing(decided=decided, breaks=onsets, dismissed=finding.onset)
+    return len(footing.breaks)
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,8 @@ def outcome(bridge: Bridge, seed: int) -> Outcome:
     followed = Followed(drawn, [*drops, drift])
 
     def hours_to_alarm(start: int, change: Floats) -> float:
-        row = first_alarm(followed.history(start, change), start)
-        return np.inf if row is None else (time_ns[row] - time_ns[start]) / HOUR_NS + 1
+        finding = first_finding(followed.history(start, change), Footing(), start)
+        return (time_ns[finding.now.rows.stop - 1] - time_ns[start]) / HOUR_NS + 1 if finding else np.inf
 
     drop = np.full((_DROP_ROWS, columns), np.log(0.99))
     share = (time_ns[drift:] - time_ns[drift]) / (DRIFT_HOURS * HOUR_NS)

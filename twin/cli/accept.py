@@ -13,7 +13,7 @@ def accept(
     note: Annotated[str, Option(help="Why.")] = "",
     keep_baseline: Annotated[
         bool,
-        Option("--keep-baseline", help="The alarm was false or has passed: end it, and change nothing else."),
+        Option("--keep-baseline", help="The alarm was false or has passed: end it, and keep the baseline."),
     ] = False,
     json: Json = False,
 ) -> None:

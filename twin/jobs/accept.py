@@ -21,6 +21,7 @@ class Accepted:
 def accept(site: Site, by: str, note: str = "", keep_baseline: bool = False) -> Accepted:
     """Takes the bridge as it now is for normal. With `keep_baseline` it only ends the alarm, as a false one.
 
+    A small change that is dismissed is raised again when it grows, comes back, or has lasted a season.
     Where no structural-change alarm stands the frequencies keep their baseline, so that accepting a sag does
     not forgive a drift that has yet to be reported.
     """

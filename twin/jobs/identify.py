@@ -53,7 +53,7 @@ def identify(
     if not 0 < band_hz[0] < band_hz[1] < np.inf:
         raise SiteError(f"--lowest-hz must be above 0 and below --highest-hz ({band_hz[1]:g}).")
     recordings = Recordings(site, files, need_date=False)
-    names = [channel.name for channel in _channels(site, recordings, sensors, files[0])]
+    names = [channel.name for channel in _recorded_channels(site, recordings, sensors, files[0])]
     grid = own_grid(recordings, names)
     progress("Identifying modes", None)
     found = identification.identify(
@@ -84,7 +84,9 @@ def identify(
     )
 
 
-def _channels(site: Site, recordings: Recordings, sensors: Sequence[str], path: Path) -> list[Channel]:
+def _recorded_channels(
+    site: Site, recordings: Recordings, sensors: Sequence[str], path: Path
+) -> list[Channel]:
     held = (
         [each for each in group if each.name in recordings.sampling]
         for group in channel_groups(site, sensors)

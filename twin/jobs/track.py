@@ -11,7 +11,6 @@ import numpy as np
 from fem.identification import MOST_CHANNELS
 from fem.imported.settings import ModeTable
 from fem.updating import Measured
-from streams.times import DAY_NS
 from twin.ambient import channel_groups
 from twin.errors import USER_ERRORS, SiteError
 from twin.predictors import fitted, read_current
@@ -24,28 +23,17 @@ from twin.store import Store, data_folder
 from twin.tracking import logbook
 from twin.tracking.archive import hours_due, windows_of_archive
 from twin.tracking.correction import corrected
-from twin.tracking.following import typical_shape
 from twin.tracking.guard import Guard
-from twin.tracking.history import Alarm, History, mode_name
+from twin.tracking.history import Alarm, History
+from twin.tracking.latest import Frequency, latest_modes, remember_levels
 from twin.tracking.logbook import Logbook, Window
 from twin.tracking.readings import Standing, standing, standing_in
-from twin.tracking.survey import Survey, measured_shape, survey, yardstick
+from twin.tracking.survey import Survey, survey, yardstick
 from twin.tracking.windows import MOST_MODES, windows_of_files
 from twin.tracking.wording import worded
 from twin.tracking.yardstick import Yardstick
 
-_CURRENT_NS = 3 * DAY_NS
 _REGULAR_SIGHTINGS = 12
-
-
-@dataclass(frozen=True)
-class Frequency:
-    """Corrected to the weather of the first baseline."""
-
-    mode: str
-    frequency_hz: float
-    std_hz: float
-    baseline_hz: float | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +56,7 @@ def track(
 
     The result's modes are those of the newest days of that data, before `until_ns`. The guard sees it all.
     """
-    if not (channels := _channels(site)):
+    if not (channels := _tracked_channels(site)):
         return Tracked(0, [], [], standing(site), ["No sensor can show modes."])
     if not files and not site.tracking.enabled:
         return Tracked(0, [], [], standing(site), [f"Tracking is switched off in {site.path}."])
@@ -106,11 +94,15 @@ def track(
             model = None
             notes.append(str(error))
         notes += _judge(site, book, history, model, to_the_end=bool(files) or until_ns is not None)
-        frequencies, modes = _current(site, book, history, rows if files else range(len(history)), until_ns)
+        levelled = corrected(history, book.footing())
+        remember_levels(book, history, levelled)
+        wanted = rows if files else range(len(history))
+        wanted = wanted if until_ns is None else sorted(book.rows_until(until_ns) & set(wanted))
+        frequencies, modes = latest_modes(site, book, history, levelled, wanted)
         return Tracked(len(book) - known, frequencies, modes, standing_in(book), notes)
 
 
-def _channels(site: Site) -> list[Channel]:
+def _tracked_channels(site: Site) -> list[Channel]:
     sensors = site.tracking.sensors
     groups = channel_groups(site, sensors)
     if absent := set(sensors) - {each.sensor for group in groups[:1] for each in group}:
@@ -183,46 +175,3 @@ def _judge(
     if np.isnan(history.temperature_c[-1]):
         notes.append("With no temperature, the guard must allow for any, and sees only large changes.")
     return notes
-
-
-def _current(
-    site: Site, book: Logbook, history: History, rows: Sequence[int], until_ns: int | None
-) -> tuple[list[Frequency], list[Measured]]:
-    found, footing = corrected(history, book.footing()), book.footing()
-    latest, _ = found.mean(_newest(history, range(len(history)), footing.breaks))
-    levels = {str(mode): its for mode, its in zip(history.modes, latest.tolist(), strict=True) if its == its}
-    book.remember("levels", levels)
-    book.remember("retrained_levels", levels | (book.recall("retrained_levels") or {}))
-
-    if not (rows := rows if until_ns is None else sorted(book.rows_until(until_ns) & set(rows))):
-        return [], []
-    newest = _newest(history, rows, footing.breaks)
-    (log_hz, std), follower = found.mean(newest), book.follower()
-    channels = [each for each in site.channels if each.name in follower.channels]
-    frequencies, modes = [], []
-    for at in np.argsort(log_hz)[: np.isfinite(log_hz).sum()]:
-        hz, baseline_hz = np.exp([log_hz[at], found.baseline_log_hz[at]]).tolist()
-        frequencies.append(
-            Frequency(
-                mode_name(history.modes[at]),
-                hz,
-                hz * float(std[at]),
-                baseline_hz if baseline_hz > 0 else None,
-            )
-        )
-        shapes = book.shapes(
-            history.modes[at], slice(min(newest), max(newest) + 1), [each.name for each in channels]
-        )
-        shape, _ = typical_shape(shapes, shapes[-1])
-        seen = [each for each, value in zip(channels, shape, strict=True) if value == value]
-        modes.append(
-            Measured(hz, hz * float(std[at]), shape=measured_shape(seen, shape[shape == shape].tolist()))
-        )
-    return frequencies, modes
-
-
-def _newest(history: History, rows: Sequence[int], breaks: Sequence[int]) -> list[int]:
-    """Those of the last days, and none from before a change."""
-    last = rows[-1]
-    first = max([history.first_within(_CURRENT_NS, last + 1), *(each for each in breaks if each <= last)])
-    return [row for row in rows if first <= row <= last]

@@ -1,6 +1,6 @@
 """Mode tracking and the guard against structural change. See docs/reference/modes.md.
 
-hours (`windows`) -> tracks (`following`) -> `logbook` -> weather (`environment`) -> `contrast` -> `guard`
+hours (`windows`) -> tracks (`following`) -> `logbook` -> `features` -> `environment` -> `contrast` -> `guard`
 
 `twin.jobs.track` runs that, and `twin.jobs.accept` is how a person answers.
 """

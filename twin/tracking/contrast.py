@@ -1,5 +1,6 @@
 """How the frequencies of one stretch of windows differ from those of another, and how surely."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,19 +8,25 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
 from streams.times import DAY_NS
-from twin.tracking.environment import Learner, Response, median
+from twin.tracking.environment import Learner, Response
+from twin.tracking.features import SETTLING_H
+from twin.tracking.robust import clipped_mean
 
-_LEAST_PRESENCE = 1 / 3
+_ENOUGH_WITH_TEMPERATURE = 1 / 3
 _FEW_SIGHTINGS = 4  # of which one stray pole can be the median
-_CLIPPED_STDS = 2.5
 _SEASON_DAYS = 90
 
 # What no fit within a week can see, as standard deviations and shares of a frequency.
 _SPELL, _SPELL_WINDOWS = 4e-3, 3  # a traffic jam, a downpour or low sun, for about that many hours
+_WANDER_WINDOWS = 96  # a longer stretch averages the wander away
 _SEASONAL = 1.2e-3  # moisture and the ground's warmth
-_CORRECTION_DOUBT = 0.08  # a season may not act quite as a warm week does
+_CORRECTION_DOUBT = 0.06  # a season may not act quite as a warm week does
 _UNKNOWN_C = (4.0, 12.0)  # how much the temperature differs within days, and more over a season
-_SHARED, _OWN = 0.8, 0.5  # of that variance; they add up to over 1, as the split is not known
+_UNSETTLED_C = 4.0  # and how far the bridge may be from the air, after hours that were not measured
+
+# The shares of a variance that all modes have in common, and that each has alone. They add up to over 1, as
+# the split is not known. Most of a slope's error comes from its own mode's scatter.
+_SPLIT, _SLOPES_SPLIT = (0.7, 0.4), (0.3, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +34,43 @@ class Stretch:
     """The mean of some windows with the weather taken out. Arrays are (modes,) unless marked."""
 
     rows: slice
+    windows: int  # how many of those count
     level: Floats  # NaN for a mode that is seldom seen there
     variance: Floats
     sightings: Floats
+    found: float  # how many modes those windows had, whatever their track
     weather: Floats  # (modes, features), as each mode's sightings weigh it
     days: float  # since 1970
+    per_degree: Floats  # (features,)
     blind: float  # the share of the windows with no temperature
-
-    @property
-    def windows(self) -> int:
-        return int(self.rows.stop - self.rows.start)
-
-
-def clipped_mean(values: Floats, weights: Floats, wander: Floats) -> tuple[Floats, Floats]:
-    """Of (windows, modes), with stray poles drawn in, and its weight. NaN for a mode that is seldom seen."""
-    centre, seen = median(values), weights > 0
-    reach = _CLIPPED_STDS * np.sqrt(1 / np.where(seen, weights, 1) + wander**2)
-    offset = np.where(seen, weights * np.minimum(np.maximum(values - centre, -reach), reach), 0).sum(axis=0)
-    total, is_regular = weights.sum(axis=0) + 1e-12, seen.sum(axis=0) >= _LEAST_PRESENCE * len(values)
-    return np.where(is_regular, centre + offset / total, np.nan), total
+    unsettled: float  # the share of `_UNSETTLED_C` that does not average out
 
 
 def stretch(learner: Learner, response: Response, rows: slice) -> Stretch:
-    weights = learner.weights[rows] / response.scatter
-    level, total = clipped_mean(learner.unexplained(response, rows), weights, response.wander)
+    """Windows with no temperature are left out if enough have one."""
+    history, features = learner.history, learner.features
+    known = features.has_temperature[rows]
+    used = known if _ENOUGH_WITH_TEMPERATURE <= known.mean() < 1 else slice(None)
+    values, weights = (
+        learner.unexplained(response, rows)[used],
+        learner.weights[rows][used] / response.scatter,
+    )
+    level, variance = clipped_mean(values, weights, response.wander)
+    count, sightings, unsettled = len(values), (weights > 0).sum(axis=0), features.unsettled[rows].sum()
+    if (are_few := sightings < _FEW_SIGHTINGS).any():  # they are no surer than they agree
+        variance += are_few * np.nansum((values - level) ** 2, axis=0) / np.maximum(sightings, 1) ** 2
     return Stretch(
         rows,
+        count,
         level,
-        1.2 / total,  # for the clipping
-        (weights > 0).sum(axis=0),
-        weights.T @ learner.features.values[rows] / total[:, None],
-        float(learner.history.time_ns[rows].mean() / DAY_NS),
-        1 - float(learner.features.has_temperature[rows].mean()),
+        variance,
+        sightings,
+        float(history.found[rows][used].sum()),
+        weights.T @ features.values[rows][used] / (weights.sum(axis=0)[:, None] + 1e-12),
+        float(history.time_ns[rows].mean() / DAY_NS),
+        features.per_degree[rows].mean(axis=0),
+        1 - known[used].sum() / count,
+        min(unsettled, np.sqrt(SETTLING_H * unsettled)) / count,
     )
 
 
@@ -77,52 +89,72 @@ class Contrast:
         covariance = self.covariance[kept][:, kept]
         return Contrast(self.columns[kept], self.change[kept], covariance, self.is_thin[kept])
 
+    def fit(self, patterns: Floats) -> tuple[Floats, Floats]:
+        """How much of each of `patterns` (columns, patterns) it shows, and that in standard deviations."""
+        filters = np.linalg.solve(self.covariance, patterns)
+        information, score = np.maximum((filters * patterns).sum(axis=0), 1e-12), self.change @ filters
+        return score / information, score / np.sqrt(information)
+
 
 def contrast(response: Response, now: Stretch, then: Stretch) -> Contrast:
+    """Each source of doubt moves the modes in proportions of its own.
+
+    Were they summed first, the noisy modes would seem to measure, and rule out, an error of the precise ones.
+    """
     apart, season = now.weather - then.weather, min(abs(now.days - then.days) / _SEASON_DAYS, 1)
-    slope_variance = response.slopes[:, 0] ** 2 + response.covariance[:, 0, 0]
-    unknown_c = max(now.blind, then.blind) * (_UNKNOWN_C[0] + season * _UNKNOWN_C[1])
-    doubt = (
-        (apart[:, None] @ response.covariance @ apart[:, :, None])[:, 0, 0]
-        + (_CORRECTION_DOUBT * (apart * response.slopes).sum(axis=1)) ** 2
-        + unknown_c**2 * slope_variance
-        + (season * _SEASONAL) ** 2
-        + _passing(response, now)
-        + _passing(response, then)
+    spells = math.hypot(*(_SPELL * min(_SPELL_WINDOWS / each.windows, 1) for each in (now, then)))
+    wanders = math.sqrt(sum(min(_WANDER_WINDOWS / each.windows, 1) for each in (now, then)))
+    of_slopes = np.sqrt(apart[:, None] @ response.covariance @ apart[:, :, None])[:, 0]
+    of_the_rest = np.column_stack(
+        [
+            _CORRECTION_DOUBT * (apart * response.slopes).sum(axis=1),
+            np.maximum(*(_of_unknown_temperature(response, each, season) for each in (now, then))),
+            wanders * response.wander,
+            np.full(len(apart), np.hypot(season * _SEASONAL, spells)),
+        ]
     )
-    change, std = now.level - then.level, np.sqrt(doubt)
-    covariance = _SHARED * np.outer(std, std) + np.diag(_OWN * doubt + now.variance + then.variance)
-    is_thin = np.minimum(now.sightings, then.sightings) < _FEW_SIGHTINGS
+    covariance = (
+        _covariance(of_slopes, *_SLOPES_SPLIT)
+        + _covariance(of_the_rest, *_SPLIT)
+        + np.diag(now.variance + then.variance)
+    )
+    change, is_thin = now.level - then.level, np.minimum(now.sightings, then.sightings) < _FEW_SIGHTINGS
     return Contrast(np.arange(len(change)), change, covariance, is_thin).of(np.isfinite(change))
 
 
-def _passing(response: Response, its: Stretch) -> Floats:
-    """The variance of what comes and goes, which a longer stretch averages away."""
-    spell = _SPELL * min(_SPELL_WINDOWS / its.windows, 1)
-    return spell**2 + response.wander**2 * min(96 / its.windows, 1)
+def _of_unknown_temperature(response: Response, its: Stretch, season: float) -> Floats:
+    """(modes,). Each degree counts for what it does in that weather, which in a frost is far more."""
+    slope = response.slopes @ its.per_degree
+    slope_at_most = np.sqrt(slope**2 + response.covariance @ its.per_degree @ its.per_degree)
+    blind_c = its.blind * (_UNKNOWN_C[0] + season * _UNKNOWN_C[1])
+    return np.hypot(blind_c * slope_at_most, its.unsettled * _UNSETTLED_C * slope)
 
 
-def strongest(found: Contrast, patterns: Floats) -> tuple[float, Floats]:
-    """The pattern of change that stands out most, by how many standard deviations, and scaled to fit.
+def _covariance(stds: Floats, shared: float, own: float) -> Floats:
+    """(modes, modes), from (modes, sources)."""
+    together = stds @ stds.T
+    return shared * together + own * np.diag(together.diagonal())
 
-    It tries each mode alone, all together, and `patterns` (history's modes, patterns), which is also the
-    shape of the result's first axis.
+
+def strongest(found: Contrast, patterns: Floats, least_stds: float, together_stds: float) -> Floats:
+    """(history's modes,): the pattern of change that stands out most, scaled to fit. Zeros if none does.
+
+    It tries each mode alone and `patterns` (history's modes, patterns), which need `least_stds`, and all
+    modes together, which need `together_stds`.
     """
     if found.is_thin.any():  # so that one stray pole decides nothing
         worst = np.argmax(found.is_thin * np.abs(found.change) / found.std)
         found = found.of(np.arange(len(found.change)) != worst)
     fitted, count = np.zeros(len(patterns)), len(found.change)
     if not count:
-        return 0.0, fitted
-    tried = np.hstack([np.ones((count, 1)), np.eye(count)[:, ~found.is_thin], patterns[found.columns]])
+        return fitted
+    tried = np.hstack([np.ones((count, 1)), np.eye(count), patterns[found.columns]])
+    amounts, stds = found.fit(tried)
+    stands_out = np.abs(stds) >= least_stds
+    stands_out[0] |= count > 1 and abs(stds[0]) >= together_stds
     # A pattern that rests on one thinly seen mode is that mode alone.
     weight = tried**2 / found.covariance.diagonal()[:, None]
-    tried = tried[:, (weight * found.is_thin[:, None]).max(axis=0) <= 0.8 * weight.sum(axis=0)]
-    if not tried.size:
-        return 0.0, fitted
-    filters = np.linalg.solve(found.covariance, tried)
-    information = np.maximum((filters * tried).sum(axis=0), 1e-12)
-    score = found.change @ filters
-    best = np.argmax(score**2 / information)
-    fitted[found.columns] = tried[:, best] * score[best] / information[best]
-    return float(abs(score[best]) / np.sqrt(information[best])), fitted
+    stands_out &= (weight * found.is_thin[:, None]).max(axis=0) <= 0.8 * weight.sum(axis=0)
+    best = np.argmax(np.abs(stds) * stands_out)
+    fitted[found.columns] = tried[:, best] * amounts[best] * stands_out[best]
+    return fitted

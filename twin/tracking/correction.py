@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streams.block import Floats
-from twin.tracking.contrast import clipped_mean, stretch
+from twin.tracking.contrast import stretch
 from twin.tracking.environment import Learner
 from twin.tracking.history import Footing, History
+from twin.tracking.robust import clipped_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,9 @@ class Corrected:
     def mean(self, rows: list[int] | slice) -> tuple[Floats, Floats]:
         """The logarithm of each frequency and its standard deviation; NaN for one seldom seen there."""
         weights = self.weights[rows]
-        level, total = clipped_mean(self.log_hz[rows], weights, self.wander)
-        return level, np.sqrt((1 + (weights * self.doubt[rows]).sum(axis=0)) / total + self.wander**2)
+        level, variance = clipped_mean(self.log_hz[rows], weights, self.wander)
+        doubt = (weights * self.doubt[rows]).sum(axis=0) / (weights.sum(axis=0) + 1e-12)
+        return level, np.sqrt(variance + doubt + self.wander**2)
 
 
 def corrected(history: History, footing: Footing) -> Corrected:

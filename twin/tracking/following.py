@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streams.block import Floats
-from twin.tracking.environment import median
+from twin.tracking.robust import median
 
 _LEAST_MAC = 0.8
 _FURTHEST = 0.15  # in the logarithm of frequency; a mode that jumps further counts as lost

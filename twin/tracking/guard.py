@@ -12,18 +12,23 @@ import numpy as np
 from streams.block import Floats
 from streams.times import DAY_NS, HOUR_NS
 from twin.tracking.contrast import Contrast, Stretch, contrast, stretch, strongest
-from twin.tracking.environment import Learner, Response
-from twin.tracking.history import Footing, History
+from twin.tracking.environment import Learner
+from twin.tracking.history import DAY_WINDOWS, Footing, History
+from twin.tracking.robust import median
 from twin.tracking.yardstick import Yardstick, against_model
 
-_FORTNIGHT_WINDOWS = 336
+_FORTNIGHT_WINDOWS, _LATELY_WINDOWS = 14 * DAY_WINDOWS, 3 * DAY_WINDOWS
 _JUDGED_EVERY_NS = 3 * HOUR_NS
-_HORIZONS_NS = (3 * HOUR_NS, DAY_NS, 7 * DAY_NS)
+_HORIZONS_NS = (3 * HOUR_NS, DAY_NS, 42 * HOUR_NS, 7 * DAY_NS)
 _ALARM_STDS, _LONG_ALARM_STDS, _LONG_WINDOWS = 4.5, 4.0, 96  # a year has fewer weeks than days to err in
+_STEP_STDS, _STEP_WINDOWS = 3.5, 16  # of all modes together: one pattern, which no jam or stray pole gives
+_DISMISSED_FOR_NS, _GROWTH_STDS = 90 * DAY_NS, 3.0
+_MOST_DISMISSED = 0.03  # a larger change is no error of the correction, and is raised again while it lasts
+_STILL_SHOWN = 0.25  # of a change; with less, it has not begun or has passed
 _THIN_BASELINE = 48  # windows; until it has them, the FE model is a baseline too
 _LEAST_EXPECTED, _LOST_SHARE = 8, 0.25
 
-Against = Literal["baseline", "earlier", "model", "lost"]
+Against = Literal["baseline", "earlier", "lately", "model", "lost"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,10 @@ class Guard:
         self._learner = Learner(history, [*footing.breaks, *([onset] if onset else [])])
         self._patterns = yardstick.sensitivity if yardstick else np.zeros((len(history.modes), 0))
         self._baseline = history.baseline(footing.baseline)
+        self._dismissed = None
+        if footing.dismissed is not None and footing.decided <= len(history):
+            first = max(footing.dismissed, history.first_within(DAY_NS, footing.decided))
+            self._dismissed = slice(first, footing.decided)
         self._learned, self._response = 0, self._learner.before(0)
         self._stretches: dict[tuple[int, int], Stretch] = {}
 
@@ -83,14 +92,15 @@ class Guard:
         halfway = (self._baseline.start + stop) // 2  # a young history is compared with its own first half
         for start in sorted({max(each, halfway) for each in starts}):
             now = stretch(self._learner, self._response, slice(start, stop))
-            for against, rows in self._references(start, settled):
+            for against, rows in self._references(now, settled):
                 findings.append(self._compare(against, now, self._stretch(rows)))
         if self._yardstick and self._footing.is_commissioning and stop <= _THIN_BASELINE:
             now = stretch(self._learner, self._response, slice(min(starts), stop))
             findings.append(self._compare_with_model(self._yardstick, now))
         return max(filter(None, findings), key=_merit, default=None)
 
-    def _references(self, start: int, settled: int) -> Iterator[tuple[Against, slice]]:
+    def _references(self, now: Stretch, settled: int) -> Iterator[tuple[Against, slice]]:
+        start = now.rows.start
         first, stop = self._baseline.start, start if self._onset is None else min(start, self._onset)
         # Where the first fortnight had few windows, a fortnight's worth of them is a baseline as well.
         ends = {self._baseline.stop}
@@ -101,6 +111,10 @@ class Guard:
                 yield "baseline", slice(first, end)
         if self._baseline.stop < (end := min(settled, stop)) and start >= settled:
             yield "earlier", slice(max(end - _FORTNIGHT_WINDOWS, first), end)
+            # In weather that is new, the days just before are the most alike. But the passing of a
+            # dismissed change would look like a step from them.
+            if stop == start and now.windows >= _STEP_WINDOWS and not self._standing_dismissal(now):
+                yield "lately", slice(max(start - _LATELY_WINDOWS, first), start)
 
     def _stretch(self, rows: slice) -> Stretch:
         if (key := (rows.start, rows.stop)) not in self._stretches:
@@ -108,14 +122,18 @@ class Guard:
         return self._stretches[key]
 
     def _compare(self, against: Against, now: Stretch, then: Stretch) -> Finding | None:
-        found = contrast(self._response, now, then)
-        if self._are_lost(now, then):
-            return Finding("lost", now, then, found, np.zeros(len(now.level)), now.rows.start)
-        stds, fitted = strongest(found, self._patterns)
-        needed_stds = _LONG_ALARM_STDS if now.windows >= _LONG_WINDOWS else _ALARM_STDS
-        if stds < needed_stds or np.abs(fitted).max() < self._least_change:
+        are_lost = _are_lost(now, then)
+        if not are_lost and not (np.abs(now.level - then.level) >= self._least_change).any():
             return None
-        onset = self._onset if self._onset is not None else self._began(fitted, now, then, self._response)
+        found = contrast(self._response, now, then)
+        if are_lost:
+            return Finding("lost", now, then, found, np.zeros(len(now.level)), now.rows.start)
+        stds = _LONG_ALARM_STDS if now.windows >= _LONG_WINDOWS else _ALARM_STDS
+        is_step = against != "baseline" and now.windows >= _STEP_WINDOWS
+        fitted = strongest(found, self._patterns, stds, _STEP_STDS if is_step else stds)
+        if np.abs(fitted).max() <= self._least_change or self._was_dismissed(fitted, now, then):
+            return None
+        onset = self._onset if self._onset is not None else self._began(fitted, now, then)
         return Finding(against, now, then, found, fitted, onset)
 
     def _compare_with_model(self, yardstick: Yardstick, now: Stretch) -> Finding | None:
@@ -124,24 +142,48 @@ class Guard:
         found, fitted = against_model(yardstick, measured, now.variance, temperature_c)
         return None if fitted is None else Finding("model", now, None, found, fitted, now.rows.start)
 
-    def _are_lost(self, now: Stretch, then: Stretch) -> bool:
-        """Modes are still found, but not the old ones: they have jumped too far, or changed their shapes."""
-        regular, per_window = np.isfinite(then.level), now.windows / then.windows
-        expected = then.sightings[regular].sum() * per_window
-        if expected < _LEAST_EXPECTED or now.sightings[regular].sum() > _LOST_SHARE * expected:
-            return False
-        others = self._history.found[now.rows].sum() - now.sightings[regular].sum()
-        return bool(others > expected / 2)
+    def _standing_dismissal(self, now: Stretch) -> slice | None:
+        """The last day of an alarm that a person has dismissed, for a season from then."""
+        time_ns, rows = self._history.time_ns, self._dismissed
+        is_recent = rows and abs(time_ns[now.rows.stop - 1] - time_ns[rows.stop - 1]) < _DISMISSED_FOR_NS
+        return rows if is_recent else None
 
-    def _began(self, fitted: Floats, now: Stretch, then: Stretch, response: Response) -> int:
-        """The row since which the windows have, on the whole, shown a quarter of the change."""
+    def _was_dismissed(self, fitted: Floats, now: Stretch, then: Stretch) -> bool:
+        """The change was there at the dismissal and on every day from then to `now`, and has not grown."""
+        rows, size = self._standing_dismissal(now), np.abs(fitted).max()
+        if not rows or then.rows.start >= rows.start or size > _MOST_DISMISSED:
+            return False
+        shown = self._shown(fitted, slice(rows.start, now.rows.start), then)
+        days = np.split(shown, range(rows.stop - rows.start, len(shown) - DAY_WINDOWS + 1, DAY_WINDOWS))
+        if any(median(day) < _STILL_SHOWN for day in days):
+            return False
+        since = contrast(self._response, now, self._stretch(rows))
+        if not (pattern := fitted[since.columns, None]).any():
+            return False
+        (growth,), (stds,) = since.fit(pattern)
+        return bool(growth * size < self._least_change or stds < _GROWTH_STDS)
+
+    def _began(self, fitted: Floats, now: Stretch, then: Stretch) -> int:
+        """The row since which the windows have, on the whole, shown the change."""
         first = min(max(then.rows.stop, self._footing.decided), now.rows.start)
-        rows = slice(first, now.rows.stop)
+        shown = np.nan_to_num(self._shown(fitted, slice(first, now.rows.stop - 1), then))
+        return first + int(np.argmin(np.cumsum(np.r_[0, np.clip(shown, -1, 2) - _STILL_SHOWN])))
+
+    def _shown(self, fitted: Floats, rows: slice, then: Stretch) -> Floats:
+        """(rows,): the share of the change that each window shows; NaN for one with none of its modes."""
         weights = self._learner.weights[rows] * fitted
-        change = np.nan_to_num(self._learner.unexplained(response, rows) - then.level)
-        shown = (weights * change).sum(axis=1) / np.maximum(weights @ fitted, 1e-12)
-        surplus = np.cumsum(np.r_[0, np.clip(shown[:-1], -1, 2) - 0.25])
-        return first + int(np.argmin(surplus))
+        change = np.nan_to_num(self._learner.unexplained(self._response, rows) - then.level)
+        total = weights @ fitted
+        return np.asarray((weights * change).sum(axis=1) / np.where(total > 0, total, np.nan))
+
+
+def _are_lost(now: Stretch, then: Stretch) -> bool:
+    """Modes are still found, but not the old ones: they have jumped too far, or changed their shapes."""
+    regular = np.isfinite(then.level)
+    expected, seen = then.sightings[regular].sum() * now.windows / then.windows, now.sightings[regular].sum()
+    return bool(
+        expected >= _LEAST_EXPECTED and seen <= _LOST_SHARE * expected and now.found - seen > expected / 2
+    )
 
 
 def _merit(finding: Finding) -> tuple[bool, float]:

@@ -10,6 +10,7 @@ from streams.block import SECOND_NS, Floats, Times
 from streams.times import DAY_NS
 from twin.results import Level
 
+DAY_WINDOWS = 24
 _BASELINE_NS = 14 * DAY_NS
 _STRETCH_WINDOWS, _LEAST_SHARE = 168, 0.15  # a track that never has this share of a stretch is stray poles
 
@@ -107,4 +108,5 @@ class Footing:
     baseline: int = 0  # its first row
     decided: int = 0  # a person has decided on all rows before this, so they raise nothing again
     breaks: tuple[int, ...] = ()  # at which the bridge may have changed at a stroke
+    dismissed: int | None = None  # the onset of the alarm decided last, if that kept the baseline
     is_commissioning: bool = True  # nobody has yet accepted or dismissed anything

@@ -205,11 +205,13 @@ class Logbook:
         self._rows("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(decision))
 
     def footing(self) -> Footing:
-        decided = [each for each in self.decisions() if each.alarm is not None]
+        alarms, decided = self.alarms(), [each for each in self.decisions() if each.alarm is not None]
+        last = decided[-1] if decided else None
         return Footing(
             baseline=max((each.baseline or 0 for each in decided), default=0),
-            decided=max((each.rows for each in decided), default=0),
-            breaks=tuple(each.onset for each in self.alarms().values()),
+            decided=last.rows if last else 0,
+            breaks=tuple(each.onset for each in alarms.values()),
+            dismissed=alarms[last.alarm].onset if last and last.alarm and last.baseline is None else None,
             is_commissioning=not decided,
         )
 

@@ -69,10 +69,8 @@ def yardstick(model: Survey, follower: Follower, modes: Sequence[int]) -> Yardst
     """Pairs each of those tracks with the model's mode that is clearly nearest, if there is one."""
     tracks = {each.number: each for each in follower.tracks}
     columns = [follower.channels.index(name) if name in follower.channels else -1 for name in model.channels]
-    model_log_hz, table = (
-        np.log(model.frequency_hz),
-        np.reshape([*model.sensitivity.values()], (-1, len(model.kinds))).T,
-    )
+    model_log_hz = np.log(model.frequency_hz)
+    table = np.reshape([*model.sensitivity.values()], (-1, len(model.kinds))).T
     log_hz, sensitivity = np.full(len(modes), np.nan), np.zeros((len(modes), len(model.sensitivity)))
     kinds, taken = [""] * len(modes), set()
     for track in sorted((tracks[each] for each in modes if each in tracks), key=lambda each: -each.sightings):
@@ -82,9 +80,7 @@ def yardstick(model: Survey, follower: Follower, modes: Sequence[int]) -> Yardst
             (likeness >= LEAST_MAC) & (apart <= np.log(FURTHEST)), 1 - likeness + apart, np.inf
         )
         best = int(distance.argmin())
-        is_clear = (np.delete(distance, best) > distance[best] + _CLEAR_LEAD).all() and distance[
-            best
-        ] < np.inf
+        is_clear = distance[best] + _CLEAR_LEAD < np.delete(distance, best).min(initial=np.inf)
         # Above the survey's modes, the true partner may be one that it lacks.
         if is_clear and best not in taken and track.log_hz <= model_log_hz[-1] + _CLEAR_LEAD:
             taken.add(best)

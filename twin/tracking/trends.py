@@ -13,9 +13,10 @@ from twin.retraining.versions import Version, list_versions
 from twin.site import Site
 from twin.tracking import logbook
 from twin.tracking.correction import corrected
-from twin.tracking.environment import median
 from twin.tracking.history import Alarm, mode_name
 from twin.tracking.logbook import Decision
+from twin.tracking.readings import standing_in
+from twin.tracking.robust import median
 from twin.tracking.windows import MOST_MODES
 
 _MOST_BUCKETS = 400
@@ -42,11 +43,7 @@ class Frequencies:
     modes: list[ModeTrend]
     alarms: dict[int, Alarm]
     decisions: list[Decision]
-
-    @property
-    def standing(self) -> Alarm | None:
-        ended = {each.alarm for each in self.decisions}
-        return next((alarm for number, alarm in self.alarms.items() if number not in ended), None)
+    standing: Alarm | None
 
 
 @dataclass(frozen=True)
@@ -79,15 +76,10 @@ def trends(site: Site) -> Trends:
 def _frequencies(site_folder: Path, written_ns: int) -> Frequencies:
     """`written_ns` only tells the cache when the logbook has changed."""
     with logbook.reading(site_folder) as book:
-        history, footing, follower, kept = (
-            book.history(),
-            book.footing(),
-            book.follower(),
-            book.recall("survey"),
-        )
-        alarms, decisions = book.alarms(), book.decisions()
+        history, footing, follower = book.history(), book.footing(), book.follower()
+        kept, decided = book.recall("survey"), (book.alarms(), book.decisions(), standing_in(book).alarm)
     if not history.modes:
-        return Frequencies(np.zeros(0, np.int64), HOUR_NS, np.zeros(0), [], alarms, decisions)
+        return Frequencies(np.zeros(0, np.int64), HOUR_NS, np.zeros(0), [], *decided)
 
     from twin.tracking.survey import Survey, yardstick  # slow to import, so only for a site with modes
 
@@ -121,6 +113,4 @@ def _frequencies(site_folder: Path, written_ns: int) -> Frequencies:
         for at in shown[np.argsort(reference[shown])]
     ]
     temperature_c = np.array([median(history.temperature_c[rows]) for rows in members])
-    return Frequencies(
-        end_ns + buckets * width_ns + width_ns // 2, width_ns, temperature_c, modes, alarms, decisions
-    )
+    return Frequencies(end_ns + buckets * width_ns + width_ns // 2, width_ns, temperature_c, modes, *decided)

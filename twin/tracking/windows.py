@@ -44,21 +44,10 @@ def windows_of_files(
             rms = hour.rms(found.used & upright if (found.used & upright).any() else found.used)
         modes = [each for each in found.modes if each.collinearity >= _LEAST_COLLINEARITY][:MOST_MODES]
         figures = [(each.frequency_hz, each.frequency_std_hz, each.damping_ratio) for each in modes]
-        frequency_hz, std_hz, damping_ratio = np.reshape(figures, (-1, 3)).T
-        temperature_c, wind_m_s = weather.over(hour.start_ns, hour.end_ns)
+        hz, std_hz, damping_ratio = np.reshape(figures, (-1, 3)).T
         shapes = np.reshape([each.shape for each in modes], (-1, len(names)))
-        yield Window(
-            hour.start_ns,
-            hour.end_ns,
-            temperature_c,
-            wind_m_s,
-            rms,
-            names,
-            frequency_hz,
-            std_hz,
-            damping_ratio,
-            shapes,
-        )
+        span_ns = hour.start_ns, hour.end_ns
+        yield Window(*span_ns, *weather.over(*span_ns), rms, names, hz, std_hz, damping_ratio, shapes)
 
 
 def _in_hours(runs: Iterable[Block], cut_ns: int | None) -> Iterator[tuple[int, Block]]:

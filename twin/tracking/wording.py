@@ -4,11 +4,11 @@ import numpy as np
 
 from twin.report.wording import Z_95, moment
 from twin.site import Site
-from twin.tracking.environment import median
 from twin.tracking.following import aligned, typical_shape
 from twin.tracking.guard import Finding
 from twin.tracking.history import History
 from twin.tracking.logbook import Logbook
+from twin.tracking.robust import median
 from twin.tracking.yardstick import Yardstick, suspects
 
 _NAMED_MODES = 3
@@ -17,6 +17,7 @@ _LEAST_SHAPES, _SHAPE_STDS, _LEAST_SHAPE_CHANGE = 8, 6.0, 0.03
 _AGAINST = {
     "baseline": "the baseline by more than temperature, wind and traffic explain",
     "earlier": "the fortnight before by more than temperature, wind and traffic explain",
+    "lately": "the days before by more than temperature, wind and traffic explain",
     "model": "the commissioned FE model by more than a bridge built to it should",
 }
 

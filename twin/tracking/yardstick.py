@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 
 from streams.block import Floats
 from twin.tracking.contrast import Contrast
-from twin.tracking.environment import REFERENCE_C
+from twin.tracking.features import REFERENCE_C
 
 _OWN_SHARE = 0.5  # of a parameter's scatter, by which each mode is off on its own
 _PER_DEGREE, _UNKNOWN_C = 3e-4, 10.0

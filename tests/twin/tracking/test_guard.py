@@ -2,6 +2,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks import seasons, tracking_checks
 from tests.twin.tracking.rig import PER_DEGREE, air, history, step
@@ -17,6 +18,11 @@ SPRING = np.linspace(0, 20, 24 * 70)
 
 def first(hours, start=0):
     return next(Guard(hours, Footing()).walk(start), None)
+
+
+def only(hours, rows):
+    names = (each.name for each in fields(hours) if each.name != "modes")
+    return replace(hours, **{name: getattr(hours, name)[rows] for name in names})
 
 
 def test_a_drift_that_follows_the_seasons_teaches_the_weather_model_nothing():
@@ -57,9 +63,7 @@ def test_a_step_is_reported_within_two_days_with_its_onset_and_its_modes(modes, 
 def test_the_guard_never_looks_ahead():
     hours = history(air(30), step(30, 20, -0.01))
     whole = first(hours)
-    names = (each.name for each in fields(hours) if each.name != "modes")
-    arrays = {name: getattr(hours, name)[: whole.now.rows.stop] for name in names}
-    assert first(replace(hours, **arrays)).fitted == pytest.approx(whole.fitted)
+    assert first(only(hours, slice(whole.now.rows.stop))).fitted == pytest.approx(whole.fitted)
 
 
 def test_a_traffic_jam_and_a_wild_pole_raise_nothing():
@@ -75,6 +79,61 @@ def test_a_dead_or_stuck_thermometer_raises_nothing_in_a_heatwave_and_hides_no_l
     thermometer = np.where(late, reading, temperature_c)
     assert first(history(temperature_c, 0, thermometer)) is None
     assert first(history(temperature_c, step(26, 23, -0.04), thermometer))
+
+
+def test_a_bridge_still_warm_from_hours_that_were_not_measured_raises_nothing():
+    temperature_c = air(34)
+    temperature_c[720:792] += 12
+    hours = history(temperature_c)
+    deck_c = lfilter([0.15], [1, -0.85], temperature_c - 15)
+    hours.log_hz[:] += -3e-3 * deck_c[:, None]
+    assert first(only(hours, np.r_[:720, 792:816]), start=720) is None
+
+
+def test_a_step_is_seen_with_a_thermometer_that_often_fails():
+    hours = history(air(24), step(24, 20, -0.01), np.where(np.arange(24 * 24) % 2, np.nan, air(24)))
+    hours.log_hz[:] -= 2e-3 * air(24)[:, None]
+    assert 20 * 24 < first(hours).now.rows.stop <= 22 * 24
+
+
+def test_two_stray_poles_in_three_hours_raise_nothing():
+    hours = history(air(22))
+    hours.log_hz[480, :2] = hours.relative_std[480, :2] = np.nan
+    hours.log_hz[481, :2] += 0.1
+    assert first(hours) is None
+
+
+def test_an_error_that_the_precise_modes_share_is_not_ruled_out_by_the_noisy_ones():
+    drawn = seasons.year(seasons.long_span(), seed=3004)  # commissioned in winter, and here in its first May
+    spring = seasons.Year(*(each[:3300] for each in vars(drawn).values()))
+    assert first(tracking_checks.Followed(spring, []).history(), start=3000) is None
+
+
+def dismissed_on_day_22(change, from_day=22):
+    footing = Footing(decided=24 * 22, breaks=(24 * 20,), dismissed=24 * 20)
+    days = len(change) // 24
+    finding = next(Guard(history(air(days), change), footing, least_change=0.005).walk(24 * from_day), None)
+    return finding and finding.now.rows.stop / 24
+
+
+@pytest.mark.parametrize(
+    ("later", "raised_on_day"),
+    [
+        (0.0, None),
+        (step(36, 30, -0.01), 30),
+        (step(36, 30, -0.01) * [0, 1, 0], 30),
+        (step(36, 24, 0.012) - step(36, 30, 0.012), 30),
+        (step(36, 20, -0.03), 22),
+    ],
+    ids=["stays", "grows", "one mode goes on", "passes and returns", "is large"],
+)
+def test_a_dismissal_covers_its_own_change_and_no_other(later, raised_on_day):
+    found = dismissed_on_day_22(step(36, 20, -0.012) + later)
+    assert found == (raised_on_day and pytest.approx(raised_on_day + 1, abs=1))
+
+
+def test_a_dismissed_change_that_lasts_a_season_is_raised_again():
+    assert dismissed_on_day_22(step(114, 20, -0.012), from_day=109) == pytest.approx(112, abs=0.2)
 
 
 def test_modes_that_give_way_to_others_raise_it_and_silence_does_not():

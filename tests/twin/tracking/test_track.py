@@ -158,6 +158,20 @@ def test_an_alarm_outlasts_its_cause_and_dismissing_it_keeps_the_baseline(site):
     assert track(site).standing.alarm
 
 
+def test_a_dismissed_change_stays_in_view_and_is_not_raised_again_until_it_grows(site):
+    hours = history(air(22), step(22, 15, -0.015) + step(22, 20, -0.01))
+    log(site, hours, slice(24 * 17))
+    assert track(site).standing.alarm
+    accept(site, "inspector", keep_baseline=True)
+    log(site, hours, slice(24 * 17, 24 * 20))
+    found = track(site)
+    assert found.standing.alarm is None
+    changes = [each.frequency_hz / each.baseline_hz - 1 for each in found.frequencies]
+    assert changes == pytest.approx([-0.015] * 3, abs=0.002)
+    log(site, hours, slice(24 * 20, None))
+    assert track(site).standing.alarm
+
+
 def test_mistakes_get_one_message(site):
     with pytest.raises(SiteError, match="no structural-change alarm stands"):
         accept(site, "inspector")
