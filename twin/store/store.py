@@ -20,7 +20,7 @@ from twin.store.writer import Writer
 
 EARLIEST_NS, LATEST_NS = -(2**62), 2**63 - 1
 
-_WINDOW_CELLS = 4_000_000  # a million raw samples, or a quarter as many estimates
+_WINDOW_CELLS = 1_000_000  # a row of raw samples has 4 cells, and takes some 470 bytes while it is sorted
 _LONGEST_DETAIL_NS = 2 * 3600 * SECOND_NS  # a longer history comes from the stored extremes
 _FIGURES = ("count", "mean", "std", "low", "high")
 _STATISTICS = pl.Schema(
