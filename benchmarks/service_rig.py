@@ -52,9 +52,17 @@ def posted(url: str, site: Path, messages: Sequence[bytes], began_s: float) -> l
 
 
 def cpu_s(pid: int) -> float:
+    """With that of its children that are running."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_s, _children(pid)))
 
 
 def peak_mb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    """Its own peak, plus those of its children that are running."""
+    own_mb = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    return own_mb + sum(map(peak_mb, _children(pid)))
+
+
+def _children(pid: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
+    return list(map(int, found.stdout.split()))

@@ -23,6 +23,7 @@ from twin.fleet.roster import Roster
 from twin.jobs.drill import check_pace, paced
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
+from twin.service.letterbox import letterboxes
 from twin.service.posts import samples_router
 from twin.service.sources import attempt_of
 from twin.service.station import InUse
@@ -101,7 +102,7 @@ def publishing(
             token, lambda: int(time.monotonic() - gateway.came_round_s >= HUNG_AFTER_S), lambda: True
         )
         app.state.sites = gateway.docks
-        app.include_router(samples_router(gateway.docks))
+        app.include_router(samples_router({each.site.name: letterboxes(each) for each in gateway.docks}))
 
         @app.get("/metrics")
         def figures() -> Response:

@@ -1,41 +1,63 @@
 """`twin run`: the live service, for one site or several."""
 
-import gc
+import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from twin.errors import SiteError
+from twin.service.annex import Annex
 from twin.service.posts import samples_router
-from twin.service.relay import Heartbeat
-from twin.service.station import Station, open_station
+from twin.service.station import Station
 from twin.service.threads import side_by_side
+from twin.service.wing import Wing, open_wing
 from twin.site import Site
 from twin.store import data_folder
 from twin.web import token_for
 from twin.web.access import LOOPBACK
 from twin.web.server import application, serve_application
 
+_SITES_A_PROCESS = 10  # of Sutong's size, they take less than a fifth of a core
+
+
+def processes_for(sites: Sequence[Site]) -> int:
+    return min(os.cpu_count() or 1, -(-len(sites) // _SITES_A_PROCESS))
+
 
 @contextmanager
 def running(
-    sites: Sequence[Site], stop: threading.Event | None = None, port: int = 0, host: str = LOOPBACK
+    sites: Sequence[Site],
+    stop: threading.Event | None = None,
+    port: int = 0,
+    host: str = LOOPBACK,
+    processes: int = 1,
 ) -> Iterator[tuple[str, list[Station]]]:
-    """Runs the sites while the block does, and yields the page's URL. A site that fails sets `stop`."""
+    """Runs the sites while the block does, and yields the page's URL and the stations of this process.
+
+    A site that fails sets `stop`.
+    """
     token = token_for(host)  # a mistake in it should not wait for every site to recover
     names = [site.name for site in sites]
     if twice := next((site for site in sites if names.count(site.name) > 1), None):
         raise SiteError(f"{twice.path}: two of these sites are named '{twice.name}'. Give each its own name.")
-    stop, heartbeat = stop or threading.Event(), Heartbeat()
+    stop, processes = stop or threading.Event(), min(processes, len(sites))
+    shares: list[AbstractContextManager[Wing | Annex]] = [open_wing(sites[::processes], stop)]
+    shares += (Annex(sites[first::processes], stop) for first in range(1, processes))
     with ExitStack() as stack:
-        stations = stack.enter_context(side_by_side([open_station(site, stop, heartbeat) for site in sites]))
-        app = application([each.running for each in stations], token, [samples_router(stations)])
-        url = stack.enter_context(serve_application(app, port, host, heartbeat.beat))
+        wings = stack.enter_context(side_by_side(shares))
+
+        def beat() -> None:
+            for wing in wings:
+                wing.beat(time.monotonic())
+
+        shown = {name: each for wing in wings for name, each in wing.sites.items()}
+        boxes = {name: each for wing in wings for name, each in wing.boxes.items()}
+        app = application([shown[name] for name in names], token, [samples_router(boxes)])
+        url = stack.enter_context(serve_application(app, port, host, beat))
         for site in sites:
             note = data_folder(site) / "url"  # by which `twin replay --speed` finds the site's service
             stack.callback(note.unlink, missing_ok=True)
             with suppress(OSError):
                 note.write_text(url, encoding="utf-8")
-        gc.freeze()  # else each full collection walks every imported module, and holds up an estimate
-        stack.callback(gc.unfreeze)
-        yield url, stations
+        yield url, [station for wing in wings if isinstance(wing, Wing) for station in wing.stations]

@@ -67,8 +67,11 @@ class Keeper:
         self._values, self._work_s = 0, 0.0
         self._opened_s = self._begun_s = self._tried_s = time.monotonic()
 
-    def recover(self) -> None:
-        """Goes on from where the last run ended, with the site file and predictors as they are now."""
+    def recover(self, head_start: float = 0.0) -> None:
+        """Goes on from where the last run ended, with the site file and predictors as they are now.
+
+        The first segment counts as `head_start` full, so that sites that start together store in turn.
+        """
         first, saved = self.journal.checkpoint()
         numbers = [number for number in self.journal.numbers() if number >= first]
         if numbers and saved:
@@ -84,6 +87,7 @@ class Keeper:
         begin = self._beginning(saved)
         self._open(self._number, [begin])
         self._journaled = self.journal.is_open
+        self._values, self._work_s = round(head_start * SEGMENT_VALUES), 0.0
         self.apply(begin)
 
     def _repeat(self, number: int) -> None:

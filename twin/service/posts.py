@@ -2,18 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from typing import Annotated, Protocol
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request
-from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from streams.sources.message import MessageReader, TooLarge, check_size
+from streams.sources.message import TooLarge, check_size
 from streams.sources.sink import MessageError
-from twin.service.inlet import Delivery, Inlet
-from twin.site import Site
+from twin.service.letterbox import Full, Letterbox, NotKept, Receipt
 from twin.web import NamedSite
 
 MOST_MESSAGES_A_SECOND = 500
@@ -29,67 +27,28 @@ _REFUSALS = {
 }
 
 
-class Receipt(BaseModel):
-    rows: int = Field(description="Now in the journal.")
-    late_rows: int = Field(description="Of those, too late for the live estimate, and so only archived.")
-    future_rows: int = Field(description="Of those, far ahead of the service's clock, and so only archived.")
+class _Turnstile:
+    """Of one source. Only the server's event loop uses it, so it needs no lock."""
 
-
-class Intake(Protocol):
-    """A running site, or its gateway."""
-
-    site: Site
-    inlets: list[Inlet]
-
-
-class _Letterbox:
-    """Only the server's event loop uses it."""
-
-    def __init__(self, station: Intake, inlet: Inlet) -> None:
-        self.inlet, self.at_once = inlet, 0
-        self._in_order = asyncio.Lock()  # a message that overtook another could make it late
-        self._reader = MessageReader(inlet.columns, station.site.files)
+    def __init__(self) -> None:
         self._allowance, self._admitted_s = float(MOST_MESSAGES_A_SECOND), time.monotonic()
+        self._inside = 0
 
-    def admit(self) -> bool:
+    def __enter__(self) -> None:
         now_s, most = time.monotonic(), MOST_MESSAGES_A_SECOND
-        self._allowance, self._admitted_s = (
-            min(most, self._allowance + most * (now_s - self._admitted_s)),
-            now_s,
-        )
-        admitted = self._allowance >= 1 and self.at_once < MOST_AT_ONCE and not self.inlet.is_full
-        self._allowance -= admitted
-        return admitted
+        self._allowance = min(most, self._allowance + most * (now_s - self._admitted_s))
+        self._admitted_s = now_s
+        if self._allowance < 1 or self._inside >= MOST_AT_ONCE:
+            raise Full
+        self._allowance, self._inside = self._allowance - 1, self._inside + 1
 
-    async def take(self, payload: bytes) -> Receipt:
-        """It holds none of the server's few threads while the site works."""
-        self.inlet.unread_s.append(came_s := time.monotonic())
-        try:
-            async with self._in_order:
-                delivery = await run_in_threadpool(self._submit, payload)
-        finally:
-            self.inlet.unread_s.remove(came_s)
-        late, future = await asyncio.shield(asyncio.wrap_future(delivery.unused))
-        if not delivery.kept.result():
-            raise HTTPException(507, _REFUSALS[507], {"Retry-After": "60"})
-        return Receipt(
-            rows=sum(len(block) for _, block in delivery.blocks), late_rows=late, future_rows=future
-        )
-
-    def _submit(self, payload: bytes) -> Delivery:
-        return self.inlet.submit(self._reader.read(payload, self.inlet.source.name))
+    def __exit__(self, *_: object) -> None:
+        self._inside -= 1
 
 
-def samples_router(stations: Sequence[Intake]) -> APIRouter:
-    router = APIRouter(prefix="/api")
-    boxes = {
-        station.site.name: {
-            inlet.source.name: _Letterbox(station, inlet)
-            for inlet in station.inlets
-            if inlet.source.type == "http"
-        }
-        for station in stations
-    }
+def samples_router(boxes: Mapping[str, Mapping[str, Letterbox]]) -> APIRouter:
+    """`boxes` are by site and source."""
+    router, turnstiles = APIRouter(prefix="/api"), defaultdict[int, _Turnstile](_Turnstile)
 
     @router.post(
         "/samples",
@@ -105,29 +64,28 @@ def samples_router(stations: Sequence[Intake]) -> APIRouter:
         own = boxes[running.feed.name]
         if not (box := own.get(source or next(iter(own)))):
             raise HTTPException(404, f"Set source= to one of: {', '.join(own)}.")
-        if not box.admit():
-            raise HTTPException(429, _REFUSALS[429], {"Retry-After": "1"})
-        payload = b""
-        box.at_once += 1
         try:
-            payload = await _body(request)
-            return await box.take(payload)
+            with turnstiles[id(box)]:
+                return await asyncio.wrap_future(box.take(await _body(request, box)))
+        except Full:
+            raise HTTPException(429, _REFUSALS[429], {"Retry-After": "1"}) from None
+        except NotKept:
+            raise HTTPException(507, _REFUSALS[507], {"Retry-After": "60"}) from None
         except MessageError as error:
-            await run_in_threadpool(box.inlet.set_aside, str(error), payload)
             raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
-        except ClientDisconnect:
-            await run_in_threadpool(box.inlet.set_aside, _CUT_OFF)
-            raise HTTPException(400, _CUT_OFF) from None
-        finally:
-            box.at_once -= 1
 
     return router
 
 
-async def _body(request: Request) -> bytes:
-    check_size(int(request.headers.get("content-length", 0)))
+async def _body(request: Request, box: Letterbox) -> bytes:
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        check_size(len(body))
+    try:
+        check_size(int(request.headers.get("content-length", 0)))
+        async for chunk in request.stream():
+            body += chunk
+            check_size(len(body))
+    except (TooLarge, ClientDisconnect) as error:
+        refusal = error if isinstance(error, TooLarge) else MessageError(_CUT_OFF)
+        await asyncio.wrap_future(box.set_aside(str(refusal)))
+        raise refusal from None
     return bytes(body)

@@ -31,8 +31,9 @@ class Heartbeat(Relay):
 
     _beat_s = -math.inf
 
-    def beat(self) -> None:
-        self._beat_s = time.monotonic()
+    def beat(self, at_s: float) -> None:
+        """`at_s` is by `time.monotonic`, which all processes share."""
+        self._beat_s = at_s
 
     def is_current(self) -> bool:
         return time.monotonic() - self._beat_s < _SKIPPED_BEAT_S

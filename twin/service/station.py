@@ -35,7 +35,7 @@ from twin.web import LiveFeed, RunningSite, Vitals
 
 FURTHEST_AHEAD_NS = 600 * SECOND_NS  # of the machine's clock. A later stamp would make all true ones late.
 
-_ROUND_S = 0.25  # the loop comes round at least this often
+_ROUND_S = 0.5  # the loop comes round at least this often
 _INFLUX_AWAY_S = 300.0  # before it is an alarm
 
 log = logging.getLogger(__name__)
@@ -101,9 +101,9 @@ class Station:
         return Vitals(idle_s, dict(counters), gauges, (*self.troubles.sentences(), *complaints))
 
     @contextmanager
-    def started(self, schedules: bool) -> Iterator[None]:
+    def started(self, schedules: bool, head_start: float) -> Iterator[None]:
         """On the way out the sources stop first, then the loop, and then all is stored."""
-        self._keeper.recover()
+        self._keeper.recover(head_start)
         self.troubles.take_over(self._keeper.engine.monitor.active_alarms)
         self._attention = Attention()
         upkeep, steward = self._upkeep, self._steward
@@ -226,14 +226,18 @@ class Station:
 
 @contextmanager
 def open_station(
-    site: Site, stop: threading.Event, relay: Relay | None = None, schedules: bool = True
+    site: Site,
+    stop: threading.Event,
+    relay: Relay | None = None,
+    schedules: bool = True,
+    head_start: float = 0.0,
 ) -> Iterator[Station]:
     """The site, recovered and running. If it cannot go on it sets `stop`, and raises when the block ends."""
     folder = data_folder(site)
     in_use = InUse(f"{site.folder} is in use by another twin run. Stop that one, or run a copy of the site.")
     with locked(folder / "lock", in_use), Sender(site, folder / "outbox.sqlite") as sender:
         station = Station(site, sender, stop, relay or Relay())
-        with station.started(schedules):
+        with station.started(schedules, head_start):
             yield station
 
 

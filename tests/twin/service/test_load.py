@@ -9,12 +9,13 @@ import pytest
 
 from streams.sources.message import MessageReader
 from tests.twin.service.rig import gusty, hurry, make_site, message, post, service, until
-from twin.service import inlet, pace, posts, relay, upkeep
+from twin.service import inlet, pace, relay, upkeep
+from twin.service.letterbox import Letterbox
 from twin.service.threads import side_by_side
 from twin.service.turns import Turns
 
 
-@pytest.mark.parametrize("starved", [(posts._Letterbox, "admit"), (MessageReader, "read")])
+@pytest.mark.parametrize("starved", [(Letterbox, "take"), (MessageReader, "read")])
 def test_a_post_that_waits_unread_is_no_silence_and_is_not_late(tmp_path, monkeypatch, starved):
     monkeypatch.setattr(relay.Relay, "patience_s", 0.01)
     monkeypatch.setattr(relay, "_SKIPPED_BEAT_S", 0.3)
