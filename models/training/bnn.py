@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.arrays import Floats
+from models.arrays import Floats, Integers
 from models.averages import SLOW_S, SWING_LEFT_IN_SLOW, Trailing
 from models.cards import BnnCard, Label, LastWeather
 from models.static import error_basis
@@ -26,7 +26,7 @@ from models.weather import WeatherFeatures
 _UNITS_PER_INPUT = 4
 _LEAST_GAIN = 0.1  # of the held-out squared error, for an input to be taken
 _SELECTION_PENALTY = 1e-3
-_FEWEST_ROWS = 48
+_FEWEST_ROWS, _ROWS_AT_ONCE = 48, 10_000
 
 
 class Bnn(nn.Module):
@@ -139,17 +139,28 @@ def _averaged(records: Sequence[Record], weather: WeatherFeatures, one_history: 
     for record in records:
         if not one_history:
             weather.state = Trailing.empty(len(weather.measured))
-        features, doubt = weather.update(record.time_ns, record.inputs)
         slow = _slow(record)
         useful = np.flatnonzero(np.isfinite(slow).any(axis=1) & np.isfinite(record.inputs).any(axis=1))
         rows = useful[np.diff(record.time_ns[useful] // int(SLOW_S * 1e9), append=-1) != 0]
         target_m = np.hstack([slow[rows], record.target_m[rows] - slow[rows]])
-        averaged.append(Record(record.time_ns[rows], features[rows], target_m, record.group))
-        doubts.append(doubt[rows])
+        features, doubt = _features(weather, record, rows)
+        averaged.append(Record(record.time_ns[rows], features, target_m, record.group))
+        doubts.append(doubt)
     guessed = 2 * np.concatenate(doubts).sum(axis=0) > sum(map(len, doubts))  # lags longer than the records
     for record in averaged:
         record.inputs[:, guessed] = np.nan
     return averaged
+
+
+def _features(weather: WeatherFeatures, record: Record, rows: Integers) -> tuple[Floats, Floats]:
+    """And their doubt, at these rows. The lags need every row, but only a few at a time are held."""
+    wanted, parts = np.isin(np.arange(len(record.time_ns)), rows), []
+    for part in (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(wanted), _ROWS_AT_ONCE)):
+        parts.append(
+            [each[wanted[part]] for each in weather.update(record.time_ns[part], record.inputs[part])]
+        )
+    features, doubt = map(np.concatenate, zip(*parts, strict=True))
+    return features, doubt
 
 
 def _slow(record: Record) -> Floats:
@@ -157,9 +168,9 @@ def _slow(record: Record) -> Floats:
 
 
 def _swing(record: Record, label: Label) -> tuple[Floats, Floats]:
-    features, _ = WeatherFeatures(label.channels).update(record.time_ns, record.inputs)
-    rows = slice(None, None, 1 + len(features) // 200)
-    return features[rows], (record.target_m - _slow(record))[rows]
+    rows = np.arange(0, len(record.time_ns), 1 + len(record.time_ns) // 200)
+    features, _ = _features(WeatherFeatures(label.channels), record, rows)
+    return features, (record.target_m - _slow(record))[rows]
 
 
 def _random_layer(inputs: int, columns: int) -> Floats:
