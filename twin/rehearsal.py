@@ -1,6 +1,7 @@
 """Simulated records of a site: the bridge that makes them, and its sensors' signals as blocks."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import cast
 
@@ -14,14 +15,13 @@ from models.scoring import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats, Times
 from streams.grid import Grid, choose_grid
 from twin.errors import DAMAGE, SiteError
-from twin.layout import Layout
+from twin.layout import Layout, Seed
 from twin.predictors import read_current
 from twin.results import Estimates, Series
-from twin.sensors import KINDS, Kind, Position
+from twin.sensors import KINDS, Channel, Kind, Position
 from twin.site import Site
 from twin.staging import staged
 
-Seed = int | tuple[int, ...]
 _FINEST_NS = 5_000_000  # at a rate that the simulation cannot give, the truth is interpolated from this step
 
 
@@ -63,6 +63,12 @@ def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
         raise SiteError(f"{path} cannot be read ({error}). Delete it, and it is solved again.") from error
 
 
+def solved(layout: Layout, seeds: Sequence[Seed | None]) -> Iterator[ModalModel]:
+    """Two at a time, as each solve has a process of its own."""
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(layout.solve, seeds)
+
+
 def rehearse(
     site: Site,
     bridge: ModalModel,
@@ -76,7 +82,7 @@ def rehearse(
     truth_hz = SECOND_NS / (grid.step_ns if is_round else _FINEST_NS)
     loads = named(scenario).carrying(site.traffic)
     chunks = simulate(
-        bridge, loads, duration_s, seed, _instruments(site, bridge), _outputs(site), truth_hz, solver=solver
+        bridge, loads, duration_s, seed, instruments_of(site, bridge), _outputs(site), truth_hz, solver=solver
     )
     passages = (_passage(site, chunk) for chunk in chunks)
     return passages if is_round else (_with_truth_on(grid, passage) for passage in passages)
@@ -84,7 +90,9 @@ def rehearse(
 
 def rehearse_means(site: Site, bridge: ModalModel, days: float, seed: Seed) -> Passage:
     """Ten-minute means of wind, weather and displacement."""
-    means = simulate_means(bridge, days, seed, _instruments(site, bridge), _outputs(site), flow=site.traffic)
+    means = simulate_means(
+        bridge, days, seed, instruments_of(site, bridge), _outputs(site), flow=site.traffic
+    )
     return _passage(site, means)
 
 
@@ -123,10 +131,11 @@ def position_m(site: Site, bridge: ModalModel, place: str) -> Position:
     return stated if isinstance(stated, tuple) else (x_m, y_m, z_m)
 
 
-def _instruments(site: Site, bridge: ModalModel) -> list[Instrument]:
+def instruments_of(site: Site, bridge: ModalModel, channels: Sequence[Channel] = ()) -> list[Instrument]:
+    """By default, of all its channels."""
     return [
         Instrument(cast(Kind, each.kind), each.place, each.component, position_m(site, bridge, each.place))
-        for each in site.channels_of(*KINDS)
+        for each in channels or site.channels_of(*KINDS)
     ]
 
 

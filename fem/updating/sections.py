@@ -6,79 +6,62 @@ slow deflection and tilt that come with them then give the scale. Neither needs 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import detrend
 
 from fem.loads.traffic import SPEED_M_S
 from fem.modal import TWISTING, UPWARD, Floats, ModalModel
 from fem.simulation.sensors import Instrument, Readout
 
-Mask = NDArray[np.bool_]
 Band = tuple[float, float]
 
-# At a vehicle's speed these are waves of 30 to 110 m, and of 280 m and more.
-PEAKS_HZ, DEFLECTION_HZ = (0.2, 0.7), (0.01, 0.08)
+# At a vehicle's speed the peaks are waves of 30 to 220 m, and the deflection those of 280 to 1100 m.
+PEAKS_HZ, _DEFLECTION_HZ = (0.1, 0.7), (0.02, 0.08)
+_BANDS = 12  # of the peaks. Each counts alike, so neither the strongest nor one with a resonance decides
 LARGEST_FACTOR = 1.15
 
 _SECTION_M = 1.0
-_SCATTER, _LEAST_DOUBT = 0.05, 0.02  # of sections about their model, and of what any record says of one
+_SCATTER, _LEAST_DOUBT = 0.05, 0.025  # of sections about their model, and of what any record says of one
 _SCALE_SHARE = 0.8  # of the scale that is found, which is about 1 % off where bridges are 2 % off
-_CLEAR_OF_NOISE = 2.0
+_CLEAR_OF_NOISE = 1.5
 _UNEXPLAINED = np.log(1.3)  # a gauge this far from the others feels something that the model lacks
 _COHERENT = 0.5  # the squared correlation from which a channel says something of the scale
-_SPELLS, _SPEEDS, _FREQUENCIES, _PLACES = 6, 3, 40, 1000
+_SPEEDS, _PLACES, _RESOLUTION_HZ = 3, 1000, 0.004
 _DAMPING = 0.03  # wide enough that a few frequencies sample each resonance
 
 
-@dataclass(frozen=True, eq=False)
-class Traffic:
-    """Consecutive readings (rows, instruments), and the rows (rows,) in which traffic alone moved them."""
-
-    readings: Floats
-    usable: Mask
-
-
 def strain_factors(
-    model: ModalModel,
-    instruments: Sequence[Instrument],
-    noise: Floats,
-    runs: Sequence[Traffic],
-    step_s: float,
+    model: ModalModel, instruments: Sequence[Instrument], noise: Floats, runs: Sequence[Floats], step_s: float
 ) -> dict[str, float]:
-    """By gauge; empty where traffic does not explain most of them.
+    """By gauge, from unbroken runs (rows, instruments). Empty where traffic does not explain most gauges.
 
     A section's gauges share the factor of their median, so one that is wrong still stands out.
     """
     is_gauge = np.array([each.kind == "strain" for each in instruments])
-    places = [each.place for each in instruments if each.kind == "strain"]
-    x_m = np.array([model.places_m[place][0] for place in places])
-    beside = np.abs(x_m[:, None] - x_m) < _SECTION_M
-
-    spells = np.array_split(_within(PEAKS_HZ, runs, step_s)[:, is_gauge], _SPELLS)
-    power = np.array([np.mean(each**2, axis=0) for each in spells]) + 1e-40
-    expected = np.diag(_under_traffic(model, instruments, PEAKS_HZ))[is_gauge] + 1e-80
-    ratio = np.log(power.mean(axis=0) / expected) / 2
-    explained = power.mean(axis=0) > _CLEAR_OF_NOISE**2 * noise[is_gauge] ** 2 * 2 * step_s * np.ptp(PEAKS_HZ)
-    explained &= np.abs(ratio - np.median(ratio)) < _UNEXPLAINED
-    if 2 * explained.sum() <= len(explained):
+    bands = [_DEFLECTION_HZ, *pairwise(np.linspace(*PEAKS_HZ, _BANDS + 1).tolist())]
+    measured, modelled = _densities(runs, bands, step_s), _under_traffic(model, instruments, bands)
+    power, expected = (np.diagonal(each[1:], axis1=1, axis2=2) + 1e-80 for each in (measured, modelled))
+    ratios = np.log(power / expected) / 2
+    ratios -= np.median(ratios[:, is_gauge], axis=1, keepdims=True)
+    is_clear = np.median(power, axis=0) > (_CLEAR_OF_NOISE * noise) ** 2 * step_s
+    gauges = np.flatnonzero(is_gauge & is_clear & (np.abs(ratios.mean(axis=0)) < _UNEXPLAINED))
+    if 2 * len(gauges) <= is_gauge.sum():
         return {}
 
-    ratio, beside, power = ratio[explained], beside[np.ix_(explained, explained)], power[:, explained]
-    section = np.array([np.median(ratio[each]) for each in beside])
-    unsteady = np.log(power / power.mean(axis=0)) / 2
-    doubt = np.var(unsteady - unsteady.mean(axis=1, keepdims=True), axis=0, ddof=1).mean() / _SPELLS
-    relative = (section - section.mean()) * _SCATTER**2 / (_SCATTER**2 + max(doubt, _LEAST_DOUBT**2))
+    places = [instruments[each].place for each in gauges]
+    x_m, own = np.array([model.places_m[place][0] for place in places]), ratios[:, gauges].mean(axis=0)
+    section = np.array([np.median(own[np.abs(x_m - each) < _SECTION_M]) for each in x_m])
+    doubt = max(ratios[:, gauges].var(axis=0, ddof=1).mean() / _BANDS, _LEAST_DOUBT**2)
+    relative = (section - section.mean()) * _SCATTER**2 / (_SCATTER**2 + doubt)
 
-    slow = _within(DEFLECTION_HZ, runs, step_s)
-    gauges, gains = np.flatnonzero(is_gauge)[explained], np.ones(len(instruments))
-    gains[gauges] = np.exp(relative + ratio - section)
-    modelled = _under_traffic(model, instruments, DEFLECTION_HZ) * np.outer(gains, gains)
-    scale = _scale(slow.T @ slow, modelled, gauges, np.flatnonzero(~is_gauge))
+    gains = np.ones(len(instruments))
+    gains[gauges] = np.exp(relative + own - section)
+    scale = _scale(measured[0], modelled[0] * np.outer(gains, gains), gauges, np.flatnonzero(~is_gauge))
     factors = np.clip(np.exp(relative) * scale**_SCALE_SHARE, 1 / LARGEST_FACTOR, LARGEST_FACTOR)
-    return dict(zip(np.compress(explained, places).tolist(), factors.tolist(), strict=True))
+    return dict(zip(places, factors.tolist(), strict=True))
 
 
 def with_strain_factors(model: ModalModel, factors: Mapping[str, float]) -> ModalModel:
@@ -92,29 +75,31 @@ def with_strain_factors(model: ModalModel, factors: Mapping[str, float]) -> Moda
     )
 
 
-def _within(band_hz: Band, runs: Sequence[Traffic], step_s: float) -> Floats:
-    """(usable rows, instruments): what lies in the band. Gaps are bridged by straight lines."""
-    parts = []
-    for run in runs:
-        rows = np.arange(len(run.readings))
-        frequency_hz, part = np.fft.rfftfreq(len(rows), step_s), np.zeros(run.readings.shape)
-        passed = (band_hz[0] < frequency_hz) & (frequency_hz < band_hz[1])
-        for column, values in enumerate(run.readings.T):
-            if (known := np.isfinite(values)).any():
-                whole = detrend(np.interp(rows, rows[known], values[known]))
-                part[:, column] = np.fft.irfft(np.fft.rfft(whole) * passed, len(rows))
-        parts.append(part[run.usable])
-    return np.concatenate(parts)
+def _densities(runs: Sequence[Floats], bands: Sequence[Band], step_s: float) -> Floats:
+    """(bands, instruments, instruments): the mean cross-spectral density in each.
+
+    Differences keep a run's trend from leaking into the bands, and let a missing reading count as no change.
+    """
+    sums, counts = np.zeros((len(bands), *(runs[0].shape[1],) * 2)), np.zeros(len(bands))
+    for steps in (np.nan_to_num(np.diff(each, axis=0)) for each in runs):
+        frequency_hz = np.fft.rfftfreq(len(steps), step_s)[1:]
+        spectrum = np.fft.rfft(steps, axis=0)[1:] / (2 * np.sin(np.pi * frequency_hz[:, None] * step_s))
+        for band, (lowest_hz, highest_hz) in enumerate(bands):
+            lines = spectrum[(lowest_hz < frequency_hz) & (frequency_hz <= highest_hz)]
+            sums[band] += (lines.conj().T @ lines).real * step_s / len(steps)
+            counts[band] += len(lines)
+    return sums / counts[:, None, None]
 
 
-def _under_traffic(model: ModalModel, instruments: Sequence[Instrument], band_hz: Band) -> Floats:
-    """The readings' covariance within a band, but for a factor, as loads cross each lane at random times."""
+def _under_traffic(model: ModalModel, instruments: Sequence[Instrument], bands: Sequence[Band]) -> Floats:
+    """As `_densities`, but for a factor, where loads cross each lane at random times."""
     readouts = [Readout.of(model, [each]) for each in instruments]
     posed = np.vstack([each.of_probes for each in readouts])
     shaken = np.vstack([each.of_probe_acceleration for each in readouts])
-    omega, own = 2 * np.pi * np.linspace(*band_hz, 2 * _FREQUENCIES + 1)[1::2, None], model.angular_frequency
+    frequency_hz = np.arange(_RESOLUTION_HZ / 4, np.max(bands), _RESOLUTION_HZ)
+    omega, own = 2 * np.pi * frequency_hz[:, None], model.angular_frequency
     receptance = 1 / (own**2 - omega**2 + 2j * _DAMPING * own * omega)
-    covariance = np.zeros((len(instruments),) * 2)
+    crossings = []
     for y_m in model.lanes_y_m:
         stations, lever_m = model.lane(y_m)
         forces, residual = (
@@ -127,13 +112,14 @@ def _under_traffic(model: ModalModel, instruments: Sequence[Instrument], band_hz
         for speed_m_s in np.linspace(*SPEED_M_S, 2 * _SPEEDS + 1)[1::2]:
             load = np.exp(1j * omega * along_m / np.copysign(speed_m_s, y_m)) @ shares / speed_m_s
             probes = (load @ forces * receptance) @ model.shapes.T + load @ residual
-            read = probes @ posed.T - omega**2 * (probes @ shaken.T)
-            covariance += (read.conj().T @ read).real
-    return covariance
+            crossings.append(probes @ posed.T - omega**2 * (probes @ shaken.T))
+    read = np.stack(crossings, axis=1)
+    within = (np.concatenate(read[(low < frequency_hz) & (frequency_hz <= high)]) for low, high in bands)
+    return np.array([(lines.conj().T @ lines).real / len(lines) for lines in within])
 
 
 def _scale(measured: Floats, modelled: Floats, gauges: NDArray[np.intp], others: NDArray[np.intp]) -> float:
-    """How many times the gauges overstate what the other channels read, from two covariances."""
+    """How many times the gauges overstate what the other channels read, from two cross-spectra."""
     among = modelled[np.ix_(gauges, gauges)]
     weights = np.linalg.solve(among + _SCATTER**2 * np.diag(np.diag(among)), modelled[np.ix_(gauges, others)])
     shared = np.sum(weights * measured[np.ix_(gauges, others)], axis=0)
@@ -141,7 +127,7 @@ def _scale(measured: Floats, modelled: Floats, gauges: NDArray[np.intp], others:
     coherence = np.maximum(shared, 0) ** 2 / (implied * np.diag(measured)[others] + 1e-300)
     if not (telling := coherence > _COHERENT).any():
         return 1.0
-    precision = coherence[telling] / (1 + _LEAST_DOUBT**2 - coherence[telling])
-    return float(
-        np.quantile(implied[telling] / shared[telling], 0.5, weights=precision, method="inverted_cdf")
-    )
+    coherence, slope = coherence[telling], implied[telling] / shared[telling]
+    # What the gauges miss steepens a regression on them. About a quarter of the incoherence is theirs.
+    scales, precision = slope * coherence**0.25, coherence / (1 + _LEAST_DOUBT**2 - coherence)
+    return float(np.quantile(scales, 0.5, weights=precision, method="inverted_cdf"))

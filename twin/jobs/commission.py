@@ -1,6 +1,5 @@
 """`twin commission`: FE model, then updating, then simulation, then training, then ONNX."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from fem.modal import ModalModel
 from models.training.records import FOLDS
 from twin.jobs.update import updated_layout
-from twin.layout import Layout
+from twin.layout import Layout, Seed
 from twin.learning import lessons
 from twin.learning.curriculum import EXAMINATION, TRAINING
 from twin.learning.examining import examine
 from twin.learning.teaching import teach
 from twin.predictors import read_current, store_predictors
 from twin.progress import Progress, quietly
-from twin.rehearsal import Seed
+from twin.rehearsal import solved
 from twin.site import Site
 
 _EXAMINED_RECORDS, _FEWEST_EXAMINED = 36, 18
@@ -52,8 +51,7 @@ def commission(site: Site, thoroughness: float = 1.0, progress: Progress = quiet
 def _solved(layout: Layout, seeds: list[Seed | None], progress: Progress) -> list[ModalModel]:
     models: list[ModalModel] = []
     progress("Solving the twin and its variants", 0)
-    with ThreadPoolExecutor(2) as pool:  # each solve has a process of its own
-        for model in pool.map(layout.solve, seeds):
-            models.append(model)
-            progress("Solving the twin and its variants", len(models) / len(seeds))
+    for model in solved(layout, seeds):
+        models.append(model)
+        progress("Solving the twin and its variants", len(models) / len(seeds))
     return models

@@ -12,17 +12,12 @@ from twin.learning import lessons
 from twin.predictors import Damaged, PredictorSet, load_predictors, write_version
 from twin.progress import Progress, quietly
 from twin.retraining import gate
-from twin.retraining.candidate import (
-    Candidate,
-    commissioned_factors,
-    keeping_what_was_accepted,
-    refit,
-    update_the_twin,
-)
+from twin.retraining.candidate import Candidate, keeping_what_was_accepted, refit
 from twin.retraining.evidence import Evidence, from_archive, from_files
 from twin.retraining.gaps import latest_gap_m, under_the_gap_alarm
 from twin.retraining.ledger import RETRAIN, Event, LatestGap, Ledger, What
 from twin.retraining.provenance import Contest, Provenance, Span
+from twin.retraining.remodelling import commissioned_factors, update_the_twin
 from twin.retraining.schedule import why_due
 from twin.retraining.soundness import first_complaint
 from twin.retraining.versions import last_sound, roll_back, runnable
@@ -109,7 +104,7 @@ def _try(
             result = Retrained("skipped", "The records teach nothing that the current version lacks.")
         else:
             result = _judged(evidence, candidate, current, progress)
-        if candidate.baseline and current.version and not result.promoted:
+        if candidate.baseline and not result.promoted:
             notes += _extend_the_baseline(site, candidate.baseline)
         return result
     except (Damaged, PredictorError) as error:
@@ -152,11 +147,11 @@ def _extend_the_baseline(site: Site, extended: PredictorSet) -> list[str]:
     """It changes no estimate, so the gate has no say in it. Gives notes."""
     if (ledger := Ledger(site.folder)).is_pinned:
         return []
-    reason = f"The predictors of version {extended.version}, with more days in the gap alarm's baseline."
+    reason = "The same predictors, with more days in the gap alarm's baseline."
     provenance = Provenance(made_by="baseline", learned=extended.provenance.learned, reason=reason)
     runnable(site, version := write_version(site, extended, provenance))
     with ledger.writing():
-        if ledger.current != extended.version:
+        if ledger.current != (extended.version or ledger.current):
             return []
         ledger.put_in_use(Event(event="promoted", version=version, by="baseline", reason=reason))
     return [f"Version {version} is in use. {reason}"]

@@ -1,6 +1,6 @@
 """What the BNNs that a person last accepted expect, which is what the gap alarm compares readings with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,12 @@ from twin.estimation.zeros import is_relative
 from twin.predictors import Predictor, PredictorSet
 from twin.results import Estimates
 from twin.site import Site
+
+_ROWS_AT_ONCE = 5000  # a network takes kilobytes for each
+
+
+def in_parts(rows: Block) -> Iterator[Block]:
+    return (rows.rows(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, max(len(rows), 1), _ROWS_AT_ONCE))
 
 
 class Expectation:
@@ -34,7 +40,10 @@ class Expectation:
         return cls(site, predictors.accepted_bnns, settled_m)
 
     def run(self, rows: Block) -> Prediction:
-        expected = fusion.last_word([network.run(rows) for network in self.bnns])
+        parts = [fusion.last_word([each.run(part) for each in self.bnns]) for part in in_parts(rows)]
+        expected = Prediction(
+            *map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True))
+        )
         return replace(expected, value_m=expected.value_m + self._settled_m)
 
     def in_place_of_the_bnn(self, estimates: Estimates, rows: Block) -> Estimates:

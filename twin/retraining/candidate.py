@@ -1,38 +1,23 @@
-"""Makes the candidate: an updated model with fine-tuned networks, and predictors from measurements."""
+"""The candidate, and what it learns from measurements alone. `remodelling` gives it a new model first."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fem.modal import ModalModel
-from fem.updating import Measured
-from models.cards import BnnCard, Memory, MhaBiLstmCard
-from models.training.records import FOLDS
+from models.cards import BnnCard, Memory
 from streams.block import Floats, Mask, Times
-from streams.grid import choose_grid
 from streams.times import DAY_NS
-from twin.errors import SiteError
-from twin.jobs.update import fit_afresh, is_believable, multiplied
-from twin.layout import Layout
 from twin.learning import lessons
 from twin.learning.course import Course
-from twin.learning.curriculum import TRAINING
-from twin.learning.teaching import teach
 from twin.predictors import Predictor, PredictorSet
 from twin.progress import Progress
 from twin.report.wording import moment
 from twin.retraining.evidence import Evidence
+from twin.retraining.gaps import step_ns
 from twin.retraining.gate import slow_contest
 from twin.retraining.provenance import Acceptance
-from twin.site import Site
 
-_FINE_TUNING = 0.15  # of the work of commissioning
 _REFITTING = 0.3  # of that of `twin train`
-_LEAST_SHIFT = 0.002  # in any of the lowest frequencies, for a new model to be worth its networks
-_LOWEST_MODES = 20
-_MASS_UNCERTAINTY = 0.05
 _FIRST_BNN_NS = 3 * DAY_NS  # less cannot tell the temperature from its lags
 _BASELINE_S = 20 * 86_400  # with less, another season looks like a change
 _FORMING_NS = 42 * DAY_NS  # after its first lesson, the baseline takes no more, however few it has had
@@ -46,59 +31,6 @@ class Candidate:
     notes: list[str] = field(default_factory=list)
 
 
-def update_the_twin(
-    candidate: Candidate, evidence: Evidence, modes: Sequence[Measured], progress: Progress
-) -> None:
-    site, current = evidence.site, candidate.predictors
-    if not (current.layout and current.model):
-        return None
-    base = commissioned_factors(current) or {}
-    if not modes:
-        return candidate.notes.append("The model stays as it is: no mode stands out from the noise.")
-    try:
-        fit = fit_afresh(_sure_of_its_masses(site, current.layout), modes, site.update.method, progress, base)
-    except SiteError as error:
-        return candidate.notes.append(f"The model stays as it is. {error}")
-    if not is_believable(fit):
-        return candidate.notes.append(
-            f"The model stays as it is: at its best it misses the modes by {fit.misfit_ratio:.1f} times what "
-            "their errors explain. Let other parameters change, in [update]."
-        )
-    layout = current.layout.with_factors(multiplied(base, fit.factors))
-    if _largest_shift(current.model, twin := layout.solve()) < _LEAST_SHIFT:
-        return candidate.notes.append("The model stays as it is: it still fits the modes.")
-
-    progress("Solving the twin's variants", None)
-    with ThreadPoolExecutor(2) as pool:  # each solve has a process of its own
-        bridges = list(pool.map(layout.solve, [(TRAINING, each) for each in range(FOLDS)]))
-    measured = [evidence.zeros.in_hindsight(each) for each in evidence.liveliest(evidence.lessons, 2)]
-    measured = measured if evidence.grid.step_ns == _simulated_step_ns(evidence) else []
-    trained = teach(
-        site, twin, bridges, _FINE_TUNING * site.retrain.thoroughness, progress, current, measured
-    )
-    tuned = [_with_what_it_earned(each, current) for each in trained.predictors]
-    predictors = {each.name: each for each in (*current.predictors, *tuned)}
-    candidate.predictors = replace(current, predictors=tuple(predictors.values()), model=twin, layout=layout)
-    candidate.modes_hz = tuple((each.measured_hz, each.model_hz) for each in fit.modes)
-    return candidate.notes.extend(trained.notes)
-
-
-def commissioned_factors(current: PredictorSet) -> dict[str, float] | None:
-    kept = current.provenance.commissioned_factors
-    return current.layout.factors if kept is None and current.layout else kept
-
-
-def _sure_of_its_masses(site: Site, layout: Layout) -> Site:
-    """Frequencies cannot tell more mass from less stiffness, but a bridge in service gains little mass."""
-    settings = site.update
-    stated = settings.uncertainty if "uncertainty" in settings.model_fields_set else {}
-    if not isinstance(stated, dict):
-        return site
-    masses = [name for name in settings.parameters or layout.parameters if name.endswith("mass")]
-    uncertainty = dict.fromkeys(masses, _MASS_UNCERTAINTY) | stated
-    return site.model_copy(update={"update": settings.model_copy(update={"uncertainty": uncertainty})})
-
-
 def refit(
     candidate: Candidate, evidence: Evidence, current: PredictorSet, alarmed: Mask, progress: Progress
 ) -> None:
@@ -108,16 +40,18 @@ def refit(
     course = Course(site, evidence.grid, evidence.zeros, evidence.teachers, progress, start, thoroughness)
 
     is_lesson = evidence.is_lesson
+    sound_ns = evidence.slow.time_ns[is_lesson & ~alarmed]
+    if has_enough := len(sound_ns) and ("bnn-measured" in names or np.ptp(sound_ns) >= _FIRST_BNN_NS):
+        candidate.baseline, alarmed = _extended_baseline(course, evidence, current, alarmed)
     slow = evidence.slow.rows(is_lesson & ~alarmed)
-    if (is_lesson & alarmed).any():
+    if (alarmed & (evidence.slow.time_ns >= evidence.since_ns)).any():
         first_ns = int(evidence.slow.time_ns[alarmed][0])
         candidate.notes.append(
             f"The BNN learns nothing from under the alarm that began at {moment(first_ns)}. "
             f"If the change is in order, run: twin accept {site.folder} --by NAME"
         )
-    if len(slow) and ("bnn-measured" in names or np.ptp(slow.time_ns) >= _FIRST_BNN_NS):
+    if len(slow) and has_enough:
         course.bnn([slow], [slow] if evidence.swing is None else evidence.lessons)
-        candidate.baseline = _extended_baseline(course, evidence, current, alarmed)
     elif len(slow) and lessons.weather_channels(site):
         candidate.notes.append("No measured BNN: the first needs four days of records.")
     if not site.structure or "mfnn-measured" in names:  # else the model's own knows far more shapes
@@ -153,16 +87,24 @@ def keeping_what_was_accepted(candidate: Candidate, current: PredictorSet) -> Pr
 
 def _extended_baseline(
     course: Course, evidence: Evidence, current: PredictorSet, alarmed: Mask
-) -> PredictorSet | None:
-    """No gate judges it, so it learns the held-out days too. Else weekly files never teach it a Sunday."""
+) -> tuple[PredictorSet | None, Mask]:
+    """And `alarmed`, with all that follows a step in the baseline's own rows.
+
+    No gate judges it, so it learns the held-out days too. Else weekly files never teach it a Sunday.
+    """
     slow = evidence.slow.rows((evidence.slow.time_ns >= evidence.since_ns) & ~alarmed)
     if not len(slow := slow.rows(_joins_the_baseline(current, slow.time_ns))):
-        return None
+        return None, alarmed
     course = replace(course, start=current.as_accepted, trained=lessons.Trained())
     course.bnn([slow], [slow] if evidence.swing is None else evidence.stretches)
     for bnn in (_with_swing(each, evidence) for each in course.trained.predictors):
-        return _with_baseline(replace(course.added_to(current, [bnn]), predictors=current.predictors), bnn)
-    return None
+        if onset_ns := step_ns(evidence.site, bnn, evidence.zeros, slow):
+            return _extended_baseline(
+                course, evidence, current, alarmed | (evidence.slow.time_ns >= onset_ns)
+            )
+        extended = replace(course.added_to(current, [bnn]), predictors=current.predictors)
+        return _with_baseline(extended, bnn), alarmed
+    return None, alarmed
 
 
 def _joins_the_baseline(current: PredictorSet, time_ns: Times) -> Mask:
@@ -220,29 +162,6 @@ def _less_what_is_held_out(predictor: Predictor, evidence: Evidence) -> Predicto
         seen_s=memory.seen_s * kept.mean(),
     )
     return Predictor(card.model_copy(update={"memory": memory if kept.any() else None}), predictor.onnx)
-
-
-def _with_what_it_earned(tuned: Predictor, current: PredictorSet) -> Predictor:
-    """A few new records lack the strongest motion of commissioning, and say less of a correction's worth."""
-    old = next((each.card for each in current.predictors if each.name == tuned.name), None)
-    if not (isinstance(old, MhaBiLstmCard) and isinstance(card := tuned.card, MhaBiLstmCard)):
-        return tuned
-    if old.label != card.label:  # it has begun afresh
-        return tuned
-    earned = {
-        "highest_level": max(old.highest_level, card.highest_level),
-        "weight": old.weight + _FINE_TUNING * (card.weight - old.weight),
-    }
-    return Predictor(card.model_copy(update=earned), tuned.onnx)
-
-
-def _simulated_step_ns(evidence: Evidence) -> int:
-    return choose_grid(None, evidence.site.estimate.rate_hz)[0].step_ns
-
-
-def _largest_shift(old: ModalModel, new: ModalModel) -> float:
-    count = min(_LOWEST_MODES, len(old.frequency_hz), len(new.frequency_hz))
-    return float(np.abs(new.frequency_hz[:count] / old.frequency_hz[:count] - 1).max())
 
 
 def _settled(current: PredictorSet) -> PredictorSet:

@@ -1,5 +1,7 @@
 """The gap between position sensors and a BNN, over records of days or weeks."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
@@ -10,16 +12,17 @@ from twin.alarms.rules import gap_rules
 from twin.alarms.watches import GapWatch, Outlook, Scene
 from twin.estimation.zeros import Zeros
 from twin.learning.course import teachers_in
-from twin.predictors import PredictorSet
-from twin.results import Estimates
+from twin.predictors import Predictor, PredictorSet
+from twin.results import Estimates, Series
 from twin.retraining.baseline import Expectation
 from twin.site import Site
 from twin.statistics import PERIOD_NS
 
 Settlement = dict[str, dict[str, float]]  # by point and axis, in metres
 
-_LATEST_NS = DAY_NS
-_FEWEST_PERIODS = 6
+_FEWEST_PERIODS, _PERIODS_A_DAY = 6, DAY_NS // PERIOD_NS
+_LASTING_SHARE = 0.3  # of a step, in the day's mean gap: the BNN bends to take up the rest
+_STEP_SIGMAS = 6.0  # of the gap's changes from one hour to the next
 
 
 def under_the_gap_alarm(site: Site, predictors: PredictorSet, zeros: Zeros, rows: Block) -> Mask:
@@ -58,19 +61,54 @@ def under_the_gap_alarm(site: Site, predictors: PredictorSet, zeros: Zeros, rows
 
 def latest_gap_m(site: Site, predictors: PredictorSet, zeros: Zeros, rows: Block) -> Settlement:
     """From the version's own BNNs to the readings, as the median of the last day's ten-minute means."""
-    expectation, found = Expectation(site, predictors.bnns, {}), Settlement()
+    found = Settlement()
+    for its, time_ns, gap_m in _gaps(site, predictors.bnns, zeros, rows):
+        if len(latest_m := gap_m[time_ns > rows.time_ns[-1] - DAY_NS]) >= _FEWEST_PERIODS:
+            found.setdefault(its.point, {})[its.axis] = float(np.median(latest_m))
+    return found
+
+
+def step_ns(site: Site, bnn: Predictor, zeros: Zeros, rows: Block) -> int | None:
+    """When the rows that taught a BNN take a sudden and lasting step, past the limit of a gap rule.
+
+    That raises no alarm, as the BNN takes it for scatter or for weather, or one side for outliers.
+    """
+    limits_m = [
+        (min(rule.limits), (each.point, each.component))
+        for rule in gap_rules(site)
+        for each in rule.watched(site)
+    ]
+    onsets_ns = []
+    for its, time_ns, gap_m in _gaps(site, [bnn], zeros, rows):
+        if len(gap_m) < 2 * _PERIODS_A_DAY:
+            continue
+        sums_m, at = np.r_[0, np.cumsum(gap_m)], np.arange(_PERIODS_A_DAY, len(gap_m) - _PERIODS_A_DAY + 1)
+        sudden_m, lasting_m = (
+            (sums_m[at + count] - 2 * sums_m[at] + sums_m[at - count]) / count
+            for count in (_FEWEST_PERIODS, _PERIODS_A_DAY)
+        )
+        limit_m = min((limit for limit, watched in limits_m if watched == its), default=np.inf)
+        size_m = np.abs(sudden_m) * (lasting_m * sudden_m > _LASTING_SHARE * sudden_m**2)
+        if size_m.max() > max(limit_m, _STEP_SIGMAS * sudden_m.std()):
+            onsets_ns.append(int(time_ns[at[size_m.argmax()]]))
+    return min(onsets_ns, default=None)
+
+
+def _gaps(
+    site: Site, bnns: Sequence[Predictor], zeros: Zeros, rows: Block
+) -> Iterator[tuple[Series, Times, Floats]]:
+    """For each series with a teacher, the ten-minute means of its readings less what the BNNs expect."""
+    expectation = Expectation(site, bnns, {})
     if not (expectation.bnns and len(rows)):
-        return found
+        return
     expected_m, series = expectation.run(rows).value_m, site.series(with_model=bool(site.structure))
     read = zeros.in_hindsight(rows)
     for its, teacher in teachers_in(site, [read]).items():
         time_ns, gap_m = _period_means(
             rows.time_ns, read.columns([teacher.name]) - expected_m[:, [series.index(its)]]
         )
-        latest_m = gap_m[np.isfinite(gap_m[:, 0]) & (time_ns > time_ns[-1] - _LATEST_NS)]
-        if len(latest_m) >= _FEWEST_PERIODS:
-            found.setdefault(its.point, {})[its.axis] = float(np.median(latest_m))
-    return found
+        known = np.isfinite(gap_m[:, 0])
+        yield its, time_ns[known], gap_m[known, 0]
 
 
 def _period_means(time_ns: Times, values: Floats) -> tuple[Times, Floats]:

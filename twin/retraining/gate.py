@@ -6,9 +6,12 @@ Both versions get the same rows, so the sensors' own errors are the same for bot
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 
+from fem.modal import ModalModel
 from models.scoring import SETTLING_S, dynamic_part
 from streams.block import Block, Floats
 from streams.grid import Grid, choose_grid
@@ -20,7 +23,8 @@ from twin.learning.course import shows_shaking
 from twin.learning.curriculum import exercises
 from twin.predictors import PredictorSet
 from twin.progress import Progress
-from twin.retraining.baseline import Expectation
+from twin.rehearsal import solved
+from twin.retraining.baseline import Expectation, in_parts
 from twin.retraining.evidence import Evidence
 from twin.retraining.provenance import Contest
 from twin.sensors import POSITION_KINDS
@@ -33,6 +37,7 @@ _EXTREME_S = 240.0
 _CHANCE = 0.02  # allowed in the extremes, where a few minutes of simulation cannot show less
 _LEAST_DOUBT, _SPELLS = 0.003, 8  # of a contest, and the spells from whose scatter it is judged
 _SLOW_DOUBT = 0.02  # within minutes, a gauge's gain or a receiver's multipath errs the same way throughout
+_SURE_SIGMAS = 1.9  # Student's t for those spells: chance gains this much in one pass of twenty
 _WORST_LOSS = 0.1  # in any one contest
 
 
@@ -48,8 +53,8 @@ class _Runner:
         estimator = self._estimator
         estimator.state = deepcopy(self._fresh)
         if before:
-            for bnn in estimator.bnns:
-                bnn.run(before)
+            for part, bnn in product(in_parts(before), estimator.bnns):
+                bnn.run(part)
         padded = np.minimum(np.arange(len(rows) + -len(rows) % estimator.hop), len(rows) - 1)  # to whole hops
         return np.nan_to_num(estimator.run(rows.rows(padded), zeroed.rows(padded), 0).value_m[: len(rows)])
 
@@ -74,16 +79,23 @@ def contests(
 
 
 def objection(found: Sequence[Contest]) -> str | None:
-    measured, simulated = _by_origin(found)
+    measured, _ = _by_origin(found)
     if not measured:
         return "The held-out records have too few readings of a position sensor to judge the candidate by."
     if not np.isfinite([each.candidate_m for each in found]).all():
         return "The candidate gives values that are not numbers."
     if (change := mean_change(measured)) >= 0:
         return f"The candidate is no better on the held-out records: its error is {_said(change)}."
+    if -change < _SURE_SIGMAS * _doubt_of_the_mean(measured):
+        return f"The candidate's gain on the held-out records may be chance: its error is {_said(change)}."
+    return _loss(found)
+
+
+def _loss(found: Sequence[Contest]) -> str | None:
+    _, simulated = _by_origin(found)
     if simulated and (change := mean_change(simulated)) > _CHANCE:
         return f"The candidate is worse in the simulated extremes: its error is {_said(change)}."
-    if (worst := max(found, key=lambda each: each.change)).change > _WORST_LOSS:
+    if found and (worst := max(found, key=lambda each: each.change)).change > _WORST_LOSS:
         return f"The candidate is worse in one contest ({worst.name}): its error is {_said(worst.change)}."
     return None
 
@@ -100,8 +112,16 @@ def _by_origin(found: Sequence[Contest]) -> tuple[list[Contest], list[Contest]]:
 
 def mean_change(found: Sequence[Contest]) -> float:
     """Each contest counts by how sure it is: minutes say much of the shaking, and little of the slow part."""
-    weights = [1 / (each.doubt**2 + _LEAST_DOUBT**2) for each in found]
-    return float(np.expm1(np.average(np.log1p([each.change for each in found]), weights=weights)))
+    return float(np.expm1(_weights(found) @ np.log1p([each.change for each in found])))
+
+
+def _doubt_of_the_mean(found: Sequence[Contest]) -> float:
+    return float(np.linalg.norm(_weights(found) * [each.doubt for each in found]))
+
+
+def _weights(found: Sequence[Contest]) -> Floats:
+    precision = np.array([1 / (each.doubt**2 + _LEAST_DOUBT**2) for each in found])
+    return np.asarray(precision / precision.sum())
 
 
 def _said(change: float) -> str:
@@ -166,18 +186,35 @@ def _on_records(evidence: Evidence, runners: Sequence[_Runner]) -> Iterator[Cont
 
 def _on_extremes(
     site: Site, candidate: PredictorSet, grid: Grid, runners: Sequence[_Runner], is_new_model: bool
-) -> Iterator[Contest]:
+) -> list[Contest]:
     """On a bridge that differs from the candidate's model as a real one would.
 
-    With the model go the networks that follow its shaking. Without a new one, the storm says all.
+    By chance it may lie nearer to the old model, and one earthquake can then double an error. So a loss is
+    tried on two more bridges, and each contest's middle result stands.
     """
     assert candidate.layout
-    known, bridge = site.with_zeros_known(), candidate.layout.solve((_GATE, 0))
+    on_bridge = partial(_on_bridge, site, candidate, grid, runners, is_new_model)
+    first = list(on_bridge(candidate.layout.solve((_GATE, 0))))
+    if not _loss(first):
+        return first
+    others = map(on_bridge, solved(candidate.layout, [(_GATE, 1), (_GATE, 2)]))
+    return [sorted(its, key=lambda each: each.change)[1] for its in zip(first, *others, strict=True)]
+
+
+def _on_bridge(
+    site: Site,
+    candidate: PredictorSet,
+    grid: Grid,
+    runners: Sequence[_Runner],
+    is_new_model: bool,
+    bridge: ModalModel,
+) -> Iterator[Contest]:
+    """With the model go the networks that follow its shaking. Without a new one, the storm says all."""
     zeros = np.nan_to_num(Zeros(site, candidate.zeros).state.value)
     aids = [each.name for each in site.channels_of(*POSITION_KINDS, "strain")]
     shakes = site.channels_of("accelerometer") and shows_shaking(site, grid)
     settled = slice(round(SETTLING_S / grid.step_s), None)
-    for exercise in exercises(known, [bridge], grid, 1 + is_new_model, _EXTREME_S, _GATE):
+    for exercise in exercises(site.with_zeros_known(), [bridge], grid, 1 + is_new_model, _EXTREME_S, _GATE):
         zeroed, truth_m = exercise.rows, exercise.truth_m[settled]
         rows = replace(zeroed, values=zeroed.values + zeros)
         outcomes = {exercise.loads: [run(rows, zeroed)[settled] - truth_m for run in runners]}

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from twin.errors import SiteError
 from twin.locks import locked
-from twin.staging import staged
+from twin.staging import staged, sync
 
 What = Literal["promoted", "rolled-back", "pinned", "unpinned", "refused", "skipped", "failed"]
 RETRAIN = "retrain"  # stands in `by` where no person acted
@@ -83,10 +83,11 @@ class Ledger:
         if self.current.isdigit() and self.current not in known:  # it came with the site, or by hand
             since_ns = (self.folder / "current").stat().st_mtime_ns
             self.note(Event(event="promoted", version=self.current, time_ns=since_ns))
-        with staged(self.folder / "current") as scratch, scratch.open("w", encoding="utf-8") as file:
-            print(event.version, file=file, flush=True)
-            os.fsync(file.fileno())
+        with staged(self.folder / "current") as scratch:
+            scratch.write_text(f"{event.version}\n", encoding="utf-8")
+            sync(scratch)
         with suppress(OSError):  # the version is in use by now, so its caller must not hear of a failure
+            sync(self.folder)
             self.note(event)
 
     def pin(self, is_pinned: bool, by: str, reason: str) -> None:

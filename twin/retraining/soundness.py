@@ -23,7 +23,7 @@ from twin.layout import probe_of
 from twin.learning import lessons
 from twin.learning.course import shows_shaking
 from twin.predictors import PredictorSet
-from twin.retraining.baseline import Expectation
+from twin.retraining.baseline import Expectation, in_parts
 from twin.retraining.evidence import Evidence
 from twin.sensors import MOTION_KINDS, POSITION_KINDS, Channel
 from twin.site import Site
@@ -206,8 +206,9 @@ def _against_what_was_learned(evidence: Evidence, current: PredictorSet) -> Iter
         yield from compared(evidence.slow, bnn.run(evidence.slow).value_m, "a wind or weather sensor")
     for each in measured:
         if isinstance(each.card, MfnnCard):
-            shape = Mfnn(site, each.card, each.onnx).run(evidence.slow)
-            yield from compared(evidence.slow, shape.value_m, "a strain gauge")
+            mfnn = Mfnn(site, each.card, each.onnx)
+            shape_m = np.concatenate([mfnn.run(part).value_m for part in in_parts(evidence.slow)])
+            yield from compared(evidence.slow, shape_m, "a strain gauge")
 
 
 def wrong_gain(read: Floats, implied: Floats, noise: float, tolerance: float) -> float | None:

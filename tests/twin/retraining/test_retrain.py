@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,6 +145,14 @@ def test_a_first_pass_over_months_takes_only_their_first_weeks_for_the_baseline(
     assert gap_alarms(site, week(16, sag_m=0.03)) == ["raised"]
 
 
+def test_a_step_within_the_first_records_does_not_become_the_baseline(tmp_path):
+    site, onset_ns = made.write_site(tmp_path, *SENSORS), made.START_NS + 3 * WEEK_NS // 7
+    first, later = (sagging(week(each), ["gnss.z"], 0.02, onset_ns, onset_ns + 1) for each in (0, 1))
+    assert "twin accept" in " ".join(a_pass(site, first).notes)
+    assert gap_alarms(site, later) == ["raised"]
+    assert gap_alarms(site, week(1)) == []
+
+
 def test_no_bnn_learns_under_a_structural_alarm(site):
     with logbook.writing(site.folder) as book:
         book.put_alarm(Alarm(0, ONSET_NS, ONSET_NS, "warning", 0.02, "deck", "It has softened."))
@@ -205,6 +215,21 @@ def test_the_gates_rule(measured, simulated, objection):
     ]
     found = gate.objection(contests)
     assert objection in found if objection else found is None
+
+
+@pytest.mark.parametrize(("ratio", "is_chance"), [(0.97, True), (0.9, False)])
+def test_a_gain_must_exceed_its_doubt_and_a_tie_in_another_contest_does_not_dilute_it(ratio, is_chance):
+    tie = Contest(name="", is_simulated=False, current_m=1, candidate_m=1)
+    found = gate.objection([tie, tie.model_copy(update={"candidate_m": ratio, "doubt": 0.03})])
+    assert "may be chance" in found if is_chance else found is None
+
+
+@pytest.mark.parametrize(("ratios", "stands"), [([0.9], 0.9), ([2, 0.9, 1.0], 1.0), ([2, 0.9, 1.5], 1.5)])
+def test_a_loss_on_one_simulated_bridge_stands_only_if_another_bears_it_out(monkeypatch, ratios, stands):
+    bridges = SimpleNamespace(layout=SimpleNamespace(solve=lambda seed: ratios[seed[1]]))
+    contest = partial(Contest, name="storm", is_simulated=True, current_m=1)
+    monkeypatch.setattr(gate, "_on_bridge", lambda *given: [contest(candidate_m=given[-1])])
+    assert gate._on_extremes(None, bridges, None, (), True) == [contest(candidate_m=stands)]
 
 
 def test_what_is_held_out_teaches_nothing(site):

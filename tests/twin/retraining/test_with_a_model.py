@@ -1,11 +1,9 @@
 """A whole pass on a beam with an FE model, which has softened since commissioning."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.twin.retraining.rig import changed_bridge, logged, simulated
+from tests.twin.scripted_beam import SCRIPT
 from twin.jobs.accept import accept
 from twin.jobs.commission import commission
 from twin.jobs.retrain import retrain
@@ -16,7 +14,6 @@ from twin.tracking import standing
 
 pytest.importorskip("torch")
 
-MANUAL = (Path(__file__).parents[3] / "docs/own-model.md").read_text(encoding="utf-8")
 SOFTER = 0.75
 SITE = """
 name = "beam"
@@ -25,6 +22,7 @@ sensor = [
   { name = "acc-mid", kind = "accelerometer", point = "midspan", unit = "g", columns = { z = "A" } },
   { name = "acc-side", kind = "accelerometer", point = "quarter", unit = "g", columns = { z = "B" } },
   { name = "laser", kind = "displacement", point = "midspan", unit = "mm", columns = { z = "C" } },
+  { name = "gauge", kind = "strain", at = { element = 15, fibre_m = [0, -1.2] }, unit = "um/m", COLUMNS },
   { name = "air", kind = "weather", columns = { temperature = "D" } },
 ]
 update = { model_error = 0.03 }
@@ -36,14 +34,13 @@ file = "bridge.py"
 conventions = { length = "m", force = "kN", up = "z" }
 parameters = { modulus = 210e6 }
 deck = { nodes = ["1..31"], width_m = 10, depth_m = 2.4, lanes_y_m = [-1.75, 1.75] }
-"""
+""".replace("COLUMNS", 'columns = { value = "E" }, zero = { value = 0 }')
 
 
 def test_a_softened_bridge_is_fitted_and_reported_until_a_person_accepts_it(tmp_path):
     """Networks this little trained may win or lose at the gate, so a person promotes the candidate."""
     (tmp_path / "site.toml").write_text(SITE, encoding="utf-8")
-    script = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[0]
-    (tmp_path / "bridge.py").write_text(script, encoding="utf-8")
+    (tmp_path / "bridge.py").write_text(SCRIPT, encoding="utf-8")
     site = load_site(tmp_path)
     commission(site, thoroughness=0.01)
     old, bridge = load_predictors(site), changed_bridge(site, {"modulus": SOFTER}, 0)
@@ -57,6 +54,8 @@ def test_a_softened_bridge_is_fitted_and_reported_until_a_person_accepts_it(tmp_
     promote(site, result.candidate)
     new = load_predictors(site)
     assert new.model.frequency_hz[0] == pytest.approx(bridge.frequency_hz[0], rel=0.02)
+    assert new.layout.strain_factors == {"sensor gauge": pytest.approx(1, abs=0.12)}
+    assert new.model.shapes == pytest.approx(new.layout.solve().shapes, rel=1e-3, abs=1e-9)
     assert [each.name for each in new.predictors] == [each.name for each in old.predictors]
     assert not {each.onnx for each in new.predictors} & {each.onnx for each in old.predictors}
     assert new.as_accepted.bnn_digest == old.bnn_digest
