@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
-from benchmarks.simulated import estimate, pooled, score
+from benchmarks.simulated import estimate, score
 from fem.modal import ModalModel
 from streams.times import DAY_NS
 from tests.twin.retraining import rig
@@ -18,12 +18,15 @@ from twin.predictors import PredictorSet, load_predictors
 from twin.rehearsal import rehearse, true_bridge
 from twin.retraining.evidence import from_files
 from twin.retraining.soundness import first_complaint
+from twin.sensors import Kind
 from twin.site import Site
 from twin.site_file import load_site
 
 RECORD_MINUTES, RECORD_SEED = 40, 71
-STORM_MINUTES, STORM_SEEDS = 6, range(111, 115)
+STORM_MINUTES, STORM_SEEDS = 6, range(121, 131)
 SOUND_WEEKS, SAGGING_WEEKS, SAG_SEED = 4, 26, 72
+OUTAGES: dict[str, tuple[Kind, ...]] = {"all sensors": (), "GNSS out": ("gnss",)}
+CHANGED = "Sutong, girder 8 % softer and 3 % heavier"
 BAD_SENSORS = (
     ("acc-4-left.z", 1.4),
     ("acc-4-left.z", 2),
@@ -45,14 +48,19 @@ def records(site: Site, bridge: ModalModel) -> list[Path]:
     return rig.logged(site, blocks, site.folder / "records")
 
 
-def storm_errors_m(site: Site, bridge: ModalModel, versions: Sequence[PredictorSet]) -> list[float]:
-    """Of each version, with every sensor working, over the same storms."""
-    storms = (list(rehearse(site, bridge, "storm", 60 * STORM_MINUTES, seed)) for seed in STORM_SEEDS)
-    scores = [[score(site, estimate(site, each, storm), storm) for each in versions] for storm in storms]
-    return [pooled(its)["all"].rmse_m for its in zip(*scores, strict=True)]
+def storm_errors_m(site: Site, bridge: ModalModel, versions: Sequence[PredictorSet]) -> np.ndarray:
+    """(outages, versions, storms): the RMSE of each."""
+    errors_m = np.empty((len(OUTAGES), len(versions), len(STORM_SEEDS)))
+    for number, seed in enumerate(STORM_SEEDS):
+        storm = list(rehearse(site, bridge, "storm", 60 * STORM_MINUTES, seed))
+        errors_m[..., number] = [
+            [score(site, estimate(site, each, storm, out), storm)["all"].rmse_m for each in versions]
+            for out in OUTAGES.values()
+        ]
+    return errors_m
 
 
-def one_pass(site: Site, bridge: ModalModel, *others: PredictorSet) -> tuple[Retrained, list[float]]:
+def one_pass(site: Site, bridge: ModalModel, *others: PredictorSet) -> tuple[Retrained, np.ndarray]:
     """With the errors before it, after it, and of the `others`."""
     old, result = load_predictors(site), retrain(site, records(site, bridge))
     return result, storm_errors_m(site, bridge, [old, load_predictors(site), *others])
@@ -60,26 +68,50 @@ def one_pass(site: Site, bridge: ModalModel, *others: PredictorSet) -> tuple[Ret
 
 def a_changed_bridge(folder: Path) -> Iterator[Figure]:
     site = sutong(folder / "sound")
-    result, (sound_m, retrained_m) = one_pass(site, true_bridge(site, 0))
-    yield Figure("Sutong unchanged: storm RMSE before a pass, mm", 1000 * sound_m)
-    yield Figure(
-        "Sutong unchanged: storm RMSE after it, over that before", retrained_m / sound_m, at_most=1.0
-    )
+    result, sound_m = one_pass(site, true_bridge(site, 0))
+    yield Figure("Sutong unchanged: passes promoted", result.promoted)
     yield Figure("Sutong unchanged: structural-change alarms", bool(result.alarm), at_most=0)
 
     site = sutong(folder / "changed")
     bridge = rig.changed_bridge(site, rig.SOFTER_AND_HEAVIER, 0)
-    result, errors_m = one_pass(site, bridge, replace(load_predictors(site), model=bridge))
-    before_m, after_m, ideal_m = errors_m
-    name, extra_m = "Sutong, girder 8 % softer and 3 % heavier", before_m - sound_m
-    yield Figure(f"{name}: passes promoted", result.promoted, at_least=1)
+    result, changed_m = one_pass(site, bridge, replace(load_predictors(site), model=bridge))
+    yield Figure(f"{CHANGED}: passes promoted", result.promoted, at_least=1)
+    yield Figure(f"{CHANGED}: structural-change alarms", bool(result.alarm), at_least=1)
+    for outage, errors_m in zip(OUTAGES, np.hstack([sound_m, changed_m]), strict=True):
+        yield from shares(outage, errors_m)
+
+
+def shares(outage: str, errors_m: np.ndarray) -> Iterator[Figure]:
+    """`errors_m` (5, storms): sound and retrained; then changed, retrained, and with the true model."""
+
+    def pooled_m(storms: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.mean(errors_m[:, storms] ** 2, axis=-1))
+
+    def removed(sound_m, _, before_m, after_m, __):
+        return (before_m - after_m) / (before_m - sound_m)
+
+    count, is_judged = len(STORM_SEEDS), not OUTAGES[outage]
+    sound_m, floor_m, before_m, after_m, ideal_m = whole_m = pooled_m(np.arange(count))
+    name = f"Sutong unchanged, {outage}"
+    yield Figure(f"{name}: storm RMSE before a pass, mm", 1000 * sound_m)
+    yield Figure(f"{name}: storm RMSE after it, over that before", floor_m / sound_m, at_most=1.0)
+    name = f"{CHANGED}, {outage}"
     yield Figure(f"{name}: storm RMSE before a pass, mm", 1000 * before_m)
     yield Figure(f"{name}: storm RMSE after it, mm", 1000 * after_m)
-    yield Figure(f"{name}: share of the extra error removed", (before_m - after_m) / extra_m, at_least=0.8)
     yield Figure(
-        f"{name}: the share that the true bridge's own model removes", (before_m - ideal_m) / extra_m
+        f"{name}: share of the extra error removed", removed(*whole_m), at_least=0.8 if is_judged else None
     )
-    yield Figure(f"{name}: structural-change alarms", bool(result.alarm), at_least=1)
+    resampled = removed(*pooled_m(np.random.default_rng(0).integers(count, size=(2000, count))))
+    for quantile in (5, 95):
+        yield Figure(
+            f"{name}: its {quantile}th percentile, storms resampled", np.percentile(resampled, quantile)
+        )
+    yield Figure(
+        f"{name}: the share, from the retrained sound bridge", (before_m - after_m) / (before_m - floor_m)
+    )
+    yield Figure(
+        f"{name}: the share that the true model removes", (before_m - ideal_m) / (before_m - sound_m)
+    )
 
 
 def bad_sensors(folder: Path) -> Iterator[Figure]:
