@@ -1,4 +1,4 @@
-"""The guard over simulated years with seasons. Seeds under 4,000 were used in tuning, and these were not."""
+"""The guard over simulated years with seasons. Its constants were tuned on seeds under 4,000."""
 
 import copy
 from collections.abc import Iterator

@@ -111,10 +111,11 @@ class Guard:
                 yield "baseline", slice(first, end)
         if self._baseline.stop < (end := min(settled, stop)) and start >= settled:
             yield "earlier", slice(max(end - _FORTNIGHT_WINDOWS, first), end)
-            # In weather that is new, the days just before are the most alike. But the passing of a
-            # dismissed change would look like a step from them.
-            if stop == start and now.windows >= _STEP_WINDOWS and not self._standing_dismissal(now):
-                yield "lately", slice(max(start - _LATELY_WINDOWS, first), start)
+        # In weather that is new, the days just before are the most alike. But the passing of a dismissed
+        # change would look like a step from them.
+        is_possible = stop == start >= max(settled, first + _LATELY_WINDOWS) and now.windows >= _STEP_WINDOWS
+        if is_possible and not self._standing_dismissal(now):
+            yield "lately", slice(start - _LATELY_WINDOWS, start)
 
     def _stretch(self, rows: slice) -> Stretch:
         if (key := (rows.start, rows.stop)) not in self._stretches:

@@ -103,10 +103,19 @@ def test_two_stray_poles_in_three_hours_raise_nothing():
     assert first(hours) is None
 
 
+def long_span(seed, hours, forks=()):
+    """Commissioned in midwinter, if the seed is even."""
+    drawn = seasons.year(seasons.long_span(), seed)
+    return tracking_checks.Followed(seasons.Year(*(each[:hours] for each in vars(drawn).values())), forks)
+
+
 def test_an_error_that_the_precise_modes_share_is_not_ruled_out_by_the_noisy_ones():
-    drawn = seasons.year(seasons.long_span(), seed=3004)  # commissioned in winter, and here in its first May
-    spring = seasons.Year(*(each[:3300] for each in vars(drawn).values()))
-    assert first(tracking_checks.Followed(spring, []).history(), start=3000) is None
+    assert first(long_span(3004, 3300).history(), start=3000) is None
+
+
+def test_a_step_in_a_frost_just_after_the_baseline_is_reported_within_two_days():
+    hours = long_span(4014, 387, [339]).history(339, np.full((48, 18), np.log(0.99)))
+    assert first(hours).now.rows.stop > 339
 
 
 def dismissed_on_day_22(change, from_day=22):
