@@ -1,4 +1,4 @@
-"""The guard over simulated years with seasons. Its constants were tuned on seeds under 4,000."""
+"""The guard over simulated years with seasons. Seeds under 5,000 were used in tuning, and these were not."""
 
 import copy
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from twin.tracking.guard import Finding, Guard
 from twin.tracking.history import DAY_WINDOWS, Footing, History, Sightings
 from twin.tracking_settings import TrackingSettings
 
-SEEDS = range(4000, 4020)
+SEEDS = range(5000, 5020)
 DRIFT_HOURS = 182 * 24
 _LEAST_CHANGE = TrackingSettings().least_change
 _DROPS, _DROP_ROWS = 4, 120

@@ -136,11 +136,11 @@ def _covariance(stds: Floats, shared: float, own: float) -> Floats:
     return shared * together + own * np.diag(together.diagonal())
 
 
-def strongest(found: Contrast, patterns: Floats, least_stds: float, together_stds: float) -> Floats:
+def strongest(found: Contrast, patterns: Floats, least_stds: float, fall_stds: float) -> Floats:
     """(history's modes,): the pattern of change that stands out most, scaled to fit. Zeros if none does.
 
-    It tries each mode alone and `patterns` (history's modes, patterns), which need `least_stds`, and all
-    modes together, which need `together_stds`.
+    It tries all modes together, each alone, and `patterns` (history's modes, patterns). A fall of all modes
+    needs `fall_stds`, and anything else `least_stds`.
     """
     if found.is_thin.any():  # so that one stray pole decides nothing
         worst = np.argmax(found.is_thin * np.abs(found.change) / found.std)
@@ -151,7 +151,7 @@ def strongest(found: Contrast, patterns: Floats, least_stds: float, together_std
     tried = np.hstack([np.ones((count, 1)), np.eye(count), patterns[found.columns]])
     amounts, stds = found.fit(tried)
     stands_out = np.abs(stds) >= least_stds
-    stands_out[0] |= count > 1 and abs(stds[0]) >= together_stds
+    stands_out[0] |= count > 1 and -stds[0] >= fall_stds
     # A pattern that rests on one thinly seen mode is that mode alone.
     weight = tried**2 / found.covariance.diagonal()[:, None]
     stands_out &= (weight * found.is_thin[:, None]).max(axis=0) <= 0.8 * weight.sum(axis=0)

@@ -25,6 +25,8 @@ def clipped_mean(values: Floats, weights: Floats, wander: Floats) -> tuple[Float
     """Of (windows, modes), with stray poles drawn in, and its variance. NaN for a mode seldom seen."""
     centre, seen = median(values), weights > 0
     reach = _CLIPPED_STDS * np.sqrt(1 / np.where(seen, weights, 1) + wander**2)
-    offset = np.where(seen, weights * np.minimum(np.maximum(values - centre, -reach), reach), 0).sum(axis=0)
+    clipped = np.where(seen, np.minimum(np.maximum(values - centre, -reach), reach), 0)
     total, is_regular = weights.sum(axis=0) + 1e-12, seen.sum(axis=0) >= _LEAST_PRESENCE * len(values)
-    return np.where(is_regular, centre + offset / total, np.nan), _CLIPPING_COST / total
+    offset = (weights * clipped).sum(axis=0) / total
+    shown = np.square(weights * (clipped - offset)).sum(axis=0) / total  # their scatter, over what is stated
+    return np.where(is_regular, centre + offset, np.nan), _CLIPPING_COST * np.maximum(shown, 1) / total

@@ -11,6 +11,7 @@ from twin.tracking.correction import corrected
 from twin.tracking.environment import Learner
 from twin.tracking.guard import Guard
 from twin.tracking.history import Footing
+from twin.tracking.robust import clipped_mean
 from twin.tracking.yardstick import Yardstick, against_model, suspects
 
 SPRING = np.linspace(0, 20, 24 * 70)
@@ -101,6 +102,12 @@ def test_two_stray_poles_in_three_hours_raise_nothing():
     hours.log_hz[480, :2] = hours.relative_std[480, :2] = np.nan
     hours.log_hz[481, :2] += 0.1
     assert first(hours) is None
+
+
+def test_a_day_that_scatters_more_than_the_identifier_states_is_less_sure():
+    noise, weights = np.random.default_rng(0).normal(size=(24, 1)), np.ones((24, 2))
+    _, (calm, wild) = clipped_mean(noise * [0.5, 2], weights, np.zeros(2))
+    assert wild > 2 * calm
 
 
 def long_span(seed, hours, forks=()):
