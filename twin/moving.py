@@ -32,28 +32,41 @@ class MovingMean:
 
     def update(self, time_ns: Times, values: Floats) -> Floats:
         """The mean at each row of `values` (rows, columns); NaN where too much is missing."""
-        state, present = self.state, values == values
-        totals = np.empty((len(values) + 1, 2 * self._columns))
-        totals[0], totals[1:, self._columns :] = state.total, present
-        totals[1:, : self._columns] = np.where(present, values, 0)
-        totals = totals.cumsum(axis=0)
+        return self.with_counts(time_ns, values)[0]
 
-        strides = time_ns // self._stride_ns
-        marked = np.empty(len(strides), bool)
-        marked[0] = not len(state.marks_ns) or strides[0] != state.marks_ns[-1] // self._stride_ns
-        marked[1:] = strides[1:] != strides[:-1]
-        marks_ns = np.concatenate([state.marks_ns, time_ns[marked]])
-        at_marks = np.concatenate([state.at_marks, totals[:-1][marked]])
+    def with_counts(self, time_ns: Times, values: Floats) -> tuple[Floats, Floats]:
+        """As `update`, and how many values each mean rests on."""
+        present = values == values
+        added = np.concatenate([np.where(present, values, 0), present], axis=1)
+        added[0] += self.state.total
+        totals = added.cumsum(axis=0)
+        self._mark(time_ns, totals)
+        sums = self._in_window(time_ns, totals)
+        counts = np.where(sums[:, self._columns :] >= self._least, sums[:, self._columns :], np.nan)
+        return sums[:, : self._columns] / counts, counts
 
-        first = marks_ns.searchsorted(time_ns - self._lag_ns - self._window_ns, "right")
-        at_end = totals[1:]
+    def _mark(self, time_ns: Times, totals: Floats) -> None:
+        state = self.state
+        last = int(state.marks_ns[-1]) // self._stride_ns if len(state.marks_ns) else None
+        if last != int(time_ns[-1]) // self._stride_ns:
+            strides = time_ns // self._stride_ns
+            marked = np.concatenate([[strides[0] != last], strides[1:] != strides[:-1]])
+            before = np.concatenate([state.total[None], totals[:-1]]).compress(marked, axis=0)
+            marks_ns = np.concatenate([state.marks_ns, time_ns[marked]])
+            self.state = Sums(state.total, marks_ns, np.concatenate([state.at_marks, before]))
+
+    def _in_window(self, time_ns: Times, totals: Floats) -> Floats:
+        marks_ns, at_marks, at_end = self.state.marks_ns, self.state.at_marks, totals
         if self._lag_ns:
             at_end = at_marks.take(marks_ns.searchsorted(time_ns - self._lag_ns, "right"), 0, mode="clip")
-        sums = at_end - at_marks[first]
+        reach_ns = self._lag_ns + self._window_ns
+        if marks_ns[0] > time_ns[-1] - reach_ns:  # as in most live blocks, the window's start has not moved
+            self.state = Sums(totals[-1].copy(), marks_ns, at_marks)
+            return at_end
+        first = marks_ns.searchsorted(time_ns - reach_ns, "right")
         oldest = at_marks[first[-1]]  # counting from here keeps the totals small for ever
         self.state = Sums(totals[-1] - oldest, marks_ns[first[-1] :], at_marks[first[-1] :] - oldest)
-        counts = sums[:, self._columns :]
-        return np.asarray(sums[:, : self._columns] / np.where(counts >= self._least, counts, np.nan))
+        return at_end - at_marks.take(first, 0)
 
     def variance(self, time_ns: Times, values: Floats) -> Floats:
         """As `update`, about the window's own mean. It takes two of the columns for each of `values`."""

@@ -67,12 +67,7 @@ class Board:
         return self._alarm(rule).causes
 
     def change(
-        self,
-        rule: str,
-        time_ns: int,
-        changed: Sequence[Cause],
-        is_news: bool,
-        farewell: str,
+        self, rule: str, time_ns: int, changed: Sequence[Cause], is_news: bool, farewell: str
     ) -> list[AlarmEvent]:
         """`is_news` says that the new causes have nothing to do with those for which the alarm stands."""
         alarm, events = self._alarm(rule), []
@@ -159,12 +154,7 @@ class Board:
         return alarm
 
     def _event(
-        self,
-        alarm: _Alarm,
-        time_ns: int,
-        event: Transition,
-        message: str,
-        operator: str = "",
+        self, alarm: _Alarm, time_ns: int, event: Transition, message: str, operator: str = ""
     ) -> AlarmEvent:
         event_id = self._id(time_ns, alarm.rule, event)
         if event == "raised":

@@ -16,8 +16,11 @@ from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Floats, Mask, Times
 from twin.alarms.rules import Rule, SensorRule
+from twin.results import LEVELS
 
 Counts = NDArray[np.int64]
+
+_EVERY_LEVEL = np.ones(len(LEVELS), np.int64)
 
 
 @dataclass
@@ -43,9 +46,10 @@ class Latches:
         self._rule_of = rule_of
         self._limits = np.array([rule.limits for rule in rules])[rule_of]
         self._lowest = self._limits.min(axis=1)
-        self._releases = self._limits * np.array([[1 - rule.hysteresis] for rule in rules])[rule_of]
+        releases = self._limits * np.array([[1 - rule.hysteresis] for rule in rules])[rule_of]
         delays_ns = np.array([[rule.on_delay_s, rule.off_delay_s] for rule in rules]) * SECOND_NS
-        self._rows_on, self._rows_off = (np.ceil(delays_ns.round() / step_ns) + 1)[rule_of].T[:, :, None]
+        rows_on, rows_off = (np.ceil(delays_ns.round() / step_ns) + 1)[rule_of].T[:, :, None]
+        self._terms = np.stack(np.broadcast_arrays(self._limits, releases, rows_on, rows_off))
         self._gathers = np.array([isinstance(rule, SensorRule) for rule in rules])[rule_of]
         shape = self._limits.shape
         above, below = np.zeros((2, *shape), np.int64)
@@ -67,26 +71,21 @@ class Latches:
         Each member's value (rows, members) is surely at `least`, and at `most`, these; NaN if unknown.
         """
         state = self.state
-        stirring = (least > self._lowest).any(axis=0) | (state.on | (state.rows_above > 0)).any(axis=1)
-        if not stirring.any():
+        if not len(awake := self._awake(least)):
             return
-        if (stirring & self._gathers).any():
-            stirring |= self._gathers & (least > self._lowest / 2).any(axis=0)
-        awake = np.flatnonzero(stirring)
-        least, most = least[:, awake, None], most[:, awake, None]
-        limits, releases = self._limits[awake], self._releases[awake]
+        least, most = least.take(awake, axis=1)[:, :, None], most.take(awake, axis=1)[:, :, None]
+        limits, releases, rows_on, rows_off = self._terms.take(awake, axis=1)
 
         above, below = least > limits, most < releases
-        rows_above = streaks(above, (least <= limits) | below, state.rows_above[awake])
-        rows_below = streaks(below, np.fmax(least, most) >= releases, state.rows_below[awake])
+        rows_above = streaks(above, (least <= limits) | below, state.rows_above.take(awake, axis=0))
+        rows_below = streaks(below, np.fmax(least, most) >= releases, state.rows_below.take(awake, axis=0))
         state.rows_above[awake], state.rows_below[awake] = rows_above[-1], rows_below[-1]
-        known_ns = np.where(np.isnan(most[:, :, 0]), 0, time_ns[:, None]).max(axis=0)
-        state.known_ns[awake] = np.maximum(state.known_ns[awake], known_ns)
-        due_on = above & (rows_above >= self._rows_on[awake])
-        due_off = below & (rows_below >= self._rows_off[awake])
+        known_ns = np.where(np.isnan(most[:, :, 0]), state.known_ns[awake], time_ns[:, None])
+        state.known_ns[awake] = known_ns.max(axis=0)
+        due_on, due_off = above & (rows_above >= rows_on), below & (rows_below >= rows_off)
 
         row = 0
-        while (flips := np.where(state.on[awake], due_off[row:], due_on[row:])).any():
+        while np.count_nonzero(flips := np.where(state.on.take(awake, axis=0), due_off[row:], due_on[row:])):
             flip = flips[ahead := int(flips.any(axis=(1, 2)).argmax())]
             row, before = row + ahead, self.levels
             rising = flip & due_on[row]
@@ -96,11 +95,16 @@ class Latches:
             yield row, before, self.levels
             row += 1
 
+    def _awake(self, least: Floats) -> NDArray[np.intp]:
+        """The members whose latches may move."""
+        highest = np.fmax.reduce(least)
+        stirring = (highest > self._lowest) | ((self.state.on + self.state.rows_above) @ _EVERY_LEVEL > 0)
+        if np.count_nonzero(stirring & self._gathers):
+            stirring |= self._gathers & (highest > self._lowest / 2)
+        return np.asarray(stirring.nonzero()[0])
+
     def _in_company(self, awake: NDArray[np.intp], rising: Mask, halfway: Mask) -> Mask:
         """Sensors that failed at about the same time have one cause, so the first takes the others along."""
-        rule_of, rules_rising = (
-            self._rule_of[awake],
-            np.zeros((self._rule_of.max() + 1, rising.shape[1]), bool),
-        )
+        rule_of, rules_rising = self._rule_of[awake], np.zeros((self._rule_of.max() + 1, len(LEVELS)), bool)
         np.logical_or.at(rules_rising, rule_of, rising)
         return np.asarray(rules_rising[rule_of] & halfway & self._gathers[awake, None])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streams.block import SECOND_NS, Block, Floats
+from streams.block import SECOND_NS, Block, Floats, Times
 from twin.alarms.board import Board, BoardState, Cause
 from twin.alarms.captures import Captures, CaptureState
 from twin.alarms.latches import Latches, LatchState
@@ -65,7 +65,8 @@ class Panel:
         self._on_sensors, self._on_bridge = sensor_watches(outlook), bridge_watches(outlook)
         self._watches: list[Watch] = [*self._on_sensors, *self._on_bridge]
         sizes = [len(watch.members) for watch in self._watches]
-        self._starts, self._keys = np.cumsum([0, *sizes]), member_keys(self._watches)
+        self._members = [(watch, subject) for watch in self._watches for subject, _ in watch.members]
+        self._keys, self._sensor_members = member_keys(self._watches), sum(sizes[: len(self._on_sensors)])
         self.vitals = Vitals(site, grid, [watch.rule for watch in self._on_sensors])
         self._latches = Latches([watch.rule for watch in self._watches], sizes, grid.step_ns)
         self._board, self._captures = Board(site.name), Captures(site.capture)
@@ -82,16 +83,14 @@ class Panel:
                 self._board.not_armed(rule, first_ns, why) for rule, why in self.unarmed.items()
             ]
         pulse = self.vitals.hear(heard, screened.codes)
-        scene = Scene(screened.zeroed, estimates, wind, pulse.working)
-        self._judge(pulse, [watch.look(scene) for watch in self._on_bridge])
+        scene = Scene(screened.zeroed, estimates, wind, pulse.working if pulse else None)
+        self._judge(heard.time_ns, pulse, [watch.look(scene) for watch in self._on_bridge])
 
     def wait_until(self, now_ns: int) -> None:
         """`now_ns` is the time up to which there will be no more rows."""
         if pulse := self.vitals.wait_until(now_ns):
-            rows = len(pulse.time_ns)
-            self._judge(
-                pulse, [Evidence.uniform(np.nan, rows, len(each.members)) for each in self._on_bridge]
-            )
+            unknown = Evidence.uniform(np.nan, len(pulse.time_ns), len(self._keys) - self._sensor_members)
+            self._judge(pulse.time_ns, pulse, [unknown])
 
     def restart(self) -> None:
         for watch in self._on_bridge:
@@ -104,26 +103,28 @@ class Panel:
         news, self._news = self._news, _News()
         return Results(alarms=tuple(news.alarms), health=tuple(news.health), captures=tuple(news.captures))
 
-    def _judge(self, pulse: Pulse, of_bridge: list[Evidence]) -> None:
-        self._news.health += self.vitals.health(pulse)
-        evidence = [*(watch.feel(pulse) for watch in self._on_sensors), *of_bridge]
+    def _judge(self, times_ns: Times, pulse: Pulse | None, of_bridge: list[Evidence]) -> None:
+        self._news.health += self.vitals.health(pulse) if pulse else []
+        if pulse and (pulse.working is not None or pulse.reporting is None):
+            of_sensors = [watch.feel(pulse) for watch in self._on_sensors]
+        else:
+            of_sensors = [Evidence.uniform(0.0, len(times_ns), self._sensor_members)]
+        evidence = [*of_sensors, *of_bridge]
         least = np.concatenate([each.least for each in evidence], axis=1)
         most = np.concatenate([each.most for each in evidence], axis=1)
-        for row, before, after in self._latches.run(pulse.time_ns, least, most):
-            self._pass_time(time_ns := int(pulse.time_ns[row]))
+        for row, before, after in self._latches.run(times_ns, least, most):
+            self._pass_time(time_ns := int(times_ns[row]))
             blind = {self._keys[member] for member in np.flatnonzero(np.isnan(most[row]) & (before >= 0))}
             by_alarm: dict[str, tuple[Watch, list[Cause]]] = {}
             for member in np.flatnonzero(before != after):
-                owner = self._starts.searchsorted(member, "right") - 1
-                watch, index, level = self._watches[owner], member - self._starts[owner], int(after[member])
-                message = _EASED
+                (watch, subject), level, message = self._members[member], int(after[member]), _EASED
                 if level > before[member]:
-                    message = evidence[owner].words(row, index) + watch.against_limit(level)
-                cause = Cause(self._keys[member], level, watch.members[index][0], message)
+                    message = _words(evidence, row, int(member)) + watch.against_limit(level)
+                cause = Cause(self._keys[member], level, subject, message)
                 by_alarm.setdefault(watch.rule.name, (watch, []))[1].append(cause)
             for watch, causes in by_alarm.values():
                 self._announce(watch, time_ns, causes, blind)
-        self._pass_time(int(pulse.time_ns[-1]))
+        self._pass_time(int(times_ns[-1]))
 
     def _announce(self, watch: Watch, time_ns: int, causes: list[Cause], blind: set[str]) -> None:
         standing = {cause.key for cause in self._board.causes(watch.rule.name)}
@@ -164,6 +165,10 @@ class Panel:
     def unarmed(self) -> dict[str, str]:
         return {watch.rule.name: watch.unarmed for watch in self._watches if watch.unarmed}
 
+    @property
+    def watching(self) -> set[str]:
+        return {watch.rule.name for watch in self._watches}
+
     def inherit(self, standing: Standing) -> None:
         """Alarms go on standing until data clears them, unless the site no longer has their rule or limit."""
         self._board.state, self._captures.state = standing.board, standing.captures
@@ -203,3 +208,9 @@ class Panel:
             watch.memory = memory
             for mean, sums in zip(watch.means, means, strict=True):
                 mean.state = sums
+
+
+def _words(evidence: list[Evidence], row: int, member: int) -> str:
+    starts = np.cumsum([0, *(each.least.shape[1] for each in evidence)])
+    owner = starts.searchsorted(member, "right") - 1
+    return evidence[owner].words(row, member - starts[owner])

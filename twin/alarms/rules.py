@@ -264,6 +264,16 @@ def gap_rules(site: "Site") -> list[Gap]:
     return own or ([DEFAULT_GAP] if site.channels_of(*POSITION_KINDS) else [])
 
 
+def all_rules(site: "Site") -> list[Rule]:
+    """Its own and the defaults; some twice."""
+    return [*site.alarms, *DEFAULT_RULES, *gap_rules(site)]
+
+
+def alarm_names(site: "Site") -> list[str]:
+    """Of all the alarms that the site can have, the service's own among them."""
+    return list(dict.fromkeys([*(rule.name for rule in all_rules(site)), *get_args(ConditionName)]))
+
+
 def check_alarms(site: "Site") -> None:
     """A rule that watches nothing, or a recipient of no rule, would look like a safe bridge."""
     for rule in site.alarms:
@@ -271,10 +281,7 @@ def check_alarms(site: "Site") -> None:
             rule.watched(site)
         except ValueError as error:
             raise ValueError(f"alarm '{rule.name}': {error}") from None
-    names = {rule.name for rule in (*site.alarms, *DEFAULT_RULES, *gap_rules(site))} | set(
-        get_args(ConditionName)
-    )
-    check_recipients(site.recipients, names)
+    check_recipients(site.recipients, set(alarm_names(site)))
 
 
 def _of_sensors(patterns: Names, channels: list[Channel], axes: Iterable[str], kind: str) -> list[Channel]:

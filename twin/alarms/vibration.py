@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streams.block import SECOND_NS, Floats
+from streams.block import SECOND_NS, Floats, Times
 from twin.alarms.rules import AccelerationRule, Earthquake, RmsAcceleration, Vortex
 from twin.alarms.watches import BridgeWatch, Evidence, Outlook, Scene
 from twin.moving import MovingMean
@@ -16,8 +16,9 @@ _LOWEST_BIN = 3
 _LEAST_PRESENT = 0.8
 
 _JOLT_S = 2.0
-_BACKGROUND_S = 600.0
-_BACKGROUND_LAG_S = 30.0  # so that an earthquake is not its own background
+_BACKGROUND_S, _BACKGROUND_LAG_S = 600.0, 30.0  # the lag keeps an earthquake out of its own background
+_STAND_IN_S, _STAND_IN_LAG_S = 30.0, 4.0  # of the background that serves until that one has data
+_LOUD = 2.0  # times the lowest limit
 
 
 class _AccelerationWatch(BridgeWatch):
@@ -35,13 +36,13 @@ class RmsWatch(_AccelerationWatch):
         self.means = [MovingMean(2 * len(self._columns), rule.window_s, outlook.grid.step_ns)]
 
     def look(self, scene: Scene) -> Evidence:
-        rms = np.sqrt(self.means[0].variance(scene.rows.time_ns, scene.rows.values[:, self._columns]))
+        rms = np.sqrt(self.means[0].variance(scene.rows.time_ns, scene.readings(self._columns)))
 
         def words(row: int, member: int) -> str:
             sensor, axis = self.members[member]
             return f"The RMS acceleration at {sensor} in {axis} reached {self.rule.worded(rms[row, member])}."
 
-        return Evidence(rms, np.where(scene.working[:, self._columns], rms, np.nan), words)
+        return Evidence(rms, scene.if_working(self._columns, rms), words)
 
 
 class VortexWatch(_AccelerationWatch):
@@ -54,7 +55,7 @@ class VortexWatch(_AccelerationWatch):
         self._step_ns = outlook.grid.step_ns
         self._window = max(round(_TONE_WINDOW_S * SECOND_NS / self._step_ns), 4 * len(_TONE_BINS))
         self._every = max(round(_TONE_EVERY_S * SECOND_NS / self._step_ns), 1)
-        self._taper = np.hanning(self._window)[:, None]
+        self._taper = np.hanning(self._window)
         self.restart()
 
     def restart(self) -> None:
@@ -64,9 +65,9 @@ class VortexWatch(_AccelerationWatch):
 
     def look(self, scene: Scene) -> Evidence:
         rule, time_ns = self.rule, scene.rows.time_ns
-        readings = np.concatenate([self.memory[0], scene.rows.values[:, self._columns]])
+        readings = np.concatenate([self.memory[0], scene.readings(self._columns)])
         due, tones = time_ns // self._step_ns % self._every == 0, [self.memory[1]]
-        for row in np.flatnonzero(due):
+        for row in due.nonzero()[0]:
             amplitude, purity, cycles = strongest_tone(
                 readings[row + 1 : row + 1 + self._window], self._taper
             )
@@ -77,7 +78,7 @@ class VortexWatch(_AccelerationWatch):
             )
             tones.append(np.array([amplitude * (purity >= rule.purity) * (not buffeted), cycles]))
         self.memory = [readings[len(time_ns) :], tones[-1]]
-        amplitude, cycles = np.array(tones)[due.cumsum()].swapaxes(0, 1)
+        amplitude, cycles = np.array(tones).take(due.cumsum(), axis=0).swapaxes(0, 1)
 
         def words(row: int, member: int) -> str:
             sensor, axis = self.members[member]
@@ -88,7 +89,7 @@ class VortexWatch(_AccelerationWatch):
                 f"of {rule.worded(amplitude[row, member])} or about {size_mm:.0f} mm."
             )
 
-        amplitude = np.where(scene.working[:, self._columns], amplitude, np.nan)
+        amplitude = scene.if_working(self._columns, amplitude)
         return Evidence(amplitude, amplitude, words)
 
 
@@ -97,20 +98,23 @@ def strongest_tone(window: Floats, taper: Floats) -> tuple[Floats, Floats, Float
 
     Purity is the tone's share of the power over frequency, in which the rattle of traffic counts for less.
     """
-    present = window == window
-    count = np.maximum(present.sum(axis=0), 1)
-    filled, weight = np.where(present, window, 0), present * taper
-    spectrum = np.fft.rfft((filled - filled.sum(axis=0) / count) * weight, axis=0)
+    series = window.T.copy()  # NumPy is far quicker along rows
+    if (present := series == series).all():
+        tapered, energy = (series - series.mean(axis=1, keepdims=True)) * taper, taper @ taper
+    else:
+        count, filled, weight = present.sum(axis=1), np.where(present, series, 0), present * taper
+        tapered = (filled - (filled.sum(axis=1) / np.maximum(count, 1))[:, None]) * weight
+        energy = np.where(count >= _LEAST_PRESENT * len(taper), np.square(weight).sum(axis=1), np.nan)
+    spectrum = np.fft.rfft(tapered)
     power = spectrum.real**2 + spectrum.imag**2 + 1e-30
-    weighted = power / np.maximum(np.arange(len(power)), _LOWEST_BIN)[:, None]
-    bins = weighted[_LOWEST_BIN:-2].argmax(axis=0) + _LOWEST_BIN + _TONE_BINS[:, None]
-    lobe = np.take_along_axis(power, bins, axis=0)
-    tone = lobe.sum(axis=0)
-    energy = np.where(count >= _LEAST_PRESENT * len(window), (weight**2).sum(axis=0), np.nan)
+    weighted = power / np.maximum(np.arange(power.shape[1]), _LOWEST_BIN)
+    bins = weighted[:, _LOWEST_BIN:-2].argmax(axis=1) + _LOWEST_BIN + _TONE_BINS[:, None]
+    lobe = np.arange(len(series)), bins
+    tone = power[lobe].sum(axis=0)
     return (
-        2 * np.sqrt(tone / (len(window) * energy)),
-        np.take_along_axis(weighted, bins, axis=0).sum(axis=0) / weighted.sum(axis=0),
-        (bins * lobe).sum(axis=0) / tone,
+        2 * np.sqrt(tone / (len(taper) * energy)),
+        weighted[lobe].sum(axis=0) / weighted.sum(axis=1),
+        (bins * power[lobe]).sum(axis=0) / tone,
     )
 
 
@@ -126,18 +130,19 @@ class EarthquakeWatch(_AccelerationWatch):
         self._starts = np.array([owners.index(name) for name in self._sensors])
         self._agreeing = min(rule.agreeing, len(self._sensors))
         self.members = [(outlook.site.name, "shaking")]
+        step_ns, count = outlook.grid.step_ns, len(self._sensors)
         self.means = [
-            MovingMean(2 * len(owners), _JOLT_S, outlook.grid.step_ns),
-            MovingMean(len(self._sensors), _BACKGROUND_S, outlook.grid.step_ns, 0.01, _BACKGROUND_LAG_S),
+            MovingMean(2 * len(owners), _JOLT_S, step_ns),
+            MovingMean(count, _BACKGROUND_S, step_ns, _JOLT_S / _BACKGROUND_S, _BACKGROUND_LAG_S),
+            MovingMean(count, _STAND_IN_S, step_ns, _JOLT_S / _STAND_IN_S, _STAND_IN_LAG_S),
         ]
+        self._step_s, self._loud = outlook.grid.step_s, _LOUD * min(rule.limits)
 
     def look(self, scene: Scene) -> Evidence:
         time_ns = scene.rows.time_ns
-        by_axis = self.means[0].variance(time_ns, scene.rows.values[:, self._columns])
+        by_axis = self.means[0].variance(time_ns, scene.readings(self._columns))
         variance = np.fmax.reduceat(by_axis, self._starts, axis=1)
-        # With no background yet, any shaking is sudden.
-        usual = variance < self.rule.suddenness**2 * self.means[1].update(time_ns, variance)
-        amplitude = np.sqrt(2 * variance) * ~usual
+        amplitude = np.sqrt(2 * variance) * (variance >= self._sudden(time_ns, variance))
         agreed = -np.sort(-amplitude, axis=1)[:, self._agreeing - 1, None]
 
         def words(row: int, member: int) -> str:
@@ -147,3 +152,16 @@ class EarthquakeWatch(_AccelerationWatch):
             )
 
         return Evidence(agreed, agreed, words)
+
+    def _sudden(self, time_ns: Times, variance: Floats) -> Floats:
+        """The variance from which shaking counts.
+
+        A short background may be a lull between gusts, so shaking must stand out further from it, or be loud.
+        """
+        background, rows = self.means[1].with_counts(time_ns, variance)
+        usual = self.rule.suddenness**2 * background
+        if not rows.min() * self._step_s > 2 * _STAND_IN_S:  # so that it is ready before it is needed
+            stand_in = self.means[2].with_counts(time_ns, variance)
+            background, rows = np.where(np.isnan(rows), stand_in, (background, rows))
+        doubted = self.rule.suddenness**2 * background * np.sqrt(_BACKGROUND_S / self._step_s / rows)
+        return np.fmax(usual, np.fmin(doubted, self._loud**2 / 2))

@@ -52,8 +52,7 @@ class Pulse:
     overdue_alone_s: Floats  # counting only while other sensors were heard; NaN while none is
     site_overdue_s: Floats  # (times, 1)
     faulty_s: Floats
-    working: Mask  # (times, channels)
-    is_well: bool  # all of them are, as is usual
+    working: Mask | None  # (times, channels); None if all are
     fault_at: Callable[[int, int], str]  # what is wrong, at a time and with a sensor
 
 
@@ -88,13 +87,17 @@ class Vitals:
         if self.state.seen_ns is None:
             self.state.seen_ns, self.state.due_ns = now_ns, now_ns + self._is_weather * _WEATHER_GRACE_NS
 
-    def hear(self, rows: Block, codes: Codes) -> Pulse:
-        """`codes` (rows, channels) are those of `twin.health`."""
-        self.state.codes = codes[-1].copy()
-        reporting = np.logical_or.reduceat(
-            (rows.values == rows.values) & self._measures, self._starts, axis=1
-        )
-        awaited = self.state.heard_ns == 0
+    def hear(self, rows: Block, codes: Codes) -> Pulse | None:
+        """`codes` (rows, channels) are those of `twin.health`. None if all were well and fill every row."""
+        state, step_ns = self.state, self._grid.step_ns
+        state.codes, has_read = codes[-1].copy(), (rows.values == rows.values) & self._measures
+        reporting = np.logical_or.reduceat(has_read, self._starts, axis=1)
+        were_out = (state.states != _OK) | (state.heard_ns != rows.time_ns[0] - step_ns)
+        if not (np.count_nonzero(were_out) or np.count_nonzero(codes) or np.count_nonzero(~reporting)):
+            state.seen_ns = state.heard_ns[:] = int(rows.time_ns[-1])
+            state.interval_ns[:], state.due_ns = step_ns, state.heard_ns + _MISSED_SAMPLES * step_ns
+            return None
+        awaited = state.heard_ns == 0
         due_ns = self._due_ns(rows.time_ns, reporting)
         if awaited.any():  # a sensor that has yet to speak is not well, even while it is not yet due
             awaited = awaited & ~np.logical_or.accumulate(reporting)
@@ -115,10 +118,6 @@ class Vitals:
         """(rows, sensors): by when each sensor's next sample should have come, as seen from each row."""
         state, step_ns = self.state, self._grid.step_ns
         unbroken = reporting.all(axis=0) & (state.heard_ns == time_ns[0] - step_ns)
-        if unbroken.all():
-            state.heard_ns[:], state.interval_ns[:] = time_ns[-1], step_ns
-            state.due_ns = state.heard_ns + _MISSED_SAMPLES * step_ns
-            return np.asarray(state.due_ns + (time_ns - time_ns[-1])[:, None])
         due_ns = np.where(unbroken, time_ns[:, None] + _MISSED_SAMPLES * step_ns, state.due_ns)
         state.heard_ns[unbroken], state.interval_ns[unbroken] = time_ns[-1], step_ns
         for sensor in np.flatnonzero(reporting.any(axis=0) & ~unbroken):
@@ -137,17 +136,18 @@ class Vitals:
         overdue_s = alone_s = (times - due_ns) / SECOND_NS
         site_overdue_s = overdue_s[:, ~self._is_weather].min(axis=1, keepdims=True)
         late = overdue_s > 0
-        if late.any():
+        if any_late := late.any():
             quiet = site_overdue_s > self._silent_s / 2
             resumed_ns = np.maximum.accumulate(np.where(quiet, times, state.resumed_ns))
             alone_s = np.where(quiet, np.nan, np.minimum(overdue_s, (times - resumed_ns) / SECOND_NS))
             state.resumed_ns = int(resumed_ns[-1, 0])
         rows_faulty = np.zeros(overdue_s.shape, np.int64)
-        if faulty.any():
+        if any_faulty := faulty.any():
             ailing = np.logical_or.reduceat(faulty, self._starts, axis=1)
             rows_faulty = streaks(ailing & ~late & (reporting is not None), ~ailing, state.rows_faulty)
         state.rows_faulty, state.seen_ns = rows_faulty[-1].copy(), int(time_ns[-1])
-        faulty_s, working = rows_faulty * np.float64(self._grid.step_s), ~(late[:, self._owner] | faulty)
+        faulty_s = rows_faulty * np.float64(self._grid.step_s)
+        working = ~(late[:, self._owner] | faulty) if any_late or any_faulty else None
 
         def fault_at(row: int, sensor: int) -> str:
             its = np.flatnonzero(faulty[row] & (self._owner == sensor))
@@ -159,22 +159,12 @@ class Vitals:
                 f"{listed(names)}: {MESSAGES[FAULTS[code - 1]]}" for code, names in by_code.items()
             )
 
-        return Pulse(
-            time_ns,
-            reporting,
-            overdue_s,
-            alone_s,
-            site_overdue_s,
-            faulty_s,
-            working,
-            bool(working.all()),
-            fault_at,
-        )
+        return Pulse(time_ns, reporting, overdue_s, alone_s, site_overdue_s, faulty_s, working, fault_at)
 
     def health(self, pulse: Pulse) -> list[SensorHealth]:
         """The changes in the sensors' states."""
         before = self.state.states
-        if pulse.is_well and (before == _OK).all():
+        if pulse.working is None and (before == _OK).all():
             return []
         silent = pulse.overdue_s > self._silent_s
         begun = np.logical_or.accumulate(silent | (False if pulse.reporting is None else pulse.reporting))
@@ -206,8 +196,6 @@ class SensorWatch(Watch):
         self.farewell = "It is sound again." if rule.kind == "sensor-fault" else "It reports again."
 
     def feel(self, pulse: Pulse) -> Evidence:
-        if pulse.is_well and pulse.reporting is not None:
-            return Evidence.uniform(0.0, len(pulse.time_ns), len(self.members))
         kind, columns = self.rule.kind, self._columns
         well = np.nan if pulse.reporting is None else 0.0
         if kind == "silent-site":

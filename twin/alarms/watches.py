@@ -22,6 +22,8 @@ from twin.site import Site
 from twin.wind import GUST_S, MEAN_S
 from twin.wording import listed
 
+Columns = NDArray[np.intp]
+
 
 @dataclass(frozen=True)
 class Outlook:
@@ -52,7 +54,7 @@ class Outlook:
         }
         return cls(site, grid, series, anemometers, frozenset(relative), frozenset(expected))
 
-    def columns(self, channels: Sequence[Channel]) -> NDArray[np.intp]:
+    def columns(self, channels: Sequence[Channel]) -> Columns:
         column = {each.name: index for index, each in enumerate(self.site.channels)}
         return np.array([column[each.name] for each in channels], np.intp)
 
@@ -64,7 +66,14 @@ class Scene:
     rows: Block  # of all the site's channels, less their zeros and without their faults
     estimates: Estimates  # of all the site's series
     wind: Wind | None
-    working: Mask  # (rows, channels): neither overdue nor faulty
+    working: Mask | None  # (rows, channels): neither overdue nor faulty. None if all are, as is usual
+
+    def readings(self, columns: Columns) -> Floats:
+        return self.rows.values.take(columns, axis=1)
+
+    def if_working(self, columns: Columns, values: Floats) -> Floats:
+        """`values` (rows, columns), but NaN where that channel is out."""
+        return values if self.working is None else np.where(self.working[:, columns], values, np.nan)
 
 
 class Evidence(NamedTuple):
@@ -143,16 +152,14 @@ class MotionWatch(BridgeWatch):
 
     def look(self, scene: Scene) -> Evidence:
         estimates, columns = scene.estimates, self._columns
-        value, std = estimates.value_m[:, columns], estimates.std_m[:, columns]
+        value, std = estimates.value_m.take(columns, axis=1), estimates.std_m.take(columns, axis=1)
         if self.means:
             value = value - self.means[0].update(estimates.time_ns, value)
         if self.unarmed:
             value = np.where(self._armed, value, np.nan)
-        blind = (estimates.caveats[:, columns] & self._blinding > 0) | (scene.working @ self._witnesses == 0)
         if self._widths_m is not None:
             value = (value[:, ::2] - value[:, 1::2]) / self._widths_m
             std = np.hypot(std[:, ::2], std[:, 1::2]) / self._widths_m
-            blind = blind[:, ::2] | blind[:, 1::2]
         size, margin = self._sign * value if self._sign else np.abs(value), self._sigmas * std
 
         def words(row: int, member: int) -> str:
@@ -171,7 +178,15 @@ class MotionWatch(BridgeWatch):
             ]
             return f"{finding} Caveat: {', '.join(labels)}." if labels else finding
 
-        return Evidence(size - margin, np.where(blind, np.nan, size + margin), words)
+        return Evidence(size - margin, self._unless_blind(scene, size + margin), words)
+
+    def _unless_blind(self, scene: Scene, values: Floats) -> Floats:
+        if scene.working is None and not np.count_nonzero(scene.estimates.caveats):
+            return values
+        blind = scene.estimates.caveats[:, self._columns] & self._blinding > 0
+        if scene.working is not None:
+            blind |= scene.working @ self._witnesses == 0
+        return np.where(blind.reshape(*values.shape, -1).any(axis=2), np.nan, values)
 
 
 def _witnesses(site: Site, series: Series) -> tuple[list[Channel], list[Channel]]:
@@ -197,25 +212,21 @@ class GapWatch(BridgeWatch):
                 "Teach one with twin train, or set the zero with twin zero."
             )
         self._columns = outlook.columns(self._channels)
-        self._series = [
-            outlook.series.index(Series(each.point or "", each.component)) for each in self._channels
-        ]
+        series = (Series(each.point or "", each.component) for each in self._channels)
+        self._series = np.array([outlook.series.index(each) for each in series], np.intp)
         self._sigmas = NormalDist().inv_cdf(rule.confidence)
         self.means = [MovingMean(2 * len(self._channels), rule.window_s, outlook.grid.step_ns, least_share=0)]
 
     def look(self, scene: Scene) -> Evidence:
-        estimates = scene.estimates
-        expected_m, std_m = np.full((2, len(scene.rows), len(self._series)), np.nan)
-        if "bnn" in estimates.parts_m and estimates.expected_std_m is not None:
-            expected_m, std_m = (
-                estimates.parts_m["bnn"][:, self._series],
-                estimates.expected_std_m[:, self._series],
-            )
-        gap_m = scene.rows.values[:, self._columns] - expected_m
+        expected_m, std_m = scene.estimates.parts_m.get("bnn"), scene.estimates.expected_std_m
+        if expected_m is None or std_m is None:
+            expected_m = std_m = np.full_like(scene.estimates.value_m, np.nan)
+        gap_m = scene.readings(self._columns) - expected_m.take(self._series, axis=1)
+        std_m = std_m.take(self._series, axis=1)
         # The BNN's error lasts, so averaging does not shrink it.
         means = self.means[0].update(scene.rows.time_ns, np.concatenate([gap_m, std_m], axis=1))
         gap_m, margin_m = means[:, : len(self._series)], self._sigmas * means[:, len(self._series) :]
-        size_m = np.where(scene.working[:, self._columns], np.abs(gap_m), np.nan)
+        size_m = scene.if_working(self._columns, np.abs(gap_m))
 
         def words(row: int, member: int) -> str:
             channel, gap = self._channels[member], self.rule.worded(gap_m[row, member])
@@ -237,10 +248,11 @@ class WindWatch(BridgeWatch):
     def look(self, scene: Scene) -> Evidence:
         wind, is_gust = scene.wind, self.rule.kind == "gust"
         assert wind  # a site with no anemometer has no such rule
-        speed = (wind.gust_m_s if is_gust else wind.mean_m_s)[:, self._columns]
+        speed = (wind.gust_m_s if is_gust else wind.mean_m_s).take(self._columns, axis=1)
 
         def words(row: int, member: int) -> str:
             what = "A gust" if is_gust else "The ten-minute mean wind"
             return f"{what} at {self.members[member][0]} reached {self.rule.worded(speed[row, member])}."
 
-        return Evidence(speed, np.where(np.isnan(wind.speed_m_s[:, self._columns]), np.nan, speed), words)
+        is_silent = np.isnan(wind.speed_m_s.take(self._columns, axis=1))
+        return Evidence(speed, np.where(is_silent, np.nan, speed), words)

@@ -126,6 +126,50 @@ def test_an_earthquake_is_sudden_and_widely_felt(tmp_path, shaken, rise_s, raise
     assert rig.story == ([(600, "raised", "warning")] if raised else [])
 
 
+@pytest.mark.parametrize("start_s", [0, 1500], ids=["first data", "after an outage"])
+@pytest.mark.parametrize(
+    ("knots", "raised_s"),
+    [
+        ([(0, 0.4)], None),
+        ([(10, 0.08), (15, 0.35)], None),
+        ([(70, 0.08), (75, 0.35)], None),
+        ([(0, 0.8)], 0),
+        ([(8, 0.01), (10, 0.35)], 10),
+        ([(70, 0.01), (72, 0.35)], 72),
+        ([(20, 0.15), (22, 0.8)], 22),
+    ],
+    ids=[
+        "gale",
+        "early gust",
+        "gust",
+        "quake under way",
+        "early weak quake",
+        "weak quake",
+        "quake in a gale",
+    ],
+)
+def test_a_short_background_tells_a_gust_from_an_earthquake(tmp_path, start_s, knots, raised_s):
+    rig = Rig(
+        tmp_path, sensor("acc-a", "y"), sensor("acc-b", "y"), rule("earthquake", unit="m/s2", warning=0.25)
+    )
+    if start_s:
+        rig.play(100).wait(start_s)
+
+    def shaking(time_s):
+        return path(*knots)(time_s - start_s) * np.sin(2 * np.pi * time_s)
+
+    rig.play(start_s + 100, {"acc-a.y": shaking, "acc-b.y": shaking})
+    found_s = [seconds(each.time_ns) - start_s for each in rig.all("alarms") if each.rule == "earthquake"]
+    assert found_s == ([] if raised_s is None else [pytest.approx(raised_s, abs=1)])
+
+
+def test_the_first_gusts_of_a_simulated_storm_are_no_earthquake():
+    site = demo_site()
+    monitor = Monitor(site, load_predictors(site))
+    record = rehearse(site, true_bridge(site, 0), "storm", 150, seed=8001)
+    assert {each.rule for passage in record for each in monitor.feed(*passage.blocks).alarms} == {"wind"}
+
+
 def sutong_with(*rules):
     site = demo_site()
     return Site.model_validate(site.model_dump(by_alias=True) | {"alarm": rules}, context=site.folder)

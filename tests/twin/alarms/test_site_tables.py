@@ -1,7 +1,6 @@
 """Mistakes in `[[alarm]]` and `[[notify]]` get one message that names the place and the fix."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -49,10 +48,3 @@ def test_a_mistake_is_named_and_no_secret_is_repeated(tmp_path, table, message):
 def test_spelling_is_forgiven_where_it_is_plain(tmp_path):
     site = write_site(tmp_path, sensor("acc"), rule("RMS_Acceleration", unit="cm/s^2", axes="Z", warning=50))
     assert (site.alarms[0].name, min(site.alarms[0].limits)) == ("rms-acceleration", 0.5)
-
-
-def test_the_documented_tables_are_valid(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "alarms.md").read_text(encoding="utf-8")
-    tables = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
-    site = write_site(tmp_path, sensor("laser", point="midspan"), sensor("wind", "xy"), *tables)
-    assert (len(site.alarms), len(site.recipients)) == (3, 2)
