@@ -229,6 +229,11 @@ class Monitor:
         return self._panel.unarmed
 
     @property
+    def watching(self) -> set[str]:
+        """The names of the rules in force. The default gap rule is among them only once there is a BNN."""
+        return self._panel.watching
+
+    @property
     def sensor_health(self) -> tuple[SensorHealth, ...]:
         """Of every sensor, now."""
         return tuple(self._panel.vitals.state.health)

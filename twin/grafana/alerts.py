@@ -5,12 +5,12 @@ Each rule reads one series, since Grafana notices nothing when one of several st
 
 from dataclasses import dataclass
 
-from twin.alarms.rules import DEFAULT_RULES
+from twin.alarms.rules import alarm_names, all_rules
 from twin.grafana import queries
 from twin.grafana.names import DATASOURCE, FOLDER, Json, among, digest, title, uid, where
 from twin.grafana.panels import target
 from twin.influx.protocol import inert
-from twin.influx.status import BEAT_S, SENSOR_STATES, level_number, rule_names
+from twin.influx.status import BEAT_S, SENSOR_STATES, level_number
 from twin.results import LEVELS, Level
 from twin.site import Site
 
@@ -37,7 +37,7 @@ def rule_groups(site: Site) -> list[Json]:
 
 
 def _of_the_monitor(site: Site) -> list[_Alert]:
-    rows, names, lag_s = where(site=site.name), rule_names(site), queries.longest_lag_s(site)
+    rows, names, lag_s = where(site=site.name), alarm_names(site), queries.longest_lag_s(site)
     expected = f"{rows} AND {among('rule', names)}"
     return [
         _Alert(
@@ -74,8 +74,8 @@ def _of_the_monitor(site: Site) -> list[_Alert]:
 def _mirrors(site: Site) -> list[_Alert]:
     """Without data they keep their state: an outage neither ends a critical wind alarm nor invents one."""
     alerts = []
-    for name in rule_names(site):
-        rules = [rule for rule in (*site.alarms, *DEFAULT_RULES) if rule.name == name]
+    for name in alarm_names(site):
+        rules = [rule for rule in all_rules(site) if rule.name == name]
         used: list[Level] = [level for level in LEVELS if any(getattr(rule, level) for rule in rules)]
         query = queries.last("unshelved_level", "twin_alarm", where(site=site.name, rule=name), _PERIOD)
         for index, level in enumerate(used or LEVELS):  # the service's own alarms have no rule

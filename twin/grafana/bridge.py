@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from models.band_limited import PERIODS_OF_DELAY
 from twin.grafana import queries
 from twin.grafana.limits import displacement_limits, wind_limits
 from twin.grafana.names import Json, title, uid, where
@@ -63,7 +64,7 @@ def _recent(site: Site) -> str:
 
 
 def _fresh(site: Site) -> str:
-    return queries.lately(queries.longest_lag_s(site) + round(1.5 / site.estimate.lowest_hz))
+    return queries.lately(queries.longest_lag_s(site) + round(PERIODS_OF_DELAY / site.estimate.lowest_hz))
 
 
 def _point_rows(site: Site, panels_of: Callable[[Series, int], list[Json]]) -> list[Row]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from twin.alarms.rules import alarm_names
 from twin.grafana import queries
 from twin.grafana.names import FLEET_UID, Json, among, title, uid, where
 from twin.grafana.panels import (
@@ -22,7 +23,6 @@ from twin.grafana.panels import (
     tile,
     timeline,
 )
-from twin.influx.status import rule_names
 from twin.site import Site
 
 _MOST_OPEN_TILES = 48
@@ -69,7 +69,7 @@ def alarms_page(site: Site) -> Page:
             {"state": LEVEL_WORDS},
             "state",
         ),
-        timeline("Levels", "The gravest of each interval.", states, "rule", LEVEL, len(rule_names(site))),
+        timeline("Levels", "The gravest of each interval.", states, "rule", LEVEL, len(alarm_names(site))),
         _history(rows),
     ]
     return Page(
@@ -92,14 +92,7 @@ def sensors_page(site: Site) -> Page:
     states = queries.over_time('max("state")', "twin_sensor", rows, '"sensor"')
     ages = target(queries.over_time('max("age_s")', "twin_sensor", rows, '"sensor"'), alias="$tag_sensor")
     panels = [
-        table(
-            "Sensors now",
-            "The worst first.",
-            latest,
-            {"state": STATE_WORDS},
-            "state",
-            width=12,
-        ),
+        table("Sensors now", "The worst first.", latest, {"state": STATE_WORDS}, "state", width=12),
         table(
             "Changes",
             "The latest 1,000 in the range.",
@@ -161,22 +154,8 @@ def fleet_page(sites: Sequence[Site]) -> Page:
     latest = queries.latest_rows(fields, "twin_site", rows, '"site"')
     heard = queries.latest_rows('"sensors"', "twin_site", rows, '"site"', queries.lately(30 * 86_400))
     tables = [
-        table(
-            "Bridges reporting",
-            "The gravest first.",
-            latest,
-            {"level": LEVEL_WORDS},
-            "level",
-            width=16,
-        ),
-        table(
-            "Last heard",
-            "The longest silent first, within 30 days.",
-            heard,
-            {},
-            rising=True,
-            width=8,
-        ),
+        table("Bridges reporting", "The gravest first.", latest, {"level": LEVEL_WORDS}, "level", width=16),
+        table("Last heard", "The longest silent first, within 30 days.", heard, {}, rising=True, width=8),
         _history(rows, '"site", '),
     ]
     shown = [Row("Now", totals), Row("Bridges", tiles, len(sites) > _MOST_OPEN_TILES), Row("Details", tables)]

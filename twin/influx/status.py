@@ -3,13 +3,11 @@
 Each is written again at every beat, so that in Grafana a missing point always means a missing monitor.
 """
 
-from typing import get_args
-
 from streams.block import SECOND_NS
-from twin.alarms.rules import DEFAULT_RULES
+from twin.alarms.rules import DEFAULT_GAP, alarm_names
 from twin.influx.protocol import Value, line
 from twin.monitor import Monitor
-from twin.results import LEVELS, ActiveAlarm, ConditionName
+from twin.results import LEVELS, ActiveAlarm
 from twin.site import Site
 
 FORMAT_VERSION = 1
@@ -22,15 +20,11 @@ def level_number(level: str | None) -> int:
     return (None, *LEVELS).index(level)
 
 
-def rule_names(site: Site) -> list[str]:
-    """Of all the alarms that the site can have."""
-    names = (*(rule.name for rule in (*site.alarms, *DEFAULT_RULES)), *get_args(ConditionName))
-    return list(dict.fromkeys(names))
-
-
 def status_lines(site: Site, monitor: Monitor, now_ns: int) -> list[str]:
     standing = {alarm.rule: alarm for alarm in monitor.active_alarms}
     health, heard_ns, unarmed = monitor.sensor_health, monitor.heard_ns, monitor.unarmed
+    if DEFAULT_GAP.name in set(names := alarm_names(site)) - monitor.watching:
+        unarmed = unarmed | {DEFAULT_GAP.name: "There is no BNN yet. Teach one with twin train."}
 
     def age_s(time_ns: int | None) -> float | None:
         return None if time_ns is None else round((now_ns - time_ns) / SECOND_NS, 3)
@@ -47,7 +41,7 @@ def status_lines(site: Site, monitor: Monitor, now_ns: int) -> list[str]:
         "format": FORMAT_VERSION,
     }
     lines = [line("twin_site", {"site": site.name}, summary, now_ns)]
-    for rule in dict.fromkeys([*rule_names(site), *standing]):
+    for rule in dict.fromkeys([*names, *standing]):
         fields = _alarm_fields(standing.get(rule), unarmed.get(rule, ""))
         lines.append(line("twin_alarm", {"site": site.name, "rule": rule}, fields, now_ns))
     for each in health:

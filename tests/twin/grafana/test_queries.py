@@ -17,13 +17,13 @@ from streams.block import SECOND_NS
 from tests.influx_server import influx_server
 from tests.twin.grafana.rig import AWKWARD, as_shown, ask, bridge, panels, state_of
 from tests.twin.made_up_site import START_NS, during, record, saved
+from twin.alarms.rules import alarm_names
 from twin.grafana.alerts import rule_groups
 from twin.grafana.bundle import bundle
 from twin.influx import points
 from twin.influx.protocol import inert, line
 from twin.influx.settings import Influx
 from twin.influx.sink import InfluxSink
-from twin.influx.status import rule_names
 from twin.jobs.init import EXAMPLES
 from twin.jobs.replay import replay
 from twin.results import Results, Wind
@@ -138,7 +138,7 @@ def test_the_alarms_page(fleet):
     shown = Answers(fleet, f"{SITE}: alarms")
     shown.check_status()
     now = shown.table("Rules now")
-    quiet = dict.fromkeys(rule_names(fleet.sites[0]), "No alarm")
+    quiet = dict.fromkeys(alarm_names(fleet.sites[0]), "No alarm")
     assert dict(now["rule", "state"].rows()) == quiet | {
         "wind": "WARNING",
         "silent-sensor": "WARNING",
