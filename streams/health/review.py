@@ -84,7 +84,7 @@ class Review:
         if len(window) >= _FEWEST_ROWS:
             changes = window[rows:] - window[:-rows]
             verdicts = neighbours.gains(changes, expected.changes, state.accused[_GAIN])
-            is_usual = _is_within(changes, expected.band) & (not self._is_jolted(changes))
+            is_usual = is_within(changes, expected.band) & (not self._is_jolted(changes))
             self._note(_GAIN, Verdicts(verdicts.bad & is_usual, verdicts.sound))
         means = np.where(state.accused[_GAIN], np.nan, taper(len(window)) @ window)
         self._note(_LEVEL, neighbours.levels(means, expected.levels, expected.has_level, state.drifting))
@@ -141,7 +141,7 @@ def taper(rows: int) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def _is_within(changes: Floats, band: float) -> Mask:
+def is_within(changes: Floats, band: float) -> Mask:
     """Whether each channel's power is centred below that share of the rate."""
     return np.asarray(
         np.sum(changes[1:] * changes[:-1], axis=0) >= np.cos(2 * np.pi * band) * np.sum(changes**2, axis=0)

@@ -12,10 +12,12 @@ import numpy as np
 from scipy.signal import butter, detrend, sosfiltfilt
 
 from models.cards import MfnnCard
+from models.modal_states import USABLE_BAND
 from streams.agreement import apparent_gain
 from streams.block import Block, Floats
 from streams.health.faults import FAULTS, MESSAGES
 from streams.health.neighbours import is_off
+from streams.health.review import is_within
 from streams.times import DAY_NS
 from twin.estimation.networks import Mfnn
 from twin.estimation.physics import ModalPhysics
@@ -182,6 +184,8 @@ def _against_the_model(evidence: Evidence, current: PredictorSet) -> Iterator[_G
         _, implied = physics.run(lessons.without(rows, [each.name for each in withheld]))
         for each in withheld:
             read, expected = (block.columns([each.name])[settled, 0] for block in (rows, implied))
+            if not is_within(np.ma.masked_invalid(read).anom().filled(0), USABLE_BAND):
+                continue  # it follows modes that are too quick for the filter
             gain = wrong_gain(read, expected, each.noise, _WORST_STEADY_GAIN)
             if gain is None and each.kind != "strain":
                 gain = wrong_gain(swaying(read), swaying(expected), each.noise, _WORST_GAIN)
