@@ -17,7 +17,7 @@ from twin.retraining.evidence import Evidence, from_archive, from_files
 from twin.retraining.gaps import latest_gap_m, under_the_gap_alarm
 from twin.retraining.ledger import RETRAIN, Event, LatestGap, Ledger, What
 from twin.retraining.provenance import Contest, Provenance, Span
-from twin.retraining.remodelling import commissioned_factors, update_the_twin
+from twin.retraining.remodelling import commissioned_factors, has_changed, update_the_twin
 from twin.retraining.schedule import why_due
 from twin.retraining.soundness import first_complaint
 from twin.retraining.versions import last_sound, roll_back, runnable
@@ -85,9 +85,8 @@ def _try(
     evidence: Evidence, files: Sequence[Path], current: PredictorSet, progress: Progress, notes: list[str]
 ) -> Retrained:
     site = evidence.site
-    tracked = track(
-        site, files, progress, until_ns=evidence.cut_ns
-    )  # the guard hears of it all, come what may
+    # First, so that a structural change is reported even where the pass goes no further.
+    tracked = track(site, files, progress, until_ns=evidence.cut_ns)
     notes += [each for each in tracked.notes if each not in notes]
     progress("Checking the sensors", None)
     if complaint := first_complaint(evidence, current):
@@ -127,7 +126,7 @@ def _judged(evidence: Evidence, candidate: Candidate, current: PredictorSet, pro
     site, time_ns = evidence.site, evidence.slow.time_ns
     new = keeping_what_was_accepted(candidate, current)
     contests = tuple(gate.contests(evidence, current, new, progress))
-    objection = gate.objection(contests)
+    objection = gate.objection(contests, has_changed(site, current, new))
     provenance = Provenance(
         made_by="retrain",
         sources=evidence.sources,

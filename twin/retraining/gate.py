@@ -78,7 +78,8 @@ def contests(
     return found
 
 
-def objection(found: Sequence[Contest]) -> str | None:
+def objection(found: Sequence[Contest], has_changed: bool = False) -> str | None:
+    """Where the modes show that the bridge `has_changed`, a gain needs no further proof against chance."""
     measured, _ = _by_origin(found)
     if not measured:
         return "The held-out records have too few readings of a position sensor to judge the candidate by."
@@ -86,7 +87,7 @@ def objection(found: Sequence[Contest]) -> str | None:
         return "The candidate gives values that are not numbers."
     if (change := mean_change(measured)) >= 0:
         return f"The candidate is no better on the held-out records: its error is {_said(change)}."
-    if -change < _SURE_SIGMAS * _doubt_of_the_mean(measured):
+    if not has_changed and -change < _SURE_SIGMAS * _doubt_of_the_mean(measured):
         return f"The candidate's gain on the held-out records may be chance: its error is {_said(change)}."
     return _loss(found)
 
@@ -125,6 +126,8 @@ def _weights(found: Sequence[Contest]) -> Floats:
 
 
 def _said(change: float) -> str:
+    if not round(change, 3):
+        return "all but the same"
     return f"{100 * abs(change):.1f} % {'lower' if change < 0 else 'higher'}"
 
 

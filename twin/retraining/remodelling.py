@@ -133,6 +133,13 @@ def _mirrored(bridge: ModalModel, twin: ModalModel) -> ModalModel:
     )
 
 
+def has_changed(site: Site, current: PredictorSet, new: PredictorSet) -> bool:
+    """Whether the frequencies have taken the model twice as far as a sound one may be off."""
+    if not (current.model and new.model):
+        return False
+    return _largest_shift(current.model, new.model) > 2 * site.update.model_error
+
+
 def commissioned_factors(current: PredictorSet) -> dict[str, float] | None:
     kept = current.provenance.commissioned_factors
     return current.layout.factors if kept is None and current.layout else kept

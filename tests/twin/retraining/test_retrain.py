@@ -220,7 +220,9 @@ def test_the_gates_rule(measured, simulated, objection):
 @pytest.mark.parametrize(("ratio", "is_chance"), [(0.97, True), (0.9, False)])
 def test_a_gain_must_exceed_its_doubt_and_a_tie_in_another_contest_does_not_dilute_it(ratio, is_chance):
     tie = Contest(name="", is_simulated=False, current_m=1, candidate_m=1)
-    found = gate.objection([tie, tie.model_copy(update={"candidate_m": ratio, "doubt": 0.03})])
+    contests = [tie, tie.model_copy(update={"candidate_m": ratio, "doubt": 0.03})]
+    assert gate.objection(contests, has_changed=True) is None
+    found = gate.objection(contests)
     assert "may be chance" in found if is_chance else found is None
 
 
@@ -401,7 +403,7 @@ def test_the_baseline_forms_in_the_first_weeks_even_if_the_gate_refuses_them(tmp
     site = made.write_site(tmp_path, *SENSORS)
     assert a_pass(site, week(0)).promoted
     first = load_predictors(site)
-    monkeypatch.setattr(gate, "objection", lambda contests: "No.")
+    monkeypatch.setattr(gate, "objection", lambda *_: "No.")
     assert not a_pass(site, week(1, 3)).promoted
     formed = load_predictors(site)
     assert (first.acceptance.is_forming, formed.acceptance.is_forming) == (True, False)
