@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -37,19 +38,17 @@ class LineStream:
     def _read(self, link: socket.socket, parser: LineParser, sink: Sink, stop: threading.Event) -> None:
         heard_at = time.monotonic()
         while not stop.is_set():
-            if time.monotonic() - heard_at > self.patience_s:
+            asked_at = time.monotonic()  # lines wait in the socket while this process is held up
+            with suppress(TimeoutError):
+                if not (data := link.recv(65_536)):
+                    raise ConnectionError("it closed the connection")
+                if self._pass_on(partial(parser.feed, data, time.time_ns()), parser, sink):
+                    heard_at = time.monotonic()
+                    sink.report(None)
+            if asked_at - heard_at > self.patience_s:
                 raise TimeoutError(
                     f"no usable line came for {self.patience_s:g} s. Check format and the sensor's columns"
                 )
-            try:
-                data = link.recv(65_536)
-            except TimeoutError:
-                continue
-            if not data:
-                raise ConnectionError("it closed the connection")
-            if self._pass_on(partial(parser.feed, data, time.time_ns()), parser, sink):
-                heard_at = time.monotonic()
-                sink.report(None)
 
     def _pass_on(self, parse: Callable[[], Sequence[Block]], parser: LineParser, sink: Sink) -> bool:
         """Says whether there were samples of use."""
@@ -63,9 +62,7 @@ class LineStream:
         try:
             if pieces:
                 sink.deliver(pieces)
-        except (
-            Unwanted
-        ):  # such as wind among a receiver's sentences. If there is nothing else, silence tells.
+        except Unwanted:  # such as wind among a receiver's sentences. If that is all, silence tells.
             return False
         except MessageError as error:
             sink.set_aside(str(error))

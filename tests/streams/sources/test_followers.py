@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import reduce
@@ -143,3 +144,16 @@ def test_a_line_stream_reconnects_after_a_close_and_after_silence():
     troubles = " ".join(filter(None, basket.troubles))
     assert "closed the connection" in troubles
     assert "no usable line" in troubles
+
+
+def test_lines_that_waited_while_the_service_was_held_up_are_read(monkeypatch):
+    held = threading.Event()
+    monkeypatch.setattr(Basket, "report", lambda *_: held.set() or time.sleep(1.2))
+    with socket.create_server(("127.0.0.1", 0)) as receiver:
+        receiver.settimeout(30)
+        stream = LineStream("127.0.0.1", receiver.getsockname()[1], "gnss", NmeaParser, 1.0)
+        with going(stream) as basket, receiver.accept()[0] as link:
+            link.sendall(b"".join(map(epoch, range(4))))
+            assert held.wait(30)
+            link.sendall(epoch(4) + epoch(5))
+            until(lambda: 4.5 in basket.values("height"), 20)
