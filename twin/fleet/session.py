@@ -119,9 +119,8 @@ class Session(Relay):
         for message in messages:
             self._take(message)
         if reached > self._marked and time.monotonic() - self._marked_s >= _MARK_EVERY_S:
-            self._note(
-                inlet.submit((), self._mark(reached)), reached, reached
-            )  # past its neighbours' messages
+            past_its_neighbours = inlet.submit((), self._mark(reached))
+            self._note(past_its_neighbours, reached, reached)
 
     def _take(self, message: Message) -> None:
         source = message.headers.get(records.SOURCE, "")

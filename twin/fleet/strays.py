@@ -25,12 +25,8 @@ class Strays:
         self, harbour: Harbour, partition: int, partitions: int, keys: Callable[[], Container[bytes]]
     ) -> None:
         self.stop = threading.Event()
-        self._cluster, self.partition, self._partitions, self._keys = (
-            harbour.cluster,
-            partition,
-            partitions,
-            keys,
-        )
+        self._cluster, self._keys = harbour.cluster, keys
+        self.partition, self._partitions = partition, partitions
         self._group = f"{self._cluster.prefix}.strays"
         self.follower = Follower(Reader(self._cluster), harbour.pulse, partition, self._is_stray)
         self._onward = Tray(harbour.dispatchers[self._cluster.samples])
@@ -56,9 +52,8 @@ class Strays:
             while not (self._onward.wait(_RETRY_S) and self._dead.wait(_RETRY_S)):
                 if self.stop.wait(_RETRY_S):
                     return
-            if reached != committed and time.monotonic() - committed_s >= (
-                1 if messages else _COMMIT_EVERY_S
-            ):
+            every_s = 1 if messages else _COMMIT_EVERY_S
+            if reached != committed and time.monotonic() - committed_s >= every_s:
                 committed, committed_s = self._commit(reached) or committed, time.monotonic()
         if follower.offset != committed:
             self._commit(follower.offset)

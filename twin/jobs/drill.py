@@ -1,7 +1,7 @@
 """`twin replay --speed`: recorded files sent to a running service, as its loggers would have sent them."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -51,24 +51,19 @@ def drill(
     recordings, url = Recordings(site, files), url or _url_of(site)
     token = token_for(LOOPBACK)
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    rows = late = future = 0
+    counts = Counter[str]()
     with httpx.Client(headers=headers, timeout=60, trust_env=False) as client:
         for burst in paced(recordings, speed, from_now, progress):
-            receipt = _post(client, url, site, encode(burst), patience_s=_PATIENCE_S if rows else 0)
-            rows, late, future = (
-                rows + receipt["rows"],
-                late + receipt["late_rows"],
-                future + receipt["future_rows"],
-            )
+            counts.update(_post(client, url, site, encode(burst), patience_s=_PATIENCE_S if counts else 0))
     notes = list(recordings.notes)
-    if late:
+    if late := counts["late_rows"]:
         notes.append(
             f"{late:,} rows are older than the service's estimates, so they were only archived. "
             "For a drill, run a copy of the site without its data folder."
         )
-    if future:
+    if future := counts["future_rows"]:
         notes.append(f"{future:,} rows are ahead of the service's clock, so they were only archived.")
-    return Sent(url, rows, late, notes)
+    return Sent(url, counts["rows"], late, notes)
 
 
 def check_pace(speed: float, from_now: bool) -> None:

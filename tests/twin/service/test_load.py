@@ -1,6 +1,7 @@
 """A service with more work than it can do, and with many sites."""
 
 import logging
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,11 +9,15 @@ from contextlib import contextmanager
 import pytest
 
 from streams.sources.message import MessageReader
+from streams.sources.sink import Piece
 from tests.twin.service.rig import gusty, hurry, make_site, message, post, service, until
-from twin.service import inlet, pace, relay, upkeep
+from twin.monitor import Monitor
+from twin.service import inlet, keeper, pace, relay, upkeep
 from twin.service.letterbox import Letterbox
+from twin.service.station import open_station
 from twin.service.threads import side_by_side
 from twin.service.turns import Turns
+from twin.site_file import load_site
 
 
 @pytest.mark.parametrize("starved", [(Letterbox, "take"), (MessageReader, "read")])
@@ -86,3 +91,19 @@ def test_every_site_that_began_is_ended_although_one_fails(fails):
     with pytest.raises(OSError, match=fails), side_by_side([block(number) for number in range(20)]):
         pass
     assert ended == begun >= {0, 1}
+
+
+def test_a_site_with_a_head_start_stores_before_its_first_segment_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "SEGMENT_VALUES", 100_000)
+    with open_station(make_site(tmp_path), threading.Event(), head_start=0.999) as station:
+        station.inlets[0].submit([Piece("logger", gusty(5))])
+        until(lambda: any(tmp_path.glob("data/raw/*/*.parquet")))
+
+
+def test_a_monitor_that_a_restart_has_brought_up_to_date_keeps_its_gains(tmp_path, monkeypatch):
+    with service(make_site(tmp_path / "site")) as (url, _):
+        post(url, message(gusty(5)))
+        shutil.copytree(tmp_path / "site", tmp_path / "crashed", ignore=shutil.ignore_patterns("*-journal"))
+    monkeypatch.setattr(Monitor, "restore", lambda *_: pytest.fail("restoring drops the gains"))
+    with service(load_site(tmp_path / "crashed")) as (url, _):
+        assert post(url, message(gusty(10), 5)).json()["late_rows"] == 0
