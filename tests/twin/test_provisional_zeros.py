@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from streams.block import SECOND_NS, Block
-from tests.twin.made_up_site import rms
+from tests.twin.made_up_site import ACCELEROMETER, GAUGE, rms, write_site
+from twin.estimation.zeros import Zeros
 from twin.jobs.demo import demo_site
 from twin.monitor import Monitor
 from twin.predictors import load_predictors
@@ -46,6 +47,14 @@ def test_an_accelerometers_glitch_at_power_on_leaves_no_lasting_error(storm):
         blocks.append(Block(block.channels, block.time_ns, block.values + 5 * where))
     value_m, _, truth_m = against_truth(estimates_of(site, blocks), storm, site.series(with_model=True))
     assert rms(value_m - truth_m) < 0.008
+
+
+def test_seconds_of_garbage_at_power_on_do_not_pass_for_a_lively_bridge(tmp_path):
+    site = write_site(tmp_path, ACCELEROMETER, GAUGE)
+    values = np.tile([9.81, 300e-6], (200, 1))
+    values[:40] = np.random.default_rng(0).uniform(-1, 1, (40, 2)) * [20, 5e-3]
+    rows = Block(tuple(each.name for each in site.channels), np.arange(200) * SECOND_NS // 10, values)
+    assert Zeros(site, {}).apply(rows).values[-1].tolist() == [0, 0]
 
 
 def test_a_restored_monitor_keeps_its_zeros_and_their_doubt(storm):

@@ -14,6 +14,7 @@ from twin.sensors import POSITION_KINDS
 from twin.site import Site
 
 FURTHEST_M = 30.0  # a GNSS reading further than this from its zero is not of the bridge
+_LIVELY_JUMPS = 20  # more, with no wilder one among them, show a bridge on which no vote would settle
 
 
 class _Terms(NamedTuple):
@@ -23,14 +24,14 @@ class _Terms(NamedTuple):
     least: float
     per_s: float
     most: float
-    most_jumps: float = np.inf  # more show a lively bridge, on which no vote would settle
+    liveliest: float = 0.0  # the largest jump that the bridge itself may make time after time
 
 
 # The others are tried only for a glitch at power-on, because a bridge can really jolt them this much.
 _TERMS = {
     "gnss": _Terms(6000, least=0.3, per_s=2.0, most=3.0),
-    "accelerometer": _Terms(50, least=1.0, per_s=0.0, most=1.0, most_jumps=20),
-    "strain": _Terms(50, least=200e-6, per_s=1e-3, most=1e-3, most_jumps=20),
+    "accelerometer": _Terms(50, least=1.0, per_s=0.0, most=1.0, liveliest=10.0),
+    "strain": _Terms(50, least=200e-6, per_s=1e-3, most=1e-3),
 }
 
 
@@ -109,7 +110,8 @@ class Zeros:
         for row in np.flatnonzero(voting):
             reading, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
             reach = min(terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS, terms.most)
-            probation.jumps += abs(reading - probation.latest) > reach
+            change = abs(reading - probation.latest)
+            probation.jumps = 0 if change > terms.liveliest else probation.jumps + (change > reach)
             probation.latest, probation.heard_ns = reading, time_ns
             if probation.agreeing and abs(reading - probation.believed) > reach:
                 probation.disputing += 1
@@ -120,7 +122,7 @@ class Zeros:
                 zeroed[row:] = rows.values[row:, column] - reading
             probation.believed, probation.disputing = reading, 0
             probation.agreeing += 1
-            if probation.agreeing == terms.readings or probation.jumps > terms.most_jumps:
+            if probation.agreeing == terms.readings or probation.jumps > _LIVELY_JUMPS:
                 state.probations.remove(probation)
                 return
 
