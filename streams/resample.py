@@ -14,7 +14,8 @@ from streams.block import SECOND_NS, Floats, Mask, Times
 
 _HALF_WIDTH_STEPS = 3.75
 _LONGEST_REACH_NS = 775_000_000  # keeps the delay within a second on slow grids, whose data is slow too
-_FAST_SAMPLES = 12  # more than this under the kernel could alias
+_OWN_SAMPLES = 8  # under the kernel at the grid's own rate. Straight lines between more beat with the grid
+_FAST_SAMPLES = 12  # more than this could alias, so they are not interpolated even across a gap
 _LONGEST_HOLD_NS = 1200 * SECOND_NS
 
 # A Kaiser-windowed sinc: flat to a quarter of the grid's rate, 50 dB down from 0.7 of it. Being symmetric
@@ -82,7 +83,7 @@ class _Taps:
         reach = reach_ns(step_ns)
         first = np.searchsorted(time_ns, grid_ns - reach)
         count = np.searchsorted(time_ns, grid_ns + reach, side="right") - first
-        if not (fast := count > _FAST_SAMPLES).any():
+        if not (fast := count > _OWN_SAMPLES).any():
             return fast, None
         tap, count = np.arange(count.max()), count[fast, None]
         index = np.minimum(first[fast, None] + tap, len(time_ns) - 1)
@@ -90,7 +91,8 @@ class _Taps:
         gap = np.diff(offset, axis=1, prepend=-1.0, append=1.0)
         covered = gap.max(axis=1, keepdims=True) <= np.minimum(8 / count, 1.05 / _HALF_WIDTH_STEPS)
         width = (gap[:, :-1] + gap[:, 1:]) * np.where(covered, _HALF_WIDTH_STEPS / 2, np.nan)
-        return fast, cls(index, offset * _HALF_WIDTH_STEPS, width)
+        fast[fast] = kept = (covered | (count > _FAST_SAMPLES))[:, 0]
+        return fast, cls(index[kept], offset[kept] * _HALF_WIDTH_STEPS, width[kept])
 
     def weights(self, kernel: Floats) -> Floats:
         return np.interp(self.offset, _OFFSETS, kernel) * self.width

@@ -112,6 +112,17 @@ def test_an_accelerometer_alone_gives_a_vibration_too_quick_for_the_rate(tmp_pat
     assert np.mean(np.abs(error_m) < 1.96 * std_m) > 0.95
 
 
+@pytest.mark.parametrize("logged_hz", [12.5, 15.625])
+def test_an_accelerometer_little_faster_than_the_rate_invents_no_slow_swing(tmp_path, logged_hz):
+    """Straight lines between its samples would make a slow beat, which integration magnifies."""
+    write_site(tmp_path, ACCELEROMETER, "[estimate]\nlowest_hz = 0.5\n")
+    seconds, omega = np.arange(800) / logged_hz, 2 * np.pi * 3.4
+    stamps = pl.Series(made.START_NS + np.rint(1e9 * seconds).astype(int)).cast(pl.Datetime("ns", "UTC"))
+    table = pl.DataFrame({"time": stamps, "Acc": -0.002 * omega**2 * np.sin(omega * seconds)})
+    found = replayed(tmp_path, table, after_s=20)
+    assert rms(found["value_m"] - 0.002 * np.sin(omega * found["seconds"].to_numpy())) < 0.0002
+
+
 def test_an_accelerometer_that_starts_on_a_lively_bridge_keeps_its_zero_and_stays_in_use(tmp_path):
     write_site(tmp_path, ACCELEROMETER, "[estimate]\nrate_hz = 20\nlowest_hz = 0.5\n")
     seconds = np.arange(50 * 120) / 50
