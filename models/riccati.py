@@ -5,14 +5,12 @@ same form, so 2ⁿ steps cost n compositions. All arrays may have leading batch 
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import Thread
 
 import numpy as np
 
 from models.arrays import Floats
-
-_SPARE_CORE = ThreadPoolExecutor(1, "riccati")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +39,14 @@ class Leap:
 
 def doublings(leap: Leap, most_steps: int) -> Iterator[Leap]:
     """`leap`, its double, and so on. Another core computes each while the one before is in use."""
+    made: list[Leap] = []
     while leap.steps < most_steps:
-        following = _SPARE_CORE.submit(leap.doubled)
+        # Not a pool's thread, for which a forked process would wait for ever.
+        helper = Thread(target=lambda half: made.append(half.doubled()), args=[leap])
+        helper.start()
         yield leap
-        leap = following.result()
+        helper.join()
+        leap = made.pop() if made else leap.doubled()
     yield leap
 
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy.linalg import solve_discrete_are
@@ -27,6 +30,26 @@ def test_a_long_leap_solves_the_algebraic_equation():
     for _ in range(14):
         leap = leap.doubled()
     assert_allclose(leap.advance(1e3 * np.eye(5)), solve_discrete_are(A.T, H.T, Q, R), rtol=1e-9)
+
+
+FORKS = """
+import multiprocessing
+import numpy as np
+from models.riccati import Leap, doublings
+
+def double():
+    print([each.steps for each in doublings(Leap(*np.ones((3, 1, 1))), 4)], flush=True)
+
+double()
+child = multiprocessing.get_context("fork").Process(target=double, daemon=True)
+child.start()
+child.join(30)
+"""
+
+
+def test_doublings_go_on_in_a_forked_process():
+    ran = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, check=True)
+    assert ran.stdout.splitlines() == ["[1, 2, 4]"] * 2
 
 
 def test_a_single_step_among_the_channels_equals_a_leap_of_one():
