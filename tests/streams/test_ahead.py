@@ -1,4 +1,4 @@
-from threading import Event
+from threading import Event, get_ident
 
 import pytest
 
@@ -23,3 +23,9 @@ def test_one_item_is_made_ahead_and_no_more():
     assert made[1].wait(60)
     found.close()
     assert not made[2].is_set()
+
+
+def test_the_first_item_is_made_where_ctrl_c_can_stop_it():
+    """It takes as long as a survey of all the files does."""
+    first, second = ahead(get_ident() for _ in range(2))
+    assert first == get_ident() != second
