@@ -20,6 +20,7 @@ import openseespy.opensees as ops
 _OWN = {
     name: getattr(ops, name) for name in ("analyze", "analysis", "integrator", "constraints", "wipe", "model")
 }
+_PUSHOVERS = ("DisplacementControl", "ArcLength", "MinUnbalDispNorm")
 _HINTS = {
     FileNotFoundError: "; it sees only those files beside it that structure.uses names",
     ModuleNotFoundError: "; install it with pip, or if it is your own file, name it in structure.uses",
@@ -66,7 +67,7 @@ class Habits:
         _OWN["analysis"](kind, *arguments)
 
     def integrator(self, kind: str, *arguments: Any) -> None:
-        self.pushover = "DisplacementControl" in kind
+        self.pushover = any(each in kind for each in _PUSHOVERS)
         _OWN["integrator"](kind, *arguments)
 
     def constraints(self, *arguments: Any) -> None:
@@ -75,7 +76,7 @@ class Habits:
 
     def wipe(self) -> None:
         """Put off until another model begins, since most scripts end with it."""
-        self.wiped = True
+        self.wiped = bool(ops.getNodeTags())
         ops.remove("recorders")
 
     def model(self, *arguments: Any) -> None:
@@ -108,6 +109,7 @@ def _execute(script: Path, parameters: dict[str, float]) -> None:
     """Parameters go to the script's `build()`, or without one into its variables of the same names."""
     tree = ast.parse(script.read_bytes(), script)
     builds = any(isinstance(each, ast.FunctionDef) and each.name == "build" for each in tree.body)
+    builds |= _imports_build(tree) and not parameters.keys() <= set().union(*map(_set_by, tree.body))
     if not builds:
         _assign(tree, parameters)
     module = ModuleType("__script__" if builds else "__main__")
@@ -118,6 +120,11 @@ def _execute(script: Path, parameters: dict[str, float]) -> None:
         ops.wipe()
         with _ending_early():
             build(**(parameters if builds else {}))
+
+
+def _imports_build(tree: ast.Module) -> bool:
+    aliases = (alias for each in tree.body if isinstance(each, ast.ImportFrom) for alias in each.names)
+    return any((each.asname or each.name) == "build" for each in aliases)
 
 
 def _assign(tree: ast.Module, values: dict[str, float]) -> None:

@@ -135,12 +135,27 @@ ops.wipe()
 assert float(open("sag.out").read()) < 0
 raise SystemExit
 """
+ARC = PUSHOVER.replace('"DisplacementControl", 120, 3, -50.0', '"ArcLength", 50.0, 0.0')
+ENDINGS = {"earthquake": EARTHQUAKE, "pushover": PUSHOVER, "arc length": ARC, "wipe": RECORDED}
 
 
-@pytest.mark.parametrize("ending", [EARTHQUAKE, PUSHOVER, RECORDED], ids=["earthquake", "pushover", "wipe"])
+@pytest.mark.parametrize("ending", ENDINGS)
 def test_a_script_is_taken_at_its_dead_load_however_it_goes_on(tmp_path, ending):
     text = "import openseespy.opensees as ops; ops.wipe()" + TOP_LEVEL.replace('"Linear"', '"PDelta"')
-    assert spectrum(tmp_path, text + GRAVITY + ending).frequency_hz[0] == pytest.approx(FIRST_HZ, rel=1e-5)
+    found = spectrum(tmp_path, text + GRAVITY + ENDINGS[ending])
+    assert found.frequency_hz[0] == pytest.approx(FIRST_HZ, rel=1e-5)
+
+
+def test_what_stands_between_the_opening_wipe_and_the_model_is_kept(tmp_path):
+    opening = "import openseespy.opensees as ops; ops.wipe(); ops.uniaxialMaterial('Elastic', 1, 1.0)"
+    found = spectrum(tmp_path, opening + BUILT + "ops.element('Truss', 99, 100, 101, 1.0, 1)")
+    assert found.frequency_hz[0] == pytest.approx(FIRST_HZ, rel=1e-5)
+
+
+def test_a_parameter_reaches_a_build_that_is_imported(tmp_path):
+    (tmp_path / "beam.py").write_text(BEAM)
+    found = spectrum(tmp_path, "from beam import build", uses=["beam.py"], parameters={"modulus": 242})
+    assert found.frequency_hz[0] == pytest.approx(1.1 * FIRST_HZ, rel=1e-5)
 
 
 def test_a_parameter_reaches_a_top_level_variable(tmp_path):
