@@ -42,4 +42,4 @@ def require_kafka() -> None:
     from twin.errors import SiteError
 
     if not (find_spec("kafka") and find_spec("faust")):
-        raise SiteError("This needs Kafka's libraries. Install them with: pip install 'bridgetwin[kafka]'")
+        raise SiteError("This needs Kafka's libraries: pip install 'bridgetwin[kafka]'")

@@ -22,7 +22,7 @@ def push(bundle: Bundle, url: str, ca_file: Path | None = None, progress: Progre
         from grafana_client import GrafanaApi
         from grafana_client.client import GrafanaException
     except ImportError:
-        raise SiteError("twin grafana push needs an extra. Run: pip install 'bridgetwin[grafana]'") from None
+        raise SiteError("twin grafana push needs grafana-client: pip install 'bridgetwin[grafana]'") from None
     try:
         url = server_address(url)
     except ValueError as error:

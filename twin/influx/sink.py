@@ -28,7 +28,7 @@ class InfluxSink:
             from influxdb_client.service.write_service import WriteService
         except ImportError:
             raise SiteError(
-                f"{site.path}: writing to InfluxDB needs an extra. Run: pip install 'bridgetwin[influx]'"
+                f"{site.path}: writing to InfluxDB needs its client: pip install 'bridgetwin[influx]'"
             ) from None
         ca_file = settings.ca_file and site.folder / settings.ca_file
         if ca_file and not ca_file.is_file():

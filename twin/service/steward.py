@@ -61,7 +61,7 @@ class Steward:
     def keep_scheduling(self, stop: threading.Event) -> None:
         site, tracked_s = self._site, time.monotonic() - TRACKING_S + FIRST_TRACKING_S
         if not (can_retrain := bool(find_spec("torch"))) and site.retrain.schedule != NEVER:
-            problem = 'It cannot retrain without torch. Install the extra: pip install ".[train]"'
+            problem = "It cannot retrain without torch: pip install 'bridgetwin[train]'"
             if "schedule" in site.retrain.model_fields_set:
                 self._troubles.set("retraining", "torch", "notice", problem)
             else:
