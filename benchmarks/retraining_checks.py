@@ -23,7 +23,7 @@ from twin.site import Site
 from twin.site_file import load_site
 
 RECORD_MINUTES, RECORD_SEED = 40, 71
-STORM_MINUTES, STORM_SEEDS = 6, range(121, 131)
+STORM_MINUTES, STORM_SEEDS = 6, range(131, 141)
 SOUND_WEEKS, SAGGING_WEEKS, SAG_SEED = 4, 26, 72
 OUTAGES: dict[str, tuple[Kind, ...]] = {"all sensors": (), "GNSS out": ("gnss",)}
 CHANGED = "Sutong, girder 8 % softer and 3 % heavier"
@@ -98,6 +98,8 @@ def shares(outage: str, errors_m: np.ndarray) -> Iterator[Figure]:
     name = f"{CHANGED}, {outage}"
     yield Figure(f"{name}: storm RMSE before a pass, mm", 1000 * before_m)
     yield Figure(f"{name}: storm RMSE after it, mm", 1000 * after_m)
+    if not is_judged and before_m <= sound_m:  # there is no extra error to remove
+        return
     yield Figure(
         f"{name}: share of the extra error removed", removed(*whole_m), at_least=0.8 if is_judged else None
     )

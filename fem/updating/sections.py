@@ -26,6 +26,7 @@ LARGEST_FACTOR = 1.15
 _SECTION_M = 1.0
 _SCATTER, _LEAST_DOUBT = 0.05, 0.025  # of sections about their model, and of what any record says of one
 _SCALE_SHARE = 0.8  # of the scale that is found, which is about 1 % off where bridges are 2 % off
+_TRUSTED = 0.5  # of what is found: on ten simulated bridges half gained as much as all, at half the risk
 _CLEAR_OF_NOISE = 1.5
 _UNEXPLAINED = np.log(1.3)  # a gauge this far from the others feels something that the model lacks
 _COHERENT = 0.5  # the squared correlation from which a channel says something of the scale
@@ -60,7 +61,8 @@ def strain_factors(
     gains = np.ones(len(instruments))
     gains[gauges] = np.exp(relative + own - section)
     scale = _scale(measured[0], modelled[0] * np.outer(gains, gains), gauges, np.flatnonzero(~is_gauge))
-    factors = np.clip(np.exp(relative) * scale**_SCALE_SHARE, 1 / LARGEST_FACTOR, LARGEST_FACTOR)
+    found = np.exp(relative) * scale**_SCALE_SHARE
+    factors = np.clip(found**_TRUSTED, 1 / LARGEST_FACTOR, LARGEST_FACTOR)
     return dict(zip(places, factors.tolist(), strict=True))
 
 

@@ -37,19 +37,19 @@ def by_section(readings):
 
 
 def test_a_beam_that_is_as_modelled_gets_factors_near_one(readings):
-    assert by_section(readings) == pytest.approx(1, abs=0.04)
+    assert by_section(readings) == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.parametrize(("where", "expected"), [(MIDSPAN, [1, 1.08, 1]), (STRAIN, [1.08] * 3)])
-def test_most_of_a_tenth_more_strain_is_found_where_it_is(readings, where, expected):
+@pytest.mark.parametrize(("where", "expected"), [(MIDSPAN, [1, 1.04, 1]), (STRAIN, [1.04] * 3)])
+def test_a_tenth_more_strain_is_partly_allowed_for_where_it_is(readings, where, expected):
     found = by_section(readings * (1 + 0.1 * where)) / by_section(readings)
-    assert found == pytest.approx(expected, abs=0.015)
+    assert found == pytest.approx(expected, abs=0.008)
 
 
 def test_one_wrong_gauge_is_not_calibrated_away(readings):
     wrong = readings.copy()
     wrong[:, 1] *= 1.25
-    assert by_section(wrong) == pytest.approx(by_section(readings), abs=0.03)
+    assert by_section(wrong) == pytest.approx(by_section(readings), abs=0.015)
 
 
 def test_factors_are_bounded(readings):

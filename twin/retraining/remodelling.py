@@ -27,7 +27,7 @@ from twin.site import Site
 
 _FINE_TUNING = 0.15  # of the work of commissioning
 # For a new model to be worth its networks: in any of the lowest frequencies, or in the gauges' RMS.
-_LEAST_SHIFT, _LEAST_STRAIN_CHANGE = 0.002, 0.04
+_LEAST_SHIFT, _LEAST_STRAIN_CHANGE = 0.002, 0.02
 _LOWEST_MODES = 20
 _MASS_UNCERTAINTY = 0.05
 _RUN_S, _LEAST_TRAFFIC_S = 1800.0, 900.0
@@ -69,8 +69,8 @@ def update_the_twin(
     if sections:
         least, most = (pick(sections, key=sections.__getitem__) for pick in (min, max))
         candidate.notes.append(
-            f"Traffic strains the sections from {sections[least]:.2f} times what the updated model says, "
-            f"at {least}, to {sections[most]:.2f} times, at {most}. The candidate allows for that."
+            f"Going by the traffic, the candidate scales its model's strains by {sections[least]:.2f}, "
+            f"at {least}, to {sections[most]:.2f}, at {most}."
         )
     return None
 
