@@ -1,6 +1,7 @@
 """The manual, held against the product: its examples run, and its keys, options and links exist."""
 
 import dataclasses
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -128,6 +129,12 @@ def test_toml_is_valid_alone_or_in_a_site_file(page):
 def test_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
+
+
+def test_the_python_page_names_what_exists():
+    said = spans(prose(DOCS / "python.md"))
+    for name in (each.partition("(")[0] for each in said if re.match(r"\w+\.\w", each)):
+        assert pkgutil.resolve_name(name if name.startswith("twin.") else f"twin.jobs.{name}")
 
 
 def swing_m(time_s):
