@@ -75,7 +75,7 @@ class KinematicFilter:
     def __init__(
         self, noise_m: Floats, is_gnss: Mask, step_s: float, is_provisional: Mask | bool = False
     ) -> None:
-        self._noise_m2, self._step_s = noise_m**2, step_s
+        self._noise_m2, self._step_s, self._is_gnss = noise_m**2, step_s, is_gnss
         # Multipath cannot be told from slow movement, so no amount of averaging removes it.
         self._floor_m2 = (MULTIPATH * noise_m * is_gnss) ** 2
         self._noises_in_zero = is_provisional * (1 + MULTIPATH**2 * is_gnss)
@@ -115,12 +115,12 @@ class KinematicFilter:
         return Estimate(value, variance + slow + self._floor_m2, slow + self._floor_m2, unanchored)
 
     def _step(
-        self, position: Floats, acceleration: Floats, doubt: Floats
+        self, reading: Floats, acceleration: Floats, doubt: Floats
     ) -> tuple[Floats, Floats, Floats, Mask]:
         state = self.state
         self._predict(acceleration)
-        is_measured = np.count_nonzero(np.isfinite(position))
-        dispute_m2 = self._measure(position, np.isfinite(acceleration), doubt) if is_measured else 0.0
+        is_measured = np.count_nonzero(np.isfinite(reading))
+        dispute_m2 = self._measure(reading, np.isfinite(acceleration), doubt) if is_measured else 0.0
         scale_m2 = self._scale_m2
 
         started = np.isfinite(state.age_s)
@@ -138,9 +138,13 @@ class KinematicFilter:
         wander_m2 = (state.swing_m2 + self._noise_m2) * np.where(adrift, state.age_s, 0) / _CENTRE_S
         noise_m2 = np.vecdot(state.weights, scale_m2)
         variance = np.vecdot(state.weights, spread) + dispute_m2 + self._noises_in_zero * noise_m2
-        # With no accelerometer, movement too quick for the position sensor passes for its noise.
-        mistaken_m2 = np.maximum(noise_m2 - self._noise_m2, 0)
-        variance += np.isnan(acceleration) * mistaken_m2 + adrift * self._stray_m2(value)
+        variance += adrift * self._stray_m2(value)
+        if np.count_nonzero(alone := np.isnan(acceleration)):
+            # With no accelerometer, quick movement passes for noise. A precise sensor is then believed.
+            mistaken_m2 = alone * np.maximum(noise_m2 - self._noise_m2, 0)
+            precise = alone & ~self._is_gnss
+            value += np.where(precise & (state.age_s == 0), mistaken_m2 / noise_m2 * (reading - value), 0)
+            variance = np.maximum(variance + mistaken_m2, precise * self._noise_m2)
         return np.where(started, value, np.nan), variance, wander_m2 + state.inherited_m**2, unanchored
 
     @property

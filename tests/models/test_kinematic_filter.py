@@ -123,3 +123,13 @@ def test_cutting_the_rows_changes_nothing(results):
     pieces = np.split(np.arange(1200)[:, None], [1, 500, 1005])
     value_m = [it.run(POSITIONS_M[rows, column], ACCELERATIONS[rows, column]).value_m for rows in pieces]
     assert_allclose(np.vstack(value_m)[:, 0], results["knocked"][0][:1200], atol=1e-8)
+
+
+@pytest.mark.parametrize("frequency_hz", [0.1, 1.1, 2.3, 2.9])
+def test_a_laser_alone_is_followed_however_quick_the_swing(frequency_hz):
+    true_m = 0.002 * np.sin(2 * np.pi * frequency_hz * STEP_S * np.arange(800))[:, None]
+    reading_m = np.random.default_rng(0).normal(true_m, 1e-4)
+    found = KinematicFilter(np.array([1e-4]), np.array([False]), STEP_S).run(reading_m, np.nan * reading_m)
+    error_m = (found.value_m - true_m)[300:]
+    assert error_m.std() < 1.2e-4
+    assert np.mean(error_m**2 < 1.96**2 * found.variance_m2[300:]) > 0.9
