@@ -36,6 +36,13 @@ def figures(folder: Path) -> Iterator[Figure]:
     with patch.dict(os.environ, TWIN_INFLUX_URL="https://influx.example"):  # only written into the files
         yield _taken("twin grafana write, Sutong", cost("grafana", "write", sutong, "--out", out))
 
+    cost("init", versioned := folder / "versioned", "--example", "sutong")
+    yield _taken("twin accept, Sutong", cost("accept", versioned, "--by", "bench"))  # it makes version 2
+    for command, *versions in map(
+        str.split, ("history", "compare 1", "rollback", "promote 2", "pin", "unpin")
+    ):
+        yield _taken(f"twin versions {command}, Sutong", cost("versions", command, versioned, *versions))
+
     for name in ("forth", "girder"):
         cost("init", site := folder / name, "--example", name)
         for minutes in MINUTES:

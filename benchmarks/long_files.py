@@ -115,6 +115,14 @@ def peer(path: Path, rows: int) -> None:
     np.savetxt(path, _values(rows)[0].reshape(-1, 5), "%15.7E", "", header=header, comments="")
 
 
+def csmip(path: Path, rows: int) -> None:
+    header = (
+        "Corrected accelerogram\nStart time:  3/15/24, 12:00: 0.0 UTC\nChan  1:  Up\n"
+        f" {rows} points of accel data equally spaced at  .010 sec, in cm/sec2. (8f10.5)"
+    )
+    np.savetxt(path, _values(rows)[0].reshape(-1, 8), "%10.5f", "", header=header, comments="")
+
+
 def nmea(path: Path, rows: int) -> None:
     clocks = (each.replace(":", "") for each in _seconds(rows))
     path.write_bytes(b"".join(rmc(clock, "150324") + gga(clock) for clock in clocks))

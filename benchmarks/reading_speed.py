@@ -51,6 +51,7 @@ FORMATS = {
     "MATLAB v5": Format(files.matlab_5, HOUR, "scipy.io", "loadmat(path)", streams=False),
     "xlsx": Format(files.xlsx, HOUR // 60, "fastexcel", "read_excel(path).load_sheet(0).to_polars()", False),
     "PEER": Format(files.peer, 20_000, "numpy", "loadtxt(path, skiprows=4)", streams=False),
+    "CSMIP": Format(files.csmip, 20_000, "numpy", "loadtxt(path, skiprows=4)", streams=False),
     "NMEA": Format(files.nmea, 3600, "pynmeagps", "sum(1 for _ in NMEAReader(open(path, 'rb')))"),
     "RTKLIB": Format(files.rtklib, 36_000, "numpy", "loadtxt(path, comments='%')"),
     "Gill": Format(files.gill_frames, 36_000),
