@@ -17,6 +17,7 @@ from twin.progress import quietly
 from twin.scoring.cases import Case, Simulation
 from twin.scoring.marks import Marks, mark, pooled
 from twin.scoring.methods import choose
+from twin.scoring.reel import Span
 from twin.scoring.school import School
 from twin.site import Site
 from twin.site_file import load_site
@@ -29,10 +30,10 @@ _FAULTS = ("all GNSS out", "four accelerometers dead or stuck", "the four at mid
 
 def failing(case: Case, sensors: list[str]) -> Case:
     """Once scoring has begun, every other one of `sensors` reads zero, and the rest repeat one reading."""
-    start_ns = case.truth_ns[0] + int(SETTLING_S + 1) * SECOND_NS
+    start_ns = case.start_ns + int(SETTLING_S + 1) * SECOND_NS
     frozen = {}
     for channel in (each for each in case.site.channels if each.sensor in sensors):
-        time_ns, values = case.samples(channel.name)
+        time_ns, values = case.samples([channel.name], Span(start_ns, start_ns + SECOND_NS))[0]
         frozen[channel.name] = values[np.searchsorted(time_ns, start_ns)] * (
             sensors.index(channel.sensor) % 2
         )
@@ -42,7 +43,7 @@ def failing(case: Case, sensors: list[str]) -> Case:
         is_held = (block.time_ns >= start_ns)[:, None] & np.isfinite(held)
         return Block(block.channels, block.time_ns, np.where(is_held, held, block.values))
 
-    return replace(case, slices=[[spoiled(block) for block in blocks] for blocks in case.slices])
+    return replace(case, slices=case.slices.mapped(lambda blocks: list(map(spoiled, blocks))))
 
 
 def faulty(case: Case, rng: np.random.Generator) -> dict[str, Case]:

@@ -5,6 +5,9 @@ two advantages that a live filter lacks in part: fixed-lag smoothing, and the tu
 record is likeliest. With no acceleration it is a smoother of the positions.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
@@ -15,10 +18,12 @@ _TUNINGS = np.array([(white, walk) for white in np.logspace(-4, 1, 11) for walk 
 _UNKNOWN_START = 1.0  # m², (m/s)² and (m/s²)²
 _FIRST_FIXES = 3  # say nothing about the tuning, since they only find the three states
 
+Stretch = tuple[Floats, Floats]  # positions (rows, series), NaN where there is none; pushes (rows, series, 2)
+
 
 def pushes(time_s: Floats, acceleration: Floats, epochs_s: Floats) -> Floats:
     """(epochs, 2): what acceleration, at its own rate, adds to displacement and velocity each epoch."""
-    velocity = cumulative_trapezoid(acceleration - acceleration.mean(), time_s, initial=0)
+    velocity = cumulative_trapezoid(acceleration, time_s, initial=0)
     displacement = cumulative_trapezoid(velocity, time_s, initial=0)
     velocity, displacement = (np.interp(epochs_s, time_s, each) for each in (velocity, displacement))
     added = np.c_[np.diff(displacement) - velocity[:-1] * np.diff(epochs_s), np.diff(velocity)]
@@ -27,46 +32,50 @@ def pushes(time_s: Floats, acceleration: Floats, epochs_s: Floats) -> Floats:
 
 
 def smooth(
-    position_m: Floats, pushed: Floats, noise_m: Floats, step_s: float, lag: int
-) -> tuple[Floats, Floats]:
+    stretches: Iterable[Stretch], noise_m: Floats, step_s: float, lag: int
+) -> Iterator[tuple[Floats, Floats]]:
     """Displacement and its standard deviation, each row using `lag` later ones; NaN before the first fix.
 
-    `position_m` is (rows, series) with NaN where there is none, and `pushed` is (rows, series, 2).
+    `stretches` are one record. They are gone through several times, and answered one by one.
     """
-    *_, misfit = _filter(position_m, pushed, noise_m, step_s, _TUNINGS[:, None], lag=0)
-    value_m, variance_m2, _ = _filter(
-        position_m, pushed, noise_m, step_s, _TUNINGS[misfit.argmin(0)][None], lag
-    )
-    begun = np.logical_or.accumulate(np.isfinite(position_m))
-    return np.where(begun, value_m, np.nan), np.where(begun, np.sqrt(variance_m2), np.nan)
+    misfit = sum(its for _, its in _filter(stretches, noise_m, step_s, _TUNINGS[:, None], lag=0))
+    likeliest = _TUNINGS[np.argmin(misfit, axis=0)][None]
+    silence = np.full((lag, len(noise_m)), np.nan), np.zeros((lag, len(noise_m), 2))
+    rows = islice(_filter(chain(stretches, [silence]), noise_m, step_s, likeliest, lag), lag, None)
+    begun = np.zeros((1, len(noise_m)), bool)
+    for position_m, _ in stretches:
+        value_m, variance_m2 = np.stack([its for its, _ in islice(rows, len(position_m))], axis=1)
+        begun = begun[-1] | np.logical_or.accumulate(np.isfinite(position_m))
+        yield np.where(begun, value_m, np.nan), np.where(begun, np.sqrt(np.maximum(variance_m2, 0)), np.nan)
 
 
 def _filter(
-    position_m: Floats, pushed: Floats, noise_m: Floats, step_s: float, tunings: Floats, lag: int
-) -> tuple[Floats, Floats, Floats]:
-    """The first tuning's value and variance, and each one's misfit. Tunings are (count, series or 1, 2)."""
-    rows, series = position_m.shape
+    stretches: Iterable[Stretch], noise_m: Floats, step_s: float, tunings: Floats, lag: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each row, the first tuning's value and variance of `lag` rows ago, and each tuning's misfit.
+
+    Tunings are (count, series or 1, 2).
+    """
     transition, unit_noises = _dynamics(step_s, lag)
     process_noise = np.tensordot(tunings**2, unit_noises, 1)
-    shape, oldest = (len(tunings), series, len(transition)), 2 + lag if lag else 0
-    state, misfit = np.zeros(shape), np.zeros(shape[:2])
+    shape, oldest = (len(tunings), len(noise_m), len(transition)), 2 + lag if lag else 0
+    state, fixes = np.zeros(shape), np.zeros(len(noise_m))
     covariance = np.tile(_UNKNOWN_START * np.eye(len(transition)), (*shape[:2], 1, 1))
 
-    position_m = np.pad(position_m, [(0, lag), (0, 0)], constant_values=np.nan)
-    pushed, present = np.pad(pushed, [(0, lag), (0, 0), (0, 0)]), np.isfinite(position_m)
-    telling, position_m = present & (present.cumsum(axis=0) > _FIRST_FIXES), np.nan_to_num(position_m)
-    value_m, variance_m2 = np.empty((2, rows + lag, series))
-    for row in range(rows + lag):
-        state = state @ transition.T
-        state[..., :2] += pushed[row]
-        covariance = transition @ covariance @ transition.T + process_noise
-        surprise, expected = position_m[row] - state[..., 0], covariance[..., 0, 0] + noise_m**2
-        misfit += telling[row] * (surprise**2 / expected + np.log(expected))
-        weight, shared = present[row] / expected, covariance[..., 0]
-        state += shared * (weight * surprise)[..., None]
-        covariance = covariance - shared[..., None] * shared[..., None, :] * weight[..., None, None]
-        value_m[row], variance_m2[row] = state[0, :, oldest], covariance[0, :, oldest, oldest]
-    return value_m[lag:], np.maximum(variance_m2[lag:], 0), misfit
+    for positions_m, pushed in stretches:
+        for position_m, present, push in zip(
+            np.nan_to_num(positions_m), np.isfinite(positions_m), pushed, strict=True
+        ):
+            state = state @ transition.T
+            state[..., :2] += push
+            covariance = transition @ covariance @ transition.T + process_noise
+            surprise, expected = position_m - state[..., 0], covariance[..., 0, 0] + noise_m**2
+            fixes += present
+            misfit = (present & (fixes > _FIRST_FIXES)) * (surprise**2 / expected + np.log(expected))
+            weight, shared = present / expected, covariance[..., 0]
+            state += shared * (weight * surprise)[..., None]
+            covariance = covariance - shared[..., None] * shared[..., None, :] * weight[..., None, None]
+            yield np.array([state[0, :, oldest], covariance[0, :, oldest, oldest]]), misfit
 
 
 def _dynamics(step_s: float, lag: int) -> tuple[Floats, Floats]:

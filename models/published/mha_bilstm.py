@@ -58,14 +58,14 @@ class Direction:
     scale_m: Floats
     device: str
 
-    def windows(self, accelerations: Sequence[Floats], ends: Integers) -> Windows:
-        """Of records laid end to end. Each loses its own mean, or a sensor's bias would swamp the motion."""
-        centred = np.concatenate([_centred(each) for each in accelerations])
+    def windows(self, accelerations: Sequence[Floats], ends: Integers, bias: Floats | None = None) -> Windows:
+        """Of records laid end to end. Each loses `bias`, or else its mean, which would swamp the motion."""
+        centred = np.concatenate([_centred(each, bias) for each in accelerations])
         return Windows(tensor(centred / self.input_scale).to(self.device), ends)
 
-    def __call__(self, acceleration: Floats, ends: Integers) -> Floats:
+    def __call__(self, acceleration: Floats, ends: Integers, bias: Floats | None = None) -> Floats:
         """Displacement (ends, series) at the last row of each window. A gap reads as no motion."""
-        outputs = evaluate(self.network.to(self.device), self.windows([acceleration], ends))
+        outputs = evaluate(self.network.to(self.device), self.windows([acceleration], ends, bias))
         return self.mean_m + self.scale_m * outputs
 
 
@@ -110,10 +110,10 @@ def _split(ends: Integers, starts: Integers, seed: int) -> tuple[Mask, Mask]:
     return place < _TRAINING, place >= 1 - _STOPPING
 
 
-def _centred(acceleration: Floats) -> Floats:
+def _centred(acceleration: Floats, bias: Floats | None) -> Floats:
     present = np.isfinite(acceleration)
     mean = np.sum(acceleration, axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
-    return np.where(present, acceleration - mean, 0)
+    return np.where(present, acceleration - (mean if bias is None else bias), 0)
 
 
 def _found(device: Device) -> str:

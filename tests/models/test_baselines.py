@@ -24,7 +24,12 @@ def sensors():
     rng = np.random.default_rng(0)
     acceleration = 0.02 - OMEGA**2 * motion(SAMPLE_S) + rng.normal(0, 1e-3, len(SAMPLE_S))
     position_m = motion(EPOCH_S) + rng.normal(0, NOISE_M, len(EPOCH_S))
-    return position_m[:, None], pushes(SAMPLE_S, acceleration, EPOCH_S)[:, None]
+    return position_m[:, None], pushes(SAMPLE_S, acceleration - acceleration.mean(), EPOCH_S)[:, None]
+
+
+def smoothed(position_m, pushed, lag, cuts=()):
+    stretches = list(zip(np.split(position_m, cuts), np.split(pushed, cuts), strict=True))
+    return np.concatenate(list(smooth(stretches, NOISE_M, 0.1, lag)), axis=1)
 
 
 def error_m(value_m):
@@ -41,7 +46,7 @@ def test_pushes_carry_the_true_state_from_epoch_to_epoch():
 def test_acceleration_and_lag_each_help(sensors):
     position_m, pushed = sensors
     both, no_lag, no_acceleration = (
-        rms(error_m(smooth(position_m, its, NOISE_M, 0.1, lag)[0]))
+        rms(error_m(smoothed(position_m, its, lag)[0]))
         for its, lag in ((pushed, 10), (pushed, 0), (0 * pushed, 10))
     )
     assert both < 0.002
@@ -52,10 +57,11 @@ def test_acceleration_and_lag_each_help(sensors):
 def test_the_kalman_filter_rides_out_a_gap_and_says_nothing_before_a_fix(sensors):
     position_m, pushed = sensors
     position_m[:20] = position_m[300:350] = np.nan
-    value_m, std_m = smooth(position_m, pushed, NOISE_M, 0.1, lag=10)
+    value_m, std_m = smoothed(position_m, pushed, lag=10)
     assert np.isnan(value_m[:20]).all()
     assert rms(error_m(value_m)) < 0.003
     assert std_m[335] > 1.2 * std_m[280]
+    assert_allclose(smoothed(position_m, pushed, 10, cuts=[7, 22, 25, 320, 340, 597]), [value_m, std_m])
 
 
 def test_fir_is_on_time_and_silent_where_it_cannot_see():

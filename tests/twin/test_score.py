@@ -14,11 +14,15 @@ from tests import commands
 from tests.twin.made_up_site import ACCELEROMETER, GNSS, LASER, SURVEYED_GNSS, record, saved, write_site
 from twin.errors import SiteError
 from twin.layout import Layout
-from twin.predictors import PredictorSet, store_predictors
+from twin.predictors import PredictorSet, load_predictors, store_predictors
 from twin.results import Series
-from twin.scoring import published, school
+from twin.scoring import cases, published, school
+from twin.scoring.answers import Answer, wound
 from twin.scoring.cases import Case, stored
-from twin.scoring.marks import Answer, mark
+from twin.scoring.marks import mark
+from twin.scoring.methods import choose
+from twin.scoring.reel import ALWAYS, Span, wind
+from twin.scoring.sheet import Sheet
 from twin.site_file import load_site
 
 BRIEF = "--scenario Storm --records 1 --minutes 2 --bridges 1"
@@ -104,6 +108,36 @@ def test_a_measured_record_is_scored_against_a_sensor_that_no_method_hears(twin,
     assert "simulated" not in said
 
 
+def test_a_record_cut_into_stretches_scores_as_the_whole_does(twin, small, monkeypatch):
+    monkeypatch.setitem(mha_bilstm.PRESETS, "lstm", replace(mha_bilstm.PRESETS["lstm"], hidden=4))
+    monkeypatch.setattr(mha_bilstm, "FULL_EFFORT", replace(mha_bilstm.FULL_EFFORT, batch=8))
+    monkeypatch.setattr(published, "RECORD_S", 65.0)
+    twin(f"simulate {small} --scenario mixed --minutes 4 --seed 7")
+    site = load_site(small)
+    taught = school.School(site, load_predictors(site), ["mixed"], thoroughness=0.001)
+    methods = [each.prepare(taught) for each in choose(site, ["filter,kalman,fir,lstm"]).values()]
+
+    def figures():
+        case, sheet = stored(site, Path("out"), {}), Sheet(site.name, is_simulated=True)
+        for number, method in enumerate(methods):
+            sheet.add("stored", str(number), method.answer(case), case)
+        return np.array([line[4:] for line in sheet.lines], float), repr(sheet.plots["stored"]["0"])
+
+    whole, plots = figures()
+    monkeypatch.setattr(cases, "_STRETCH_S", 37)
+    monkeypatch.setattr(cases, "_TRUTH_ROWS", 5003)
+    pl.read_parquet("out/truth.parquet").sort("point", "axis").write_parquet("out/truth.parquet")
+    cut, cut_plots = figures()
+    np.testing.assert_allclose(cut, whole, rtol=1e-4, atol=1e-5)
+    assert cut_plots == plots
+
+
+def test_a_reel_passes_over_the_years_in_which_it_has_nothing():
+    reel = wind([np.array([3, 14]), np.array([], int), np.array([10**17 + 4])], lambda each: each)
+    assert list(reel.spans(10)) == [(3, 13), (13, 23), (10**17 + 3, 10**17 + 13)]
+    assert list(reel.mapped(len).during(Span(14, 10**17 + 4))) == [2]
+
+
 def test_a_late_estimate_counts_where_there_is_no_other(twin, tmp_path):
     write_site(tmp_path, ACCELEROMETER, GNSS)
     saved(record(120), tmp_path)
@@ -118,9 +152,8 @@ def test_the_dynamic_part_forgives_an_offset_and_gaps_are_counted(tmp_path):
     truth_m = np.sin(3e-9 * time_ns)[:, None]
     value_m = truth_m + 0.5
     value_m[:600], value_m[1000:1500] = 99, np.nan
-    marks = mark(
-        Answer(time_ns, series, value_m), Case(write_site(tmp_path, GNSS), [], time_ns, series, truth_m)
-    )
+    case = Case(write_site(tmp_path, GNSS), wound([]), series, wound([Answer(time_ns, series, truth_m)]))
+    marks = mark(wound([Answer(time_ns, series, value_m)]), case)
     whole, dynamic = marks["whole", "z"], marks["dynamic", "z"]
     assert (whole.asked, whole.score.samples, dynamic.score.samples) == (2000, 1500, 1500)
     assert (whole.score.rmse_m, dynamic.score.rmse_m) == pytest.approx((0.5, 0), abs=1e-6)
@@ -158,7 +191,10 @@ def test_empty_cells_of_a_truth_are_passed_over(tmp_path):
     point, axis = site.series(with_model=False)[0]
     truth = table.select("time", point=pl.lit(point), axis=pl.lit(axis), value_m=0.1)
     truth.with_columns(pl.col("time").shift(1)).write_parquet(tmp_path / "truth.parquet")
-    assert stored(site, tmp_path, {}).truth_ns.tolist() == truth["time"].dt.epoch("ns").to_list()[:-1]
+    assert (
+        stored(site, tmp_path, {}).truth_during(ALWAYS)[0].tolist()
+        == truth["time"].dt.epoch("ns").to_list()[:-1]
+    )
 
     truth.with_columns(value_m=np.nan).write_parquet(tmp_path / "truth.parquet")
     with pytest.raises(SiteError, match="has no value at any point"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 
 from models.scoring import SETTLING_S
@@ -86,7 +86,8 @@ def _cases(site: Site, predictors: PredictorSet, records: Simulation | Files) ->
 
 
 def _long_enough(case: Case, name: object) -> Case:
-    if len(scored_rows(case)[0]) < _FEWEST_ROWS:
+    counts = (len(scored_rows(case, span)[0]) for span in case.truth.spans(case.stretch_ns))
+    if not any(count >= _FEWEST_ROWS for count in accumulate(counts)):
         raise SiteError(
             f"{name}: the record is too short. Its first {SETTLING_S:.0f} s are not scored, "
             f"and {_FEWEST_ROWS} estimates must follow."

@@ -1,14 +1,15 @@
 """The records that methods are scored on: what the sensors said, and the truth to compare with."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from fem.simulation.scenarios import SCENARIOS, ScenarioName
-from streams.block import Block, Floats, Times, concatenate
+from streams.block import SECOND_NS, Block, Floats, Times, concatenate
 from streams.grid import Grid, choose_grid
 from twin import clocks
 from twin.errors import SiteError
@@ -16,65 +17,95 @@ from twin.estimation.zeros import Zeros
 from twin.predictors import ProvisionalZero
 from twin.rehearsal import Passage, rehearse, true_bridge
 from twin.results import Series
+from twin.scoring.answers import Answer, times_in, values_at, wound
+from twin.scoring.reel import Reel, Span, wind
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
 
 MOST_RECORDS = 100  # of a scenario, and so the distance between the scenarios' seeds
-_MOST_SAMPLES = 100_000_000  # a record is held in memory; this is over two hours of the Sutong example
+_STRETCH_S = 600  # of a record, in memory at once
+_TRUTH_ROWS = 200_000  # read at once
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     site: Site
-    slices: list[list[Block]]
-    truth_ns: Times
+    slices: Reel[list[Block]]
     series: tuple[Series, ...]
-    truth_m: Floats  # (times, series), NaN where it is unknown
+    truth: Reel[Answer]
     fastest: Grid | None = None
     zeros: Mapping[str, ProvisionalZero] = field(default_factory=dict)
 
     @classmethod
     def simulated(cls, site: Site, passages: Iterable[Passage]) -> "Case":
-        record = list(passages)
-        return cls(
-            site.with_zeros_known(),
-            [each.blocks for each in record],
-            np.concatenate([each.truth_ns for each in record]),
-            site.series(with_model=True),
-            np.concatenate([each.truth_m for each in record]),
-        )
+        record, series = wind(passages, lambda each: _times(each.blocks)), site.series(with_model=True)
+        truth = wound(Answer(each.truth_ns, series, each.truth_m) for each in record)
+        return cls(site.with_zeros_known(), record.mapped(lambda each: each.blocks), series, truth)
 
     @property
     def grid(self) -> Grid:
         return choose_grid(self.fastest, self.site.estimate.rate_hz)[0]
 
-    @cached_property
-    def rows(self) -> Block:
-        """Every channel on the monitor's grid, less its zero."""
-        zeros = Zeros(self.site, self.zeros)
-        runs = clocks.aligned(clocks.aligner_for(self.site, self.grid), self.slices)
-        return concatenate([zeros.apply(each) for each in runs])
+    @property
+    def start_ns(self) -> int:
+        return int(self.truth.first_ns.min())
 
-    def samples(self, channel: str) -> tuple[Times, Floats]:
-        """At the sensor's own rate, in order, without repeats or missing values."""
-        blocks = [block for each in self.slices for block in each if channel in block.channels]
-        time_ns = np.concatenate([self.truth_ns[:0], *(each.time_ns for each in blocks)])
-        values = np.concatenate(
-            [np.empty(0), *(each.values[:, each.channels.index(channel)] for each in blocks)]
-        )
-        time_ns, first = np.unique(time_ns[np.isfinite(values)], return_index=True)
-        return time_ns, values[np.isfinite(values)][first]
+    @property
+    def stretch_ns(self) -> int:
+        """Longer for slow records, so that each has some hundreds of rows."""
+        return _STRETCH_S * math.ceil(self.grid.step_s) * SECOND_NS
+
+    def truth_during(self, span: Span) -> tuple[Times, Floats]:
+        """(times, series), NaN where it is unknown."""
+        time_ns = times_in(self.truth, span)
+        return time_ns, values_at(self.truth, time_ns, self.series)[0]
+
+    @cached_property
+    def rows(self) -> Reel[Block]:
+        """Every channel on the monitor's grid, less its zero."""
+        runs = clocks.aligned(clocks.aligner_for(self.site, self.grid), self.slices)
+        return wind(map(Zeros(self.site, self.zeros).apply, runs), lambda each: each.time_ns)
+
+    def rows_during(self, span: Span) -> Block:
+        return concatenate([each.rows(span.holds(each.time_ns)) for each in self.rows.during(span)])
+
+    def stretches(self) -> Iterator[Block]:
+        """All the rows."""
+        return map(self.rows_during, self.rows.spans(self.stretch_ns))
+
+    def samples(self, channels: Sequence[str], span: Span) -> list[tuple[Times, Floats]]:
+        """Of each channel in the slices that reach `span`: in order, without repeats or missing values."""
+        blocks = [block for each in self.slices.during(span) for block in _only(channels, each)]
+        found = []
+        for name in channels:
+            own = concatenate(
+                [Block((name,), np.empty(0, np.int64), np.empty((0, 1))), *_only([name], blocks)]
+            )
+            own = own.rows(np.isfinite(own.values[:, 0]))
+            time_ns, first = np.unique(own.time_ns, return_index=True)
+            found.append((time_ns, own.values[first, 0]))
+        return found
+
+    def means(self, channels: Sequence[str]) -> Floats:
+        """Over the whole record; 0 for a silent channel."""
+        sums, counts = np.zeros((2, len(channels)))
+        for values in (block.columns(channels) for each in self.slices for block in _only(channels, each)):
+            sums += np.nansum(values, axis=0)
+            counts += np.isfinite(values).sum(axis=0)
+        return np.asarray(sums / np.maximum(counts, 1))
 
     def hearing(self, channels: Iterable[str]) -> "Case":
         """As if all other channels were silent."""
-        heard = set(channels)
+        return replace(self, slices=self.slices.mapped(partial(_only, set(channels))))
 
-        def kept(blocks: list[Block]) -> Iterator[Block]:
-            for block in blocks:
-                if names := tuple(name for name in block.channels if name in heard):
-                    yield Block(names, block.time_ns, block.columns(names))
 
-        return replace(self, slices=[list(kept(each)) for each in self.slices])
+def _only(channels: Collection[str], blocks: list[Block]) -> list[Block]:
+    kept = ((block, tuple(name for name in block.channels if name in channels)) for block in blocks)
+    return [Block(names, block.time_ns, block.columns(names)) for block, names in kept if names]
+
+
+def _times(blocks: list[Block]) -> Times:
+    return np.concatenate([each.time_ns for each in blocks])
 
 
 @dataclass(frozen=True)
@@ -96,34 +127,46 @@ class Simulation:
 
 def stored(site: Site, folder: Path, zeros: Mapping[str, ProvisionalZero]) -> Case:
     """A folder that `twin simulate` wrote."""
-    import polars as pl
-
     path = folder / "truth.parquet"
     if not path.is_file():
         raise SiteError(
             f"{folder} has no truth.parquet. Give a folder that twin simulate wrote, or for measured "
             "records name the sensor to score against: --against SENSOR"
         )
+    offered = site.series(bool(site.structure))
+    truth = wound(_truth_in(path, offered))
+    known = {each for piece in truth for each in piece.series}
+    if not known:
+        raise SiteError(f"{path} has no value at any point of {site.path}. Is it another site's?")
+    slices, fastest = _read(site, [folder / "sensors"])
+    return Case(site, slices, tuple(each for each in offered if each in known), truth, fastest, zeros)
+
+
+def _truth_in(path: Path, offered: Sequence[Series]) -> Iterator[Answer]:
+    """Its rows may be in any order. No piece is longer than a stretch."""
+    import polars as pl
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    cells = (
+        pl.col("time").dt.epoch("ns"),
+        pl.col("point", "axis").cast(pl.String),
+        pl.col("value_m").cast(float),
+    )
     try:
-        table = pl.read_parquet(path).select(
-            pl.col("time").dt.epoch("ns"),
-            pl.col("point", "axis").cast(pl.String),
-            pl.col("value_m").cast(float),
-        )
-    except pl.exceptions.PolarsError as error:
+        with pq.ParquetFile(path) as file:
+            for batch in file.iter_batches(_TRUTH_ROWS):
+                table = pl.DataFrame(batch).select(cells).fill_nan(None).drop_nulls()
+                for _, stretch in table.group_by(pl.col("time") // (_STRETCH_S * SECOND_NS)):
+                    known = stretch.partition_by("point", "axis", as_dict=True)
+                    time_ns, series = np.unique(stretch["time"]), [each for each in offered if each in known]
+                    truth_m = np.full((len(time_ns), len(series)), np.nan)
+                    for column, its in enumerate(known[each] for each in series):
+                        truth_m[np.searchsorted(time_ns, its["time"]), column] = its["value_m"]
+                    yield Answer(time_ns, series, truth_m)
+    except (pl.exceptions.PolarsError, pa.ArrowException) as error:
         reason = str(error).partition("\n")[0]
         raise SiteError(f"{path} is no table of time, point, axis and value_m ({reason}).") from error
-    table = table.fill_nan(None).drop_nulls()
-    known = table.partition_by("point", "axis", as_dict=True)
-    series = tuple(each for each in site.series(bool(site.structure)) if each in known)
-    if not series:
-        raise SiteError(f"{path} has no value at any point of {site.path}. Is it another site's?")
-    time_ns = np.unique(table["time"].to_numpy())
-    truth_m = np.full((len(time_ns), len(series)), np.nan)
-    for column, each in enumerate(series):
-        truth_m[np.searchsorted(time_ns, known[each]["time"]), column] = known[each]["value_m"]
-    slices, fastest = _read(site, [folder / "sensors"])
-    return Case(site, slices, time_ns, series, truth_m, fastest, zeros)
 
 
 def measured(site: Site, files: Sequence[Path], against: str, zeros: Mapping[str, ProvisionalZero]) -> Case:
@@ -134,24 +177,17 @@ def measured(site: Site, files: Sequence[Path], against: str, zeros: Mapping[str
         raise SiteError(f"{site.path} has no gnss or displacement sensor '{against}'. It has: {names}.")
     slices, fastest = _read(site, files)
     series = tuple(Series(each.point or "", each.component) for each in reference)
-    whole = Case(site, slices, np.empty(0, np.int64), series, np.empty((0, len(series))), fastest, zeros)
-    truth_m = whole.rows.columns([each.name for each in reference])
-    if np.isnan(truth_m).all():
+    whole, columns = Case(site, slices, series, wound([]), fastest, zeros), [each.name for each in reference]
+    truth = wound(Answer(rows.time_ns, series, rows.columns(columns)) for rows in whole.rows)
+    if all(np.isnan(each.value_m).all() for each in truth):
         raise SiteError(f"{files[0]}: these records have no readings of '{against}' to score against.")
-    others = (each.name for each in site.channels if each.sensor != against)
-    return replace(whole, truth_ns=whole.rows.time_ns, truth_m=truth_m).hearing(others)
+    return replace(whole, truth=truth).hearing(each.name for each in site.channels if each.sensor != against)
 
 
-def _read(site: Site, files: Sequence[Path]) -> tuple[list[list[Block]], Grid | None]:
+def _read(site: Site, files: Sequence[Path]) -> tuple[Reel[list[Block]], Grid | None]:
     from twin.recordings import Recordings
 
-    recordings, slices, samples = Recordings(site, files), [], 0
-    for blocks in recordings.slices():
-        slices.append(blocks)
-        if (samples := samples + sum(each.values.size for each in blocks)) > _MOST_SAMPLES:
-            raise SiteError(
-                f"{files[0]}: a record to score holds at most {_MOST_SAMPLES:,} values. Give fewer."
-            )
-    if not samples:
+    recordings = Recordings(site, files)
+    if not (slices := wind(recordings.slices(), _times)):
         raise SiteError(f"{files[0]}: these records hold no samples.")
     return slices, recordings.fastest

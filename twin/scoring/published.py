@@ -1,7 +1,7 @@
 """The papers' networks as methods, trained as the papers train them. Importing this needs torch."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
 
@@ -17,8 +17,10 @@ from streams.block import SECOND_NS, Floats, Times
 from streams.grid import Grid
 from twin.learning.lessons import weather_channels
 from twin.rehearsal import rehearse_means
+from twin.scoring.answers import Answer, times_in
 from twin.scoring.cases import Case
-from twin.scoring.marks import Answer, Mark, Marks, Method, mark, pooled
+from twin.scoring.marks import Mark, Marks, Method, mark, pooled
+from twin.scoring.reel import ALWAYS, Span
 from twin.scoring.school import SCHOOL, School
 from twin.sensors import AXES
 
@@ -38,9 +40,10 @@ def sequence_network(school: School, preset: str) -> Method:
     records: dict[str, list[Record]] = {axis: [] for axis in inputs}
     lessons = school.records(range(school.training_records), RECORD_S, temperature=False, truth_hz=RATE_HZ)
     for number, case in enumerate(lessons):
+        time_ns, truth_m = case.truth_during(ALWAYS)
         for axis, names in inputs.items():
-            acceleration = _sampled(case, names, case.truth_ns)
-            records[axis].append(Record(case.truth_ns, acceleration, case.truth_m[:, outputs[axis]], number))
+            acceleration = _sampled(case, names, time_ns)
+            records[axis].append(Record(time_ns, acceleration, truth_m[:, outputs[axis]], number))
 
     directions: dict[str, Direction] = {}
     shuffled: dict[str, Score] = {}
@@ -51,22 +54,24 @@ def sequence_network(school: School, preset: str) -> Method:
         shuffled |= {axis: score} if score else {}
     training_s = time.perf_counter() - start_s
 
-    def answer(case: Case) -> Answer:
-        ends = -(-(case.truth_ns - case.truth_ns[0]) // _SAMPLING.step_ns) + WINDOW - 1
-        time_ns = case.truth_ns[0] + _SAMPLING.times(1 - WINDOW, ends[-1] + 2 - WINDOW)
-        value_m = np.full((len(ends), len(series)), np.nan)
-        for axis, names in inputs.items():
-            acceleration = _sampled(case, names, time_ns)
-            heard = np.isfinite(acceleration[ends]).any(axis=1, keepdims=True)
-            value_m[:, outputs[axis]] = np.where(heard, directions[axis](acceleration, ends), np.nan)
-        return Answer(case.truth_ns, series, value_m)
+    def answer(case: Case) -> Iterator[Answer]:
+        biases = {axis: case.means(names) for axis, names in inputs.items()}
+        stretches = (times_in(case.truth, span) for span in case.truth.spans(case.stretch_ns))
+        for truth_ns in filter(len, stretches):
+            ends = -(-(truth_ns - truth_ns[0]) // _SAMPLING.step_ns) + WINDOW - 1
+            time_ns = truth_ns[0] + _SAMPLING.times(1 - WINDOW, ends[-1] + 2 - WINDOW)
+            value_m = np.full((len(ends), len(series)), np.nan)
+            for axis, names in inputs.items():
+                acceleration = _sampled(case, names, time_ns)
+                heard = np.isfinite(acceleration[ends]).any(axis=1, keepdims=True)
+                found_m = directions[axis](acceleration, ends, biases[axis])
+                value_m[:, outputs[axis]] = np.where(heard, found_m, np.nan)
+            yield Answer(truth_ns, series, value_m)
 
-    return Method(answer, _both_splits(school, answer, shuffled) if shuffled else {}, training_s)
+    return Method(answer, _both_splits(school, Method(answer), shuffled) if shuffled else {}, training_s)
 
 
-def _both_splits(
-    school: School, answer: Callable[[Case], Answer], shuffled: dict[str, Score]
-) -> dict[str, Marks]:
+def _both_splits(school: School, method: Method, shuffled: dict[str, Score]) -> dict[str, Marks]:
     """The same bridge, loads and sensors on both sides, so that only the split differs."""
     turn = len(school.scenarios)
     count = max(1, round(_UNSEEN_RECORDS * min(school.thoroughness, 1)))
@@ -74,15 +79,15 @@ def _both_splits(
     scores = shuffled | {"all": sum(shuffled.values(), Score())}
     return {
         SHUFFLED: {("whole", axis): Mark(score, score.samples) for axis, score in scores.items()},
-        UNSEEN: reduce(pooled, (mark(answer(case), case) for case in alike)),
+        UNSEEN: reduce(pooled, (mark(method.answer(case), case) for case in alike)),
     }
 
 
 def _sampled(case: Case, channels: Sequence[str], time_ns: Times) -> Floats:
     """(times, channels), NaN outside each channel's record."""
     values = np.full((len(time_ns), len(channels)), np.nan)
-    for column, channel in enumerate(channels):
-        sample_ns, samples = case.samples(channel)
+    span = Span(time_ns[0], time_ns[-1]).widened(SECOND_NS)
+    for column, (sample_ns, samples) in enumerate(case.samples(channels, span)):
         if len(samples):
             values[:, column] = np.interp(
                 time_ns - time_ns[0], sample_ns - time_ns[0], samples, np.nan, np.nan
@@ -96,10 +101,11 @@ def strain_network(school: School, shape: str) -> Method:
     predict = mfnn.train(shape, records, _effort(school, Effort(mfnn.STEPS), f"mfnn-{shape}"))
     training_s = time.perf_counter() - start_s
 
-    def answer(case: Case) -> Answer:
-        strain = case.rows.columns(gauges)
-        value_m = np.where(np.isfinite(strain).any(axis=1, keepdims=True), predict(strain), np.nan)
-        return Answer(case.rows.time_ns, school.site.series(with_model=True), value_m)
+    def answer(case: Case) -> Iterator[Answer]:
+        for rows in case.stretches():
+            strain = rows.columns(gauges)
+            value_m = np.where(np.isfinite(strain).any(axis=1, keepdims=True), predict(strain), np.nan)
+            yield Answer(rows.time_ns, school.site.series(with_model=True), value_m)
 
     return Method(answer, training_s=training_s)
 
@@ -108,8 +114,9 @@ def strain_network(school: School, shape: str) -> Method:
 def _strain_lessons(school: School) -> list[Record]:
     gauges, records = [each.name for each in school.site.channels_of("strain")], []
     for number, case in enumerate(school.lessons()):
-        time_ns, read, true = np.intersect1d(case.rows.time_ns, case.truth_ns, return_indices=True)
-        records.append(Record(time_ns, case.rows.columns(gauges)[read], case.truth_m[true], number))
+        rows, (truth_ns, truth_m) = case.rows_during(ALWAYS), case.truth_during(ALWAYS)
+        time_ns, read, true = np.intersect1d(rows.time_ns, truth_ns, return_indices=True)
+        records.append(Record(time_ns, rows.columns(gauges)[read], truth_m[true], number))
     return records
 
 
@@ -127,16 +134,15 @@ def weather_network(school: School) -> Method:
     predict = bnn.train(records, channels)
     training_s = time.perf_counter() - start_s
 
-    def answer(case: Case) -> Answer:
-        time_ns, readings = case.rows.time_ns, case.rows.columns(channels)
-        interval = (time_ns - time_ns[0]) // (MEAN_INTERVAL_S * SECOND_NS)
-        _, starts, own = np.unique(interval, return_index=True, return_inverse=True)
-        sums, counts = (
-            np.add.reduceat(each, starts) for each in (np.nan_to_num(readings), 1 * np.isfinite(readings))
-        )
-        value_m, std_m = predict(time_ns[starts], sums / np.where(counts, counts, np.nan))
-        value_m[~counts.any(axis=1)] = np.nan
-        return Answer(time_ns, school.site.series(with_model=True), value_m[own], std_m[own])
+    def answer(case: Case) -> Iterator[Answer]:
+        for rows in map(case.rows_during, case.rows.spans(round(MEAN_INTERVAL_S * SECOND_NS))):
+            readings = rows.columns(channels)
+            if (counts := np.isfinite(readings).sum(axis=0, keepdims=True)).any():
+                found = predict(
+                    rows.time_ns[:1], np.nansum(readings, axis=0) / np.where(counts, counts, np.nan)
+                )
+                value_m, std_m = (each.repeat(len(rows), axis=0) for each in found)
+                yield Answer(rows.time_ns, school.site.series(with_model=True), value_m, std_m)
 
     return Method(answer, training_s=training_s)
 

@@ -13,8 +13,10 @@ from twin.report.envelope import Envelope
 from twin.report.plot import HEIGHT, WIDTH, Plot, plot
 from twin.report.wording import Z_95
 from twin.results import Series
+from twin.scoring.answers import Answer, values_at
 from twin.scoring.cases import Case
-from twin.scoring.marks import Answer, Mark, Marks, mark, pooled, scored_rows
+from twin.scoring.marks import Mark, Marks, mark, pooled, scored_rows
+from twin.scoring.reel import Reel
 from twin.staging import staged
 
 FORMAT_VERSION = 1
@@ -54,7 +56,7 @@ class Sheet:
     training_s: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, records: str, method: str, answer: Answer, case: Case) -> None:
+    def add(self, records: str, method: str, answer: Reel[Answer], case: Case) -> None:
         marks, plots = self.marks.setdefault(records, {}), self.plots.setdefault(records, {})
         marks[method] = pooled(marks.get(method, {}), mark(answer, case))
         if method not in plots:
@@ -105,18 +107,20 @@ def _shown(figure: float | None, form: str) -> str:
     return "–" if figure is None else format(figure, form)
 
 
-def _plots(answer: Answer, case: Case) -> dict[Series, Plot | None]:
+def _plots(answer: Reel[Answer], case: Case) -> dict[Series, Plot | None]:
     """For each axis, the series that moved most, about the time when it did."""
-    time_ns, truth_m = scored_rows(case)
-    size_m, plots = np.nan_to_num(np.abs(truth_m)), dict[Series, Plot | None]()
+    spans, plots = list(case.truth.spans(case.stretch_ns)), dict[Series, Plot | None]()
+    size_m = np.array([np.fmax.reduce(np.abs(scored_rows(case, each)[1]), initial=0) for each in spans])
     for axis in sorted({each.axis for each in case.series}):
         on_axis = size_m * np.equal([each.axis for each in case.series], axis)
         if not on_axis.any():
             continue
-        row, column = divmod(int(on_axis.argmax()), len(case.series))
+        stretch, column = divmod(int(on_axis.argmax()), len(case.series))
+        time_ns, truth_m = scored_rows(case, spans[stretch].widened(_PLOTTED_ROWS * case.grid.step_ns))
+        row = int(np.nanargmax(np.abs(truth_m[:, column])))
         first = max(min(row - _PLOTTED_ROWS // 2, len(time_ns) - _PLOTTED_ROWS), 0)
         rows, series = slice(first, first + _PLOTTED_ROWS), case.series[column]
-        value_m, std_m = answer.at(time_ns[rows], [series])
+        value_m, std_m = values_at(answer, time_ns[rows], [series])
         estimate, truth = Envelope(), Envelope()
         estimate.add(
             time_ns[rows], (series,), [value_m, value_m - Z_95 * std_m, value_m + Z_95 * std_m, 0 * value_m]
