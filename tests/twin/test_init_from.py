@@ -225,6 +225,13 @@ def test_check_gives_each_sensor_one_line_however_slow(tmp_path):
     assert "disp y z 3 0.000278 0 0.0 2024-03-15 10:00:00 12:00:00" in " ".join(printed.split())
 
 
+@pytest.mark.parametrize("distance_m", [15, 152])
+def test_a_lasers_distance_is_not_taken_for_a_deflection(tmp_path, distance_m):
+    path = table(tmp_path, {"laser distance [mm]": 1000 * (distance_m + SWAY_M)})
+    drafted(tmp_path, path)
+    np.testing.assert_allclose(channels(tmp_path, path).values[:, 0], SWAY_M, atol=1e-6)
+
+
 MAP_M, EARTH_M = (4.7e5, 5.5e6, 140), (4.05e6, 6.1e5, 4.87e6)
 
 
@@ -248,6 +255,19 @@ MAP_M, EARTH_M = (4.7e5, 5.5e6, 140), (4.05e6, 6.1e5, 4.87e6)
         ("East tower acc X [g],North tower acc X [g]", 0, "accelerometer x, accelerometer x"),
         ("Acc E [g],Acc N [g],Acc S [g]", 0, "accelerometer z, accelerometer z, accelerometer z"),
         ("Crack1 [mm],Bearing_disp [mm]", 0, "displacement x"),
+        ("laser distance [m]", 152, "displacement z"),
+        ("Range [mm]", 152e3, "displacement z"),
+        ("Laser X [m],Laser Y [m],Laser Z [m]", (152, 3, 40), "displacement x y z"),
+        ("X (m),Y (m),Z (m)", (300, 5, 60), "gnss x y z"),
+        ("X (m),Y (m),Z (m)", (*MAP_M[:2], 40), "gnss east north up"),
+        ("X (m),Z (m)", MAP_M[::2], "gnss up"),
+        ("Y (m),Z (m)", MAP_M[1:], "gnss up"),
+        ("GNSS X (m),GNSS Z (m)", EARTH_M[::2], ""),
+        ("T_east,T_north", (12, 14), ""),
+        ("tilt_E,tilt_N", 0, ""),
+        ("Temp_east,Temp_north", (12, 14), "weather temperature, weather temperature"),
+        ("P1_E,P1_N,P1_H", 0, "gnss east north up"),
+        ("Mid_E,Mid_N,Mid_H", MAP_M, "gnss east north up"),
         ("WS_ms_Avg,WindDir", (5, 200), "anemometer speed direction"),
     ],
 )

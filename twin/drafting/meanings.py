@@ -55,7 +55,10 @@ _WEATHER = {
 }
 _FILLER = "avg|mean|smp|value|平均值"
 _UNIT_SUFFIXES = {"ms2": "m/s2", "m s2": "m/s2", "mps2": "m/s2", "mps": "m/s", "ms": "m/s", "kmh": "km/h"}
-_FURTHEST_M = 100.0  # no displacement sensor reads more
+_FURTHEST_M = 100.0  # a greater length is a coordinate, unless its name says otherwise
+_LEAST_ON_A_MAP = 2e4
+_NO_COORDINATE = _KINDS["displacement"] + "|dist|distance|range|abstand|edm|radar|距离"
+_POINT = re.compile(r"(?:p|pt|point|pos|position|coord\w*|station|\d+| )*")
 _SEED_ACCELEROMETER = re.compile(r"(?:(.*)\.)?[A-Z][NG]([ZNE123])")
 _SEED_AXES = {"Z": "z", "3": "z", "N": "x", "1": "x", "E": "y", "2": "y"}
 
@@ -75,10 +78,22 @@ def meanings_of(columns: Sequence[Found]) -> dict[Found, Meaning]:
     """Of those columns of one file that are a sensor's."""
     words = {each: _words(each.name) if each.unit else _without_unit(each.name)[0] for each in columns}
     vectors = components(list(words.values()))
-    return {each: meaning for each in columns if (meaning := _meaning(each, vectors.get(words[each])))}
+    places = {}
+    for column in columns:
+        component = vectors.get(words[column])
+        places[column] = component.rest if component else _key_in(words[column], _BRIDGE)[1].strip()
+    # A height of 40 m is a coordinate too, if it stands beside an easting.
+    far = {places[each] for each in columns if _is_far(each)}
+    found = {each: _meaning(each, vectors.get(words[each]), places[each] in far) for each in columns}
+    return {column: meaning for column, meaning in found.items() if meaning}
 
 
-def _meaning(column: Found, component: Component | None) -> Meaning | None:
+def _is_far(column: Found) -> bool:
+    size, unit = abs(column.summary.mean or 0), column.unit or _without_unit(column.name)[1]
+    return size * (to_si(unit, "length") or 0) > _FURTHEST_M if unit else size > _LEAST_ON_A_MAP
+
+
+def _meaning(column: Found, component: Component | None, is_far: bool) -> Meaning | None:
     name, recording = column.name, column.recording
     words, unit = _words(name), column.unit
     if not column.summary.samples or UNREADABLE in name or _NOT_A_SENSOR.search(words):
@@ -97,12 +112,9 @@ def _meaning(column: Found, component: Component | None) -> Meaning | None:
         of_file = re.search(_whole("|".join(_KINDS.values())), _words(recording.path.stem))
         words = f"{of_file[0]} {words}" if of_file else words
     kind = _kind(words, unit, recording.format)
-    if (
-        kind == "displacement"
-        and abs(column.summary.mean or 0) * (to_si(unit or "", "length") or 0) > _FURTHEST_M
-    ):
+    if kind == "displacement" and is_far and not re.search(_whole(_NO_COORDINATE), words):
         kind = "gnss"
-    if component and (meaning := _as_component(component, kind, unit)):
+    if component and (meaning := _as_component(component, kind, unit, is_far)):
         return meaning
     if kind is None:
         return _weather(words, unit)
@@ -113,13 +125,18 @@ def _meaning(column: Found, component: Component | None) -> Meaning | None:
     return Meaning(kind, "value" if kind == "strain" else key, label_of(rest, kind), unit, doubt)
 
 
-def _as_component(component: Component, kind: Kind | None, unit: str | None) -> Meaning | None:
-    """Coordinates are a receiver's unless they say otherwise, since its error bars are the wider."""
+def _as_component(component: Component, kind: Kind | None, unit: str | None, is_far: bool) -> Meaning | None:
+    """Coordinates are a receiver's unless they say otherwise, since its error bars are the wider.
+
+    Anything may stand on a bridge's east and north sides, so with no unit they need another sign.
+    """
     rest = component.rest
     key = "up" if component.key == "height" else component.key
     named = [each for each, names in _KINDS.items() if re.search(_whole(names), rest)]
-    unnamed_length = not named and kind == "displacement"
-    if key not in AXES and (unnamed_length or not (kind or unit or named)):
+    unnamed_length = kind == "displacement" and not (named or re.search(_whole(_NO_COORDINATE), rest))
+    is_placed = is_far or component.key in GEODETIC.keys or _POINT.fullmatch(rest)
+    bare_coordinate = is_placed and not (kind or unit or named or _weather(rest, None))
+    if key not in AXES and (unnamed_length or bare_coordinate):
         return Meaning("gnss", key, label_of(rest, "gnss"), unit, "they are a receiver's coordinates")
     if kind is None or kind not in MOTION_KINDS or (component.key in GEODETIC.keys and kind != "gnss"):
         return None

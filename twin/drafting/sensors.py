@@ -27,7 +27,7 @@ _FRAMES: dict[Kind, list[tuple[tuple[str, ...], int]]] = {
 }
 _SLOWEST_ACCELEROMETER_HZ = 1.0
 _EARTH_RADIUS_M = (6.35e6, 6.39e6)
-_LONGEST_BRIDGE_M = 2e4
+_LONGEST_BRIDGE_M, _HIGHEST_M = 2e4, 1e4
 
 
 @dataclass(frozen=True)
@@ -128,16 +128,24 @@ def _sensors(group: Sequence[Found], meanings: dict[Found, Meaning]) -> Iterator
             units = [each.unit for each in its if each.key not in ("direction", "latitude", "longitude")]
             unit = units[0] if units and len({fold(each or "") for each in units}) == 1 else None
             sensor = DraftSensor(first.kind, first.label, columns, unit, list(dict.fromkeys(doubts)))
-            yield _off_the_bridge(sensor) if first.kind == "gnss" else sensor
+            if (sensor := _off_the_bridge(sensor) if first.kind == "gnss" else sensor).columns:
+                yield sensor
 
 
 def _off_the_bridge(receiver: DraftSensor) -> DraftSensor:
     """An X and a Y of millions of metres are the earth's or a map's, not the bridge's."""
-    means = [each.summary.mean or 0 for key, each in receiver.columns.items() if key in AXES]
-    distance_m = math.hypot(*means) * (to_si(receiver.stated_unit or "m", "length") or 1)
-    if len(means) < 2 or "x" not in receiver.columns or distance_m < _LONGEST_BRIDGE_M:
+    to_m = to_si(receiver.stated_unit or "m", "length") or 1
+    means_m = {key: to_m * (each.summary.mean or 0) for key, each in receiver.columns.items() if key in AXES}
+    distance_m = math.hypot(*means_m.values())
+    may_be_in_mm = set(means_m) == {"z"} and not receiver.stated_unit
+    if distance_m < _LONGEST_BRIDGE_M or may_be_in_mm:
         return receiver
-    is_ecef = len(means) == 3 and _EARTH_RADIUS_M[0] < distance_m < _EARTH_RADIUS_M[1] and abs(means[2]) > 1e4
+    is_height = abs(means_m.get("z", math.inf)) <= _HIGHEST_M
+    if not {"x", "y"} <= set(means_m):
+        doubt = "only the height is used, since one of a map's X and Y is no use without the other"
+        height = {"up": receiver.columns["z"]} if is_height else {}
+        return replace(receiver, columns=height, doubts=[*receiver.doubts, doubt])
+    is_ecef = "z" in means_m and not is_height and _EARTH_RADIUS_M[0] < distance_m < _EARTH_RADIUS_M[1]
     frame, doubt = (ECEF, "they are ECEF") if is_ecef else (COMPASS, "they are a map's, and its X is east")
     columns = {frame.keys[AXES.index(key)]: each for key, each in receiver.columns.items()}
     return replace(receiver, columns=columns, doubts=[*receiver.doubts, f"going by their size, {doubt}"])

@@ -15,6 +15,7 @@ from twin.drafting.survey import Found
 from twin.sensors import POSITION_KINDS, dimension_of
 
 _MOST_COMPARED = 200_000  # samples
+_LEAST_STANDOFF_M = 2.0  # no bridge stays this far from rest
 _WEATHER_SCALES = {  # gain and zero, into °C and hPa
     **dict.fromkeys(("f", "°f", "degf", "deg f"), (5 / 9, 32.0)),
     "k": (1.0, 273.15),
@@ -33,7 +34,7 @@ def settle_units(sensors: Sequence[DraftSensor]) -> None:
         if not dimension:
             sensor.settings |= _weather_scales(sensor)
         elif stated and to_si(stated, dimension):
-            sensor.settings["unit"] = Setting(stated)
+            sensor.settings |= {"unit": Setting(stated), **_standoff(sensor, stated)}
         elif stated and is_raw_unit(stated):
             question = (
                 f"the file is in {stated}: give a unit, and a gain for how many of it make one of those"
@@ -46,6 +47,16 @@ def settle_units(sensors: Sequence[DraftSensor]) -> None:
             choices = ", ".join(known_units(dimension)[:7])
             question = f"neither the file nor its values tell the unit ({choices})"
             sensor.settings["unit"] = _from_values(sensor, sensors) or Setting("?", question=question)
+
+
+def _standoff(sensor: DraftSensor, unit: str) -> dict[str, Setting]:
+    """A displacement sensor's zero is 0 by default, which would pass a distance off as a deflection."""
+    means = {key: round(each.summary.mean or 0, 6) for key, each in sensor.columns.items()}
+    furthest_m = max(map(abs, means.values())) * (to_si(unit, "length") or 0)
+    if sensor.kind != "displacement" or furthest_m < _LEAST_STANDOFF_M:
+        return {}
+    guess = "it reads a distance, so its mean stands in for its reading at rest"
+    return {"zero": Setting(means, guess)}
 
 
 def _from_values(sensor: DraftSensor, sensors: Sequence[DraftSensor]) -> Setting | None:
