@@ -57,6 +57,27 @@ def test_seconds_of_garbage_at_power_on_do_not_pass_for_a_lively_bridge(tmp_path
     assert Zeros(site, {}).apply(rows).values[-1].tolist() == [0, 0]
 
 
+def test_garbage_near_the_truth_stays_out_of_gauges_zeros(storm):
+    site, rng = without_zeros(), np.random.default_rng(0)
+    garbled = [channel.name for channel in site.channels_of("strain")[:3]]
+    blocks = []
+    for block in storm[0].blocks:
+        where = np.outer(block.time_ns < block.time_ns[0] + 4 * SECOND_NS, np.isin(block.channels, garbled))
+        values = np.where(where, rng.uniform(-1e-3, 1e-3, where.shape), block.values)
+        blocks.append(Block(block.channels, block.time_ns, values))
+    value_m, std_m, truth_m = against_truth(estimates_of(site, blocks), storm, site.series(with_model=True))
+    assert np.mean(np.abs(value_m - (truth_m - storm[0].truth_m[0])) < 1.96 * std_m) > 0.9
+
+
+def test_a_gauge_that_never_rests_keeps_its_zero_and_is_heard_after_20_s(tmp_path):
+    site, row = write_site(tmp_path, ACCELEROMETER, GAUGE), np.arange(300)
+    values = np.column_stack([0 * row, 100e-6 * np.sin(row)])
+    rows = Block(tuple(each.name for each in site.channels), row * SECOND_NS // 10, values)
+    zeroed = Zeros(site, {}).apply(rows).values[:, 1]
+    assert np.isnan(zeroed[1:200]).all()
+    np.testing.assert_array_equal(zeroed[200:], values[200:, 1])
+
+
 def test_a_restored_monitor_keeps_its_zeros_and_their_doubt(storm):
     site = without_zeros()
     now_ns = storm[0].truth_ns[0] + 4 * SECOND_NS

@@ -15,6 +15,9 @@ from twin.site import Site
 
 FURTHEST_M = 30.0  # a GNSS reading further than this from its zero is not of the bridge
 _LIVELY_JUMPS = 20  # more, with no wilder one among them, show a bridge on which no vote would settle
+_OPENING, _AT_REST = 4, 10  # readings: those that must be calm for a zero to stand, and to take it again
+_CALM_SHARE, _CALM_NOISES = 0.1, 6.0  # a calm change is within this share of a jump, or these times the noise
+_PATIENCE_NS = 20 * SECOND_NS  # a gauge that is restless for longer is on a lively bridge
 
 
 class _Terms(NamedTuple):
@@ -52,6 +55,14 @@ class _Probation:
     jumps: int = 0
     agreeing: int = 0
     disputing: int = 0
+    calm_owed: int = 0  # readings, before a zero that was taken in unrest is taken again
+
+    def awaits_rest(self, is_calm: bool) -> bool:
+        """Notes a reading, and says whether it belongs to an unrest that began at the zero."""
+        if not self.calm_owed and (is_calm or not 0 < self.agreeing < _OPENING):
+            return False
+        self.calm_owed = self.calm_owed - 1 if is_calm else _AT_REST
+        return True
 
 
 @dataclass
@@ -65,7 +76,8 @@ class Zeros:
     """Takes each such channel's first good reading as its zero, unless `inherited` has one.
 
     That reading may be a false fix or a glitch. So at first, readings beyond a jump are withheld, and once
-    they outnumber those before it, the zero is taken again.
+    they outnumber those before it, the zero is taken again. Garbage can come within a jump of the truth, and
+    the filter never unlearns a false zero, so a gauge that starts restless is withheld until it rests.
     """
 
     def __init__(self, site: Site, inherited: Mapping[str, ProvisionalZero]) -> None:
@@ -74,7 +86,7 @@ class Zeros:
         again = ("strain",) if is_relative(site) else ()
         self._provisional = np.array([each.zero is None or each.kind in again for each in site.channels])
         self._doubt = Doubt(site, site.channels)
-        self._kinds = [channel.kind for channel in site.channels]
+        self._channels = site.channels
         self._is_gnss = np.array([channel.kind == "gnss" for channel in site.channels])
         value, time_ns = np.where(self._provisional, np.nan, 0), np.zeros(len(self._names), np.int64)
         for column in np.flatnonzero(self._provisional):
@@ -106,20 +118,30 @@ class Zeros:
 
     def _try(self, probation: _Probation, rows: Block, zeroed: Floats, voting: Mask) -> None:
         """Holds the vote, and corrects the column `zeroed` in place."""
-        state, column, terms = self.state, probation.column, _TERMS[self._kinds[probation.column]]
+        state, column = self.state, probation.column
+        channel = self._channels[column]
+        terms = _TERMS[channel.kind]
         for row in np.flatnonzero(voting):
             reading, time_ns = float(rows.values[row, column]), int(rows.time_ns[row])
             reach = min(terms.least + terms.per_s * (time_ns - probation.heard_ns) / SECOND_NS, terms.most)
             change = abs(reading - probation.latest)
             probation.jumps = 0 if change > terms.liveliest else probation.jumps + (change > reach)
             probation.latest, probation.heard_ns = reading, time_ns
-            if probation.agreeing and abs(reading - probation.believed) > reach:
-                probation.disputing += 1
-                if probation.disputing <= probation.agreeing:
-                    zeroed[row] = np.nan
-                    continue
-                state.value[column], state.time_ns[column], probation.agreeing = reading, time_ns, 0
+            is_calm = change <= max(_CALM_SHARE * reach, _CALM_NOISES * channel.noise)
+            may_wait = channel.kind == "strain" and time_ns - state.time_ns[column] < _PATIENCE_NS
+            if may_wait and probation.awaits_rest(is_calm):
+                is_in_doubt, is_lost = True, not probation.calm_owed
+            else:
+                is_in_doubt = probation.agreeing > 0 and abs(reading - probation.believed) > reach
+                probation.disputing += is_in_doubt
+                is_lost = probation.disputing > probation.agreeing
+            if is_lost:
+                state.value[column], state.time_ns[column] = reading, time_ns
+                probation.agreeing = probation.calm_owed = 0
                 zeroed[row:] = rows.values[row:, column] - reading
+            elif is_in_doubt:
+                zeroed[row] = np.nan
+                continue
             probation.believed, probation.disputing = reading, 0
             probation.agreeing += 1
             if probation.agreeing == terms.readings or probation.jumps > _LIVELY_JUMPS:
