@@ -106,8 +106,11 @@ class ModalFilter:
         state, away = self.state, self.state.attendance.age
         if (duty := state.attendance.note(present, state.schedule.duty)) is not None:
             back = (duty > 0) & (state.schedule.duty == 0) & (away * self._step_s > _AWAY_S)
+            was_misled = self._was_misled(duty)
             self._schedule.change(duty)
-            if back.any():
+            if was_misled:
+                self._unlearn()
+            elif back.any():
                 self._forget_errors(back)
         schedule, likeliest = self._schedule, int(state.evidence.argmax())
         stage = schedule.now
@@ -138,6 +141,22 @@ class ModalFilter:
         self.state.evidence = np.maximum(evidence - evidence[evidence.argmax()], -30.0)
         odds: Floats = np.exp(self.state.evidence)
         return odds / float(sum(odds.tolist()))
+
+    def _was_misled(self, duty: Floats) -> bool:
+        """Whether the position sensor most in dispute is leaving, while others remain on its axis."""
+        state, witnesses = self.state, self._system.witnesses
+        heard = witnesses.any(axis=0) & (state.schedule.duty > 0)
+        blamed = np.abs(self._errors(state.means[state.evidence.argmax()])) * heard
+        worst = blamed.argmax()
+        is_replaced = witnesses[witnesses[:, worst]][:, duty > 0].any()
+        return bool(blamed[worst] > _USUAL_ERROR_SIGMAS and duty[worst] == 0 and is_replaced)
+
+    def _unlearn(self) -> None:
+        """Slow states would keep a false sensor's word for many minutes after its dispute had faded."""
+        state = self.state
+        state.means = np.zeros_like(state.means)
+        state.schedule = ScheduleState(self._space.prior, state.schedule.duty)
+        self._schedule = GainSchedule(self._space, state.schedule)
 
     def _forget_errors(self, back: Mask) -> None:
         """A sensor that has been away, or was knocked, may return with another bias."""

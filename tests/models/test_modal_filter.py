@@ -112,6 +112,16 @@ def test_a_lasting_fault_is_not_passed_on_with_confidence(channel, jump):
     assert score(estimated(readings), truth_m, slice(1600, None), MIDSPAN_Z).coverage > 0.9
 
 
+def test_what_a_false_receiver_taught_leaves_with_it():
+    readings, truth_m = record()
+    readings[1200:, MIDSPAN_GNSS] = np.nan
+    sound = score(estimated(readings), truth_m, slice(1400, None))
+    readings[600:1200, MIDSPAN_GNSS] += np.linspace(0, 0.3, 600)
+    found = score(estimated(readings), truth_m, slice(1400, None))
+    assert found.rmse_m < 1.3 * sound.rmse_m
+    assert found.coverage > 0.9
+
+
 def test_cutting_and_restoring_change_nothing():
     readings = record()[0][:400]
     readings[100:200, GNSS] = np.nan
