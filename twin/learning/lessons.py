@@ -32,9 +32,7 @@ _SETTLING_ROWS = 150
 
 def need_training_extra() -> None:
     if not (find_spec("torch") and find_spec("onnxscript")):
-        raise SiteError(
-            'Training needs torch. Install the extra: pip install ".[train]" in bridgetwin\'s folder.'
-        )
+        raise SiteError("Training needs torch: pip install 'bridgetwin[train]'")
 
 
 def aligned(site: Site, grid: Grid, slices: Iterable[Sequence[Block]]) -> Iterator[Rows]:
