@@ -52,7 +52,7 @@ def strain_factors(
     if 2 * len(gauges) <= is_gauge.sum():
         return {}
 
-    places = [instruments[each].place for each in gauges]
+    places = [instruments[each].place for each in gauges.tolist()]
     x_m, own = np.array([model.places_m[place][0] for place in places]), ratios[:, gauges].mean(axis=0)
     section = np.array([np.median(own[np.abs(x_m - each) < _SECTION_M]) for each in x_m])
     doubt = max(ratios[:, gauges].var(axis=0, ddof=1).mean() / _BANDS, _LEAST_DOUBT**2)
