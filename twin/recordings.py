@@ -16,10 +16,9 @@ from streams.readers import Recording, Undated, find_recordings, open_all
 from streams.readers.columns import is_raw_unit
 from streams.tracks import contradiction
 from twin.intake import to_channels
-from twin.report.wording import moment
 from twin.sensors import MOTION_KINDS, Sensor
 from twin.site import Site
-from twin.wording import listed
+from twin.wording import listed, moment
 
 _SAY_WHICH_FILE = 'If they are different sensors, say which file each reads, such as file = "midspan*.csv".'
 

@@ -11,7 +11,8 @@ from scipy.signal import welch
 from tests.twin.made_up_results import MID_Z, START_NS, results, times
 from tests.twin.made_up_service import MARKUP, small_site
 from tests.twin.tracking.rig import with_a_past
-from twin.report import Report, wording
+from twin import wording
+from twin.report import Report
 from twin.report.envelope import BUCKETS, Envelope
 from twin.report.plot import WIDTH
 from twin.report.spectra import Spectra

@@ -19,7 +19,7 @@ def accept(
 ) -> None:
     """Take the bridge as it now is for normal, after a structural-change or gap alarm."""
     from twin.jobs.accept import accept
-    from twin.report.wording import moment
+    from twin.wording import moment
 
     done = accept(open_site(site), by, note, keep_baseline)
     if json:

@@ -23,9 +23,9 @@ def demo(
 ) -> None:
     """Play a simulated storm on the Sutong example, with the live page."""
     from twin.jobs.demo import Demo, Storm, demo_site
-    from twin.report.wording import interval, millimetres, moment
     from twin.results import Series
     from twin.web import serve
+    from twin.wording import interval, millimetres, moment
 
     shown_ns = 0
 

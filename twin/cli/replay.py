@@ -6,7 +6,6 @@ from typer import BadParameter, Option
 
 from twin import console
 from twin.cli.options import Files, Json, SiteFolder, open_site
-from twin.wording import counted
 
 
 def replay(
@@ -29,6 +28,7 @@ def replay(
     """Estimate displacement from recorded files, or repeat a service's journal."""
     if out and speed is None and not to and not from_now:
         from twin.jobs.replay import replay
+        from twin.wording import counted
 
         with console.progress() as progress:
             replayed = replay(open_site(site), files, out, progress, influx)

@@ -17,12 +17,12 @@ from streams.sources.sink import Piece, between, in_portions
 from twin.errors import SiteError
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings, Source
-from twin.report.wording import moment
 from twin.site import Site
 from twin.store import data_folder
 from twin.store.recordings import file_name
 from twin.web import token_for
 from twin.web.access import LOOPBACK
+from twin.wording import moment
 
 _BURST_S = 0.2  # of the viewer's time
 _MESSAGE_VALUES = 60_000  # at 45 bytes for a value and its stamp, within the limit for a message

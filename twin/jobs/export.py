@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 
 from twin.errors import SiteError
 from twin.progress import Progress, quietly
-from twin.report.wording import moment
 from twin.site import Site
 from twin.staging import staged
 from twin.store import Store, period_ns
 from twin.store.index import FORMAT_VERSION
 from twin.store.recordings import write_recordings
 from twin.tables import ALARM_COLUMNS, FORMULA, alarm_row
+from twin.wording import moment
 
 TableFormat = Literal["parquet", "csv"]
 

@@ -13,12 +13,11 @@ from twin.predictors import load_predictors
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
 from twin.report import Report
-from twin.report.wording import moment
 from twin.results import Results, Series
 from twin.service.journal import Journal, is_journal
 from twin.site import Site
 from twin.tables import ResultWriter
-from twin.wording import listed
+from twin.wording import listed, moment
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from twin.predictors import load_predictors
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
 from twin.report import Report
-from twin.report.wording import moment
 from twin.results import Capture, Results
 from twin.site import Site
 from twin.staging import staged
 from twin.store import Store, period_ns
 from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.wording import moment
 
 _LISTED_EVENTS = 5
 

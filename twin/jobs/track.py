@@ -16,7 +16,6 @@ from twin.errors import USER_ERRORS, SiteError
 from twin.predictors import fitted, read_current
 from twin.progress import Progress, quietly
 from twin.recordings import Recordings
-from twin.report.wording import moment
 from twin.sensors import Channel
 from twin.site import Site
 from twin.store import Store, data_folder
@@ -32,6 +31,7 @@ from twin.tracking.survey import Survey, survey, yardstick
 from twin.tracking.windows import MOST_MODES, windows_of_files
 from twin.tracking.wording import worded
 from twin.tracking.yardstick import Yardstick
+from twin.wording import moment
 
 _REGULAR_SIGHTINGS = 12
 

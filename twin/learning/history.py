@@ -12,9 +12,9 @@ from twin.health import Health
 from twin.learning import lessons
 from twin.progress import Progress
 from twin.recordings import Recordings
-from twin.report.wording import moment
 from twin.sensors import POSITION_KINDS
 from twin.site import Site
+from twin.wording import moment
 
 _MOST_ROWS = 200_000  # kept of the whole history, and again of its latest rows
 

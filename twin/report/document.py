@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from streams.block import Floats, Mask, Times
+from twin import wording
 from twin.errors import SiteError
 from twin.pages import write_page
-from twin.report import charts, wording
+from twin.report import charts
 from twin.report.availability import Outage, SensorRecord, Strip, sensor_strip
 from twin.report.envelope import Envelope
 from twin.report.plot import HEIGHT, WIDTH, Plot, plot, time_ticks

@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.block import SECOND_NS, Floats
 from twin.report.envelope import Outline
-from twin.report.wording import moment
+from twin.wording import moment
 
 WIDTH, HEIGHT = 4000, 999  # of the grid that paths are rounded to
 VALUE, BAND_LOW, BAND_HIGH, CAVEATS = range(4)  # the layers of the estimates' envelope

@@ -8,8 +8,8 @@ import numpy as np
 from streams.block import Floats, Times
 from streams.times import DAY_NS, HOUR_NS
 from twin.report.plot import HEIGHT, WIDTH, Plot, ribbon_path, time_ticks, value_ticks
-from twin.report.wording import Z_95
 from twin.tracking.trends import Frequencies, ModeTrend, Trends
+from twin.wording import Z_95
 
 MOST_ENTRIES = 100
 _LEAST_RANGE_PERCENT = 1.0  # so that scatter does not look like a change

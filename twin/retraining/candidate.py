@@ -11,11 +11,11 @@ from twin.learning import lessons
 from twin.learning.course import Course
 from twin.predictors import Predictor, PredictorSet
 from twin.progress import Progress
-from twin.report.wording import moment
 from twin.retraining.evidence import Evidence
 from twin.retraining.gaps import step_ns
 from twin.retraining.gate import slow_contest
 from twin.retraining.provenance import Acceptance
+from twin.wording import moment
 
 _REFITTING = 0.3  # of that of `twin train`
 _FIRST_BNN_NS = 3 * DAY_NS  # less cannot tell the temperature from its lags

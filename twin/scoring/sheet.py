@@ -11,13 +11,13 @@ import numpy as np
 from twin.pages import write_page
 from twin.report.envelope import Envelope
 from twin.report.plot import HEIGHT, WIDTH, Plot, plot
-from twin.report.wording import Z_95
 from twin.results import Series
 from twin.scoring.answers import Answer, values_at
 from twin.scoring.cases import Case
 from twin.scoring.marks import Mark, Marks, mark, pooled, scored_rows
 from twin.scoring.reel import Reel
 from twin.staging import staged
+from twin.wording import Z_95
 
 FORMAT_VERSION = 1
 _PLOTTED_ROWS = 600  # about the largest displacement

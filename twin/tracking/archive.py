@@ -7,12 +7,12 @@ from pathlib import Path
 from streams.errors import RecordingError
 from streams.times import HOUR_NS
 from twin.recordings import Recordings
-from twin.report.wording import moment
 from twin.sensors import Channel
 from twin.store import Store
 from twin.store.recordings import write_recordings
 from twin.tracking.logbook import Logbook, Window
 from twin.tracking.windows import Band, windows_of_files
+from twin.wording import moment
 
 _LATE_NS = HOUR_NS // 4  # for loggers that upload in batches
 _NEWEST_HOURS, _MOST_OLDER_HOURS = 48, 96  # of a backlog

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from twin.report.wording import Z_95, moment
 from twin.site import Site
 from twin.tracking.following import aligned, typical_shape
 from twin.tracking.guard import Finding
@@ -10,6 +9,7 @@ from twin.tracking.history import History
 from twin.tracking.logbook import Logbook
 from twin.tracking.robust import median
 from twin.tracking.yardstick import Yardstick, suspects
+from twin.wording import Z_95, moment
 
 _NAMED_MODES = 3
 _LIKELY, _POSSIBLE = 0.6, 0.15

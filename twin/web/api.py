@@ -7,12 +7,12 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import AwareDatetime
 
 from twin.errors import SiteError
-from twin.report.wording import Z_95
 from twin.results import OperatorAction, Series
 from twin.web import access, messages, schema
 from twin.web.messages import MILLISECOND_NS
 from twin.web.peaks import peak_caveats
 from twin.web.running import AllSites, NamedSite, RunningSite
+from twin.wording import Z_95
 
 MOST_BUCKETS = 5000
 MOST_EVENTS = 5000

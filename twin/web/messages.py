@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streams.block import SECOND_NS, Floats
-from twin.report import wording
+from twin import wording
 from twin.results import LEVELS, PARTS, ActiveAlarm, AlarmEvent, SensorHealth, Series
 from twin.sensors import Sensor
 from twin.web import schema

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Floats, Times
-from twin.report.wording import Z_95
 from twin.results import PARTS, Estimates
+from twin.wording import Z_95
 
 HISTORY_NS = 600 * SECOND_NS
 FEWEST_ROWS = 600  # so that a series with a row every ten minutes has a history too
