@@ -7,7 +7,6 @@ from typer import Argument
 
 from twin import console
 from twin.cli.options import Json, SiteFolder, open_site
-from twin.wording import counted
 
 if TYPE_CHECKING:
     from twin.tally import ChannelSummary
@@ -20,6 +19,7 @@ def check(
 ) -> None:
     """Validate the site, and any files against it."""
     from twin.jobs.check import check
+    from twin.wording import counted
 
     loaded = open_site(site)
     checked = check(loaded, files or ())

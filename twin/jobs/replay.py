@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from streams.ahead import ahead
 from streams.block import Block
 from twin.errors import SiteError
 from twin.monitor import Monitor
@@ -44,9 +43,7 @@ def replay(
     else:
         predictors, recordings = load_predictors(site), Recordings(site, files)
         monitor = Monitor(site, predictors, recordings.fastest)
-        slices = ahead(recordings.slices())
-        # A recorder reads the monitor as each result comes, so the monitor must not run ahead of it.
-        all_results = _fed(monitor, in_beats(slices)) if recorder else ahead(_fed(monitor, slices))
+        all_results = _fed(monitor, in_beats(recordings.slices()) if recorder else recordings.slices())
         file_notes = recordings.notes  # which grow as the files are read
     report = Report(site)
     estimates = alarms = 0
