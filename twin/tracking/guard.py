@@ -4,7 +4,7 @@ It walks through the windows as they came and never looks ahead, so files give w
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -131,11 +131,22 @@ class Guard:
             return Finding("lost", now, then, found, np.zeros(len(now.level)), now.rows.start)
         stds = _LONG_ALARM_STDS if now.windows >= _LONG_WINDOWS else _ALARM_STDS
         is_step = against != "baseline" and now.windows >= _STEP_WINDOWS
-        fitted = strongest(found, self._patterns, stds, _STEP_STDS if is_step else stds)
-        if np.abs(fitted).max() <= self._least_change or self._was_dismissed(fitted, now, then):
-            return None
-        onset = self._onset if self._onset is not None else self._began(fitted, now, then)
-        return Finding(against, now, then, found, fitted, onset)
+        for tried in self._whole_and_undismissed(found, now, then):
+            fitted = strongest(tried, self._patterns, stds, _STEP_STDS if is_step else stds)
+            if np.abs(fitted).max() <= self._least_change:
+                break
+            if not self._was_dismissed(fitted, now, then):
+                onset = self._onset if self._onset is not None else self._began(fitted, now, then)
+                return Finding(against, now, then, found, fitted, onset)
+        return None
+
+    def _whole_and_undismissed(self, found: Contrast, now: Stretch, then: Stretch) -> Iterator[Contrast]:
+        """Then each mode's change beyond the one that was dismissed, which would outshine a smaller one."""
+        yield found
+        if rows := self._standing_dismissal(now):
+            seen = (self._stretch(rows).level - then.level)[found.columns]
+            covered = np.clip(found.change, np.minimum(seen, 0), np.maximum(seen, 0))
+            yield replace(found, change=found.change - covered).of(np.isfinite(seen))
 
     def _compare_with_model(self, yardstick: Yardstick, now: Stretch) -> Finding | None:
         temperature_c = self._history.temperature_c[now.rows]

@@ -148,6 +148,17 @@ def test_a_dismissal_covers_its_own_change_and_no_other(later, raised_on_day):
     assert found == (raised_on_day and pytest.approx(raised_on_day + 1, abs=1))
 
 
+@pytest.mark.parametrize(
+    ("later", "by_day"),
+    [(step(44, 24, -0.012), 26), (np.interp(np.arange(24 * 44) / 24, [24, 84], [0, -0.02])[:, None], 44)],
+    ids=["step", "drift"],
+)
+def test_a_dismissed_change_of_one_mode_hides_no_smaller_one_of_another(later, by_day):
+    dismissed = step(44, 20, -0.025) * [1, 0, 0]
+    assert dismissed_on_day_22(dismissed) is None
+    assert 24 < (dismissed_on_day_22(dismissed + later * [0, 0, 1]) or np.inf) <= by_day
+
+
 def test_a_dismissed_change_that_lasts_a_season_is_raised_again():
     assert dismissed_on_day_22(step(114, 20, -0.012), from_day=109) == pytest.approx(112, abs=0.2)
 
