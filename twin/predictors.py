@@ -91,6 +91,11 @@ class PredictorSet:
         return replace(self, predictors=self.accepted_bnns)
 
     @property
+    def to_be_accepted(self) -> "PredictorSet":
+        """With the BNNs that a person would accept: the baseline's own, until one has passed the gate."""
+        return self if self.bnns else self.as_accepted
+
+    @property
     def bnn_digest(self) -> str:
         return hashlib.sha256(b"".join(sorted(each.onnx for each in self.bnns))).hexdigest()[:12]
 

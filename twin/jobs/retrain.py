@@ -167,7 +167,11 @@ def _put_to_use(site: Site, evidence: Evidence, current: PredictorSet, result: R
             result = replace(
                 result, outcome="refused", reason=f"Version {ledger.current} came into use meanwhile."
             )
-        in_use = runnable(site, result.candidate) if result.promoted else current
+        if result.promoted:
+            current = runnable(site, result.candidate)
+        elif not current.bnns:  # this pass may have made the first baseline
+            current = load_predictors(site)
+        in_use = current.to_be_accepted
         gap_m = {} if result.needs_a_person else latest_gap_m(site, in_use, evidence.zeros, evidence.slow)
         event = Event(
             event=result.outcome,

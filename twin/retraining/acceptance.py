@@ -20,14 +20,15 @@ def accept_bnn(site: Site, by: str, note: str = "") -> str | None:
     That gap comes from the archive or from the last pass, whichever saw the later day. Gives the new
     version, or None where there is no BNN.
     """
-    if not (current := load_predictors(site)).bnns:
+    current = load_predictors(site)
+    if not (offered := current.to_be_accepted).bnns:
         return None
     means, _ = archived_means(site, _LOOKBACK_NS)
     seen = next((each.gap for each in Ledger(site.folder).history()[::-1] if each.gap), None)
     if len(means) and not (seen and seen.time_ns > means.time_ns[-1]):
-        settled_m = latest_gap_m(site, current, live_zeros(site, current), means)
+        settled_m = latest_gap_m(site, offered, live_zeros(site, current), means)
         until_ns = int(means.time_ns[-1])
-    elif seen and seen.bnn == current.bnn_digest:
+    elif seen and seen.bnn == offered.bnn_digest:
         settled_m, until_ns = seen.gap_m, seen.time_ns
     else:
         settled_m, until_ns = {}, 0
@@ -37,6 +38,6 @@ def accept_bnn(site: Site, by: str, note: str = "") -> str | None:
     reason = f"Accepted by {by}. {note}".strip()
     return store_predictors(
         site,
-        replace(current, acceptance=acceptance, accepted=current.bnns),
+        replace(current, acceptance=acceptance, accepted=offered.bnns),
         Provenance(made_by="accept", learned=learned, reason=reason),
     )

@@ -138,15 +138,14 @@ def _with_baseline(current: PredictorSet, bnn: Predictor) -> PredictorSet:
 
 def _start(current: PredictorSet, evidence: Evidence) -> PredictorSet:
     """The baseline's BNN has seen the most while it forms, and where no measured one has passed the gate."""
-    start = _settled(current)
+    start = current
     if _joins_the_baseline(current, evidence.slow.time_ns).any() or not any(
         each.is_measured for each in current.bnns
     ):
         others = (each for each in current.predictors if each.card.kind != "bnn")
         start = replace(current, predictors=(*others, *current.accepted_bnns))
-    return replace(
-        start, predictors=tuple(_less_what_is_held_out(each, evidence) for each in start.predictors)
-    )
+    predictors = _settled(start).predictors
+    return replace(start, predictors=tuple(_less_what_is_held_out(each, evidence) for each in predictors))
 
 
 def _less_what_is_held_out(predictor: Predictor, evidence: Evidence) -> Predictor:

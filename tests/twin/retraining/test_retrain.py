@@ -152,6 +152,13 @@ def test_a_step_within_the_first_records_does_not_become_the_baseline(tmp_path):
     assert gap_alarms(site, later) == ["raised"]
     assert gap_alarms(site, week(1)) == []
 
+    assert not load_predictors(site).bnns  # the gate refused it, so there is only the baseline to accept
+    accept(site, "an engineer")
+    assert gap_alarms(site, later) == []
+    assert a_pass(site, later).promoted
+    estimates = Monitor(site, load_predictors(site), Grid(PERIOD_NS, 0)).feed(*later).estimates[0]
+    assert np.nanmean(estimates.parts_m["bnn"] - estimates.value_m) == pytest.approx(0, abs=0.002)
+
 
 def test_no_bnn_learns_under_a_structural_alarm(site):
     with logbook.writing(site.folder) as book:
