@@ -89,7 +89,7 @@ def test_a_fit_that_explains_nothing_leaves_the_last_update(updated_site):
     site = site_with(
         updated_site.folder, BRIDGE + MODES.replace("0.48", "0.58").replace("lateral_", "vertical_")
     )
-    shown = twin("update", site.folder)
+    shown = twin("update", site.folder, status=1)
     assert "The update is not stored" in shown
     assert update_path(site).read_bytes() == before
 
