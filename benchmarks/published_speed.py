@@ -19,7 +19,7 @@ from models.runtime import Device
 from models.training.loop import fit
 
 ACCELEROMETERS, POINTS, DIRECTIONS = 14, 22, 3
-REPLAYED_MINUTES = 10
+REPLAYED_MINUTES = (10, 60)
 TIMED = {"cpu": (20, 4), "cuda": (600, 200)}  # seconds of data, and training steps
 
 
@@ -79,13 +79,11 @@ def on_each_device() -> Iterator[Figure]:
 def figures(folder: Path) -> Iterator[Figure]:
     site, record = folder / "sutong", folder / "record"
     cost("init", site, "--example", "sutong")
-    cost("simulate", site, "--minutes", REPLAYED_MINUTES, "--seed", 910, "--out", record)
-    replay = 60 * REPLAYED_MINUTES / cost("replay", site, record / "sensors", "--out", folder / "out").wall_s
-    yield Figure("twin replay, Sutong, with start-up, files and report: times real time", replay)
     published = list(on_each_device())
     yield from published
-    yield Figure(
-        "twin replay: times as fast as the published set-up on the CPU",
-        replay / published[0].value,
-        at_least=50,
-    )
+    for minutes in REPLAYED_MINUTES:
+        cost("simulate", site, "--minutes", minutes, "--seed", 900 + minutes, "--out", record)
+        replay = 60 * minutes / cost("replay", site, record / "sensors", "--out", folder / "out").wall_s
+        name = f"twin replay, {minutes} min of Sutong, with start-up, files and report"
+        yield Figure(f"{name}: times real time", replay)
+        yield Figure(f"{name}: times the published set-up's speed", replay / published[0].value, at_least=50)

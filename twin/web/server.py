@@ -147,9 +147,14 @@ def _listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65_535:
         raise SiteError(f"The live page cannot use port {port}: ports go up to 65535. {fix}")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         reason = (
             os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "the host is unknown"
         )
         raise SiteError(f"The live page cannot use {host}, port {port}: {reason}. {fix}") from error
+    # Connections inherit this. Without it an answer's body waits 40 ms for its header to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
