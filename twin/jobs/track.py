@@ -80,10 +80,10 @@ def track(
 
         history = book.history()
         if not files and not len(history):
-            notes.append("The store holds no whole hour of vibration yet, so the guard has judged nothing.")
+            notes.append("The store holds no whole hour of vibration yet, so nothing has been judged.")
         elif (files or rows) and not history.found[rows].any():
             notes.append(
-                "No mode was found, so the guard has judged nothing. It needs a longer record of "
+                "No mode was found, so nothing has been judged. It needs a longer record of "
                 f"{channels[0].kind} sensors, or more wind or traffic."
             )
         if not history.modes:
@@ -173,5 +173,5 @@ def _judge(
         )
         notes.append(f"The modes are not compared with the FE model. {why}.")
     if np.isnan(history.temperature_c[-1]):
-        notes.append("With no temperature, the guard must allow for any, and sees only large changes.")
+        notes.append("With no temperature, tracking must allow for any, and sees only large changes.")
     return notes

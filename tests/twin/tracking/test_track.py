@@ -191,7 +191,7 @@ def test_mistakes_get_one_message(site):
 
 def test_a_record_too_short_for_modes_says_that_nothing_was_judged(site):
     found = track(site, written(site, "short", samples(0.002)))
-    assert (found.modes, "judged nothing" in found.notes[-1]) == ([], True)
+    assert (found.modes, "nothing has been judged" in found.notes[-1]) == ([], True)
 
 
 def test_a_first_hour_is_compared_with_the_commissioned_model_and_the_parameter_is_named(tmp_path):
