@@ -11,7 +11,7 @@ from twin import cli
 
 
 def twin(line, *words, status=0):
-    """Checks the exit status, and gives the output or the error. Only `line` is split at its spaces."""
+    """Checks the exit status, and gives the output, or at 2 the error. Only `line` is split at its spaces."""
     out, err = io.StringIO(), io.StringIO()
     with (
         patch.object(sys, "argv", ["twin", *line.split(), *map(str, words)]),
@@ -21,4 +21,4 @@ def twin(line, *words, status=0):
     ):
         cli.main()
     assert stop.value.code == status, err.getvalue()
-    return err.getvalue() if status else out.getvalue()
+    return err.getvalue() if status == 2 else out.getvalue()
