@@ -1,0 +1,117 @@
+"""Retraining never learns a sag away: the gap baseline moves only when a person accepts it."""
+
+import numpy as np
+import pytest
+
+from streams.grid import Grid
+from tests.servers import until
+from tests.twin import made_up_site as made
+from tests.twin.retraining.rig import WEEK_NS, altered, logged, sagging, weekly
+from tests.twin.retraining.thermal_site import ONSET_NS, SENSORS, a_pass, better, week
+from tests.twin.service import rig
+from twin.jobs.accept import accept
+from twin.jobs.train import train
+from twin.monitor import Monitor
+from twin.predictors import load_predictors
+from twin.retraining import gate
+from twin.statistics import PERIOD_NS
+from twin.tracking import Alarm, logbook
+
+pytest.importorskip("torch")
+
+
+def test_a_sag_is_not_learned_away_and_its_alarm_ends_when_a_person_accepts_it(site):
+    ramp = sagging(week(4, 6), ["gnss.z"], 0.03, ONSET_NS, ONSET_NS + 4 * WEEK_NS)
+    weeks = weekly(site, ramp, ONSET_NS, 6, site.folder)
+    passes, results = zip(*(next(weeks) for _ in range(4)), strict=True)
+    assert passes[0].promoted
+    assert "learns nothing from under the alarm" in passes[3].notes[-1]
+    assert not passes[3].promoted
+    events = [each.event for its in results for each in its.alarms if each.rule == "unexpected-shape"]
+    assert events == ["raised"]
+    stored, last = load_predictors(site), results[3].estimates[-1]
+    assert stored.acceptance.version == "0001" != last.version
+    assert stored.bnn_digest != stored.as_accepted.bnn_digest
+
+    next(weeks)
+    assert accept(site, "an engineer").version
+    retrained, _ = next(weeks)
+    monitor = Monitor(site, load_predictors(site), Grid(PERIOD_NS, 0))
+    results = monitor.feed(*altered(week(10), lambda values: values - 0.03, "gnss.z"))
+    assert retrained.promoted
+    assert not [each for each in monitor.active_alarms if each.rule == "unexpected-shape"]
+    estimates = results.estimates[0]
+    assert np.nanmean(estimates.parts_m["bnn"] - estimates.value_m) == pytest.approx(0, abs=0.002)
+
+
+def gap_alarms(site, blocks):
+    monitor = Monitor(site, load_predictors(site), Grid(PERIOD_NS, 0))
+    return [each.event for each in monitor.feed(*blocks).alarms if each.rule == "unexpected-shape"]
+
+
+def test_training_afresh_on_a_sagged_bridge_leaves_the_alarm_until_a_person_accepts_it(site):
+    trained = train(site, logged(site, week(6, sag_m=0.03), site.folder / "sagged"))
+    assert "twin accept" in trained.notes[-1]
+    assert gap_alarms(site, week(7, sag_m=0.03)) == ["raised"]
+    accept(site, "an engineer")
+    assert gap_alarms(site, week(7, sag_m=0.03)) == []
+
+
+def test_a_young_baseline_takes_nothing_from_months_later(tmp_path):
+    site = made.write_site(tmp_path, *SENSORS)
+    assert a_pass(site, week(0)).promoted
+    first = load_predictors(site).as_accepted.bnn_digest
+    a_pass(site, week(20, sag_m=0.008))
+    assert load_predictors(site).as_accepted.bnn_digest == first
+
+
+def test_a_young_baseline_takes_nothing_from_a_step_whose_alarm_has_yet_to_come(tmp_path):
+    site = made.write_site(tmp_path, *SENSORS)
+    a_pass(site, week(0))
+    (block,) = week(1)
+    block.values[-100:, 0] -= 0.03
+    a_pass(site, [block])
+    (baseline,) = load_predictors(site).accepted_bnns
+    assert block.time_ns[0] < baseline.card.memory.time_ns[-1] < block.time_ns[-100]
+
+
+def test_a_first_pass_over_months_takes_only_their_first_weeks_for_the_baseline(tmp_path):
+    site = made.write_site(tmp_path, *SENSORS)
+    months = sagging(week(0, 16), ["gnss.z"], 0.03, ONSET_NS + 2 * WEEK_NS, ONSET_NS + 3 * WEEK_NS)
+    a_pass(site, months)
+    assert gap_alarms(site, week(16, sag_m=0.03)) == ["raised"]
+
+
+def test_a_step_within_the_first_records_does_not_become_the_baseline(tmp_path):
+    site, onset_ns = made.write_site(tmp_path, *SENSORS), made.START_NS + 3 * WEEK_NS // 7
+    first, later = (sagging(week(each), ["gnss.z"], 0.02, onset_ns, onset_ns + 1) for each in (0, 1))
+    assert "twin accept" in " ".join(a_pass(site, first).notes)
+    assert gap_alarms(site, later) == ["raised"]
+    assert gap_alarms(site, week(1)) == []
+
+    assert not load_predictors(site).bnns  # the gate refused it, so there is only the baseline to accept
+    accept(site, "an engineer")
+    assert gap_alarms(site, later) == []
+    assert a_pass(site, later).promoted
+    estimates = Monitor(site, load_predictors(site), Grid(PERIOD_NS, 0)).feed(*later).estimates[0]
+    assert np.nanmean(estimates.parts_m["bnn"] - estimates.value_m) == pytest.approx(0, abs=0.002)
+
+
+def test_no_bnn_learns_under_a_structural_alarm(site):
+    with logbook.writing(site.folder) as book:
+        book.put_alarm(Alarm(0, ONSET_NS, ONSET_NS, "warning", 0.02, "deck", "It has softened."))
+    result = a_pass(site, better())
+    assert (result.promoted, result.alarm) == (False, "It has softened.")
+    with rig.service(site) as (_, station):
+        until(lambda: "It has softened." in [each.message for each in station.store.events()])
+
+
+def test_the_baseline_forms_in_the_first_weeks_even_if_the_gate_refuses_them(tmp_path, monkeypatch):
+    site = made.write_site(tmp_path, *SENSORS)
+    assert a_pass(site, week(0)).promoted
+    first = load_predictors(site)
+    monkeypatch.setattr(gate, "objection", lambda *_: "No.")
+    assert not a_pass(site, week(1, 3)).promoted
+    formed = load_predictors(site)
+    assert (first.acceptance.is_forming, formed.acceptance.is_forming) == (True, False)
+    assert formed.bnn_digest == first.bnn_digest != formed.as_accepted.bnn_digest

@@ -1,0 +1,99 @@
+"""What keeps a candidate from use: a bad sensor, a lost contest, or a gain that may be chance."""
+
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.twin import made_up_site as made
+from tests.twin.retraining.rig import altered
+from tests.twin.retraining.thermal_site import SENSORS, a_pass, week
+from twin.intake import to_channels
+from twin.predictors import load_predictors
+from twin.progress import quietly
+from twin.retraining import evidence, gate
+from twin.retraining.ledger import Ledger
+from twin.retraining.provenance import Contest
+
+pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize(
+    ("channel", "change", "reason"),
+    [
+        (
+            "gnss.z",
+            lambda values: 1.6 * values,
+            "gnss.z or a wind or weather sensor is mis-scaled: it reads about 1.6",
+        ),
+        ("gnss.z", lambda values: 1e4 * values, "gnss.z is dead or mis-scaled"),
+        ("air.temperature", lambda values: 1.8 * values + 32, "mis-scaled: it reads about 0.5"),
+        ("air.temperature", lambda values: 0 * values, "air.temperature is dead"),
+        ("gnss.z", lambda values: np.nan * values, "gnss.z is dead"),
+    ],
+)
+def test_a_bad_sensor_is_refused_with_the_reason(site, channel, change, reason):
+    result = a_pass(site, altered(week(4), change, channel))
+    assert not result.promoted
+    assert reason in result.reason
+    assert Ledger(site.folder).versions() == ["0001"]
+
+
+def test_an_accelerometer_is_held_against_the_gnss_beside_it_and_can_be_left_out(site):
+    logger = made.as_block(made.record(300))
+    blocks = altered(
+        [to_channels(site, logger, [each]) for each in site.sensors[:2]], lambda g: 1.5 * g, "acc.z"
+    )
+    assert "acc.z or gnss.z is mis-scaled: it reads about 1." in a_pass(site, blocks).reason
+    site = made.write_site(site.folder, *SENSORS, '[retrain]\nwithout = ["acc"]')
+    assert evidence.from_files(
+        site, [site.folder / "records-1"], load_predictors(site), quietly
+    ).channels == {"gnss.z"}
+
+
+@pytest.mark.parametrize(
+    ("measured", "simulated", "objection"),
+    [
+        ([0.99], [1.01, 0.99], None),
+        ([1.0], [0.5], "no better"),
+        ([0.9], [1.05, 1.0], "worse in the simulated extremes"),
+        ([0.9], [1.15, 0.7], "worse in one contest"),
+        ([0.5, 1.2], [], "worse in one contest"),
+        ([np.nan], [], "not numbers"),
+        ([], [0.5], "too few readings"),
+    ],
+)
+def test_the_gates_rule(measured, simulated, objection):
+    contests = [
+        Contest(name="", is_simulated=ratios is simulated, current_m=1, candidate_m=ratio)
+        for ratios in (measured, simulated)
+        for ratio in ratios
+    ]
+    found = gate.objection(contests)
+    assert objection in found if objection else found is None
+
+
+@pytest.mark.parametrize(("ratio", "is_chance"), [(0.97, True), (0.9, False)])
+def test_a_gain_must_exceed_its_doubt_and_a_tie_in_another_contest_does_not_dilute_it(ratio, is_chance):
+    tie = Contest(name="", is_simulated=False, current_m=1, candidate_m=1)
+    contests = [tie, tie.model_copy(update={"candidate_m": ratio, "doubt": 0.03})]
+    assert gate.objection(contests, has_changed=True) is None
+    found = gate.objection(contests)
+    assert "may be chance" in found if is_chance else found is None
+
+
+@pytest.mark.parametrize(("ratios", "stands"), [([0.9], 0.9), ([2, 0.9, 1.0], 1.0), ([2, 0.9, 1.5], 1.5)])
+def test_a_loss_on_one_simulated_bridge_stands_only_if_another_bears_it_out(monkeypatch, ratios, stands):
+    bridges = SimpleNamespace(layout=SimpleNamespace(solve=lambda seed: ratios[seed[1]]))
+    contest = partial(Contest, name="storm", is_simulated=True, current_m=1)
+    monkeypatch.setattr(gate, "_on_bridge", lambda *given: [contest(candidate_m=given[-1])])
+    assert gate._on_extremes(None, bridges, None, (), True) == [contest(candidate_m=stands)]
+
+
+def test_what_is_held_out_teaches_nothing(site):
+    """The bridge moves only in the held-out days, so a candidate that had seen them would win."""
+    blocks = week(4)
+    blocks[0].values[3 * len(blocks[0]) // 4 :, 0] += 0.008
+    blocks[0].values[: 3 * len(blocks[0]) // 4, 0] -= 0.004
+    assert not a_pass(site, blocks).promoted
