@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --compile-bytecode
+
+# Where this is set, as in many containers, every process that a test starts compiles our source afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint validate bench example pins
 
@@ -36,7 +39,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0
 
 .venv/monitor.installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --compile-bytecode --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/everything.installed: pyproject.toml constraints.txt | $(BIN)/uv

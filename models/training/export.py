@@ -1,12 +1,11 @@
 """Exports a network to ONNX, checks that the export computes the same, and reads its weights back."""
 
-import logging
+import io
 import warnings
 
 import numpy as np
 import torch
 from onnx import load_from_string, numpy_helper
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 from models.arrays import Floats
@@ -19,21 +18,28 @@ _TOLERANCE = 1e-3  # as a share of each output's largest value
 
 
 def export(network: nn.Module, examples: Floats) -> bytes:
-    """Returns the checked ONNX graph. `examples` are real inputs in SI units, as the network scales them."""
+    """Returns the checked ONNX graph. `examples` are real inputs in SI units, as the network scales them.
+
+    It uses torch's tracing exporter, which takes 0.1 s. The one that is built on `torch.export` unrolls the
+    LSTM to find its shapes, and takes 5 s.
+    """
     network.eval()
-    for name in ("torch.onnx", "onnxscript"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the exporter warns about its own internals
-        program = torch.onnx.export(
+        torch.onnx.export(
             network,
             (tensor(np.resize(examples, (3, *examples.shape[1:]))),),
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
-            optimize=False,  # so that the weights keep their names and shapes, for `load_weights`
-            verbose=False,
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            input_names=["inputs"],
+            dynamic_axes={"inputs": {0: "batch"}},
+            # With these two the weights keep their names and shapes, for `load_weights`.
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
         )
-    assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # the graph's metadata holds this machine's file paths
-    onnx: bytes = program.model_proto.SerializeToString()
+    model = load_from_string(file.getvalue())
+    del model.graph.input[1:]  # the weights, which ONNX Runtime may then treat as constants
+    onnx: bytes = model.SerializeToString()
     compare(network, Network(onnx), examples)
     return onnx
 

@@ -123,9 +123,18 @@ class _LatestAttention(nn.Module):
         self.attention = nn.MultiheadAttention(architecture.width, architecture.heads, batch_first=True)
 
     def forward(self, sequence: Tensor) -> Tensor:
-        sequence = sequence + self.position
-        attended = self.attention(sequence[:, -1:], sequence, sequence, need_weights=False)[0]
-        return torch.cat([sequence[:, -1], attended[:, 0]], dim=1)
+        """With one query q, softmax(qᵀ K X) Xᵀ Vᵀ is cheapest when no step is projected by K or by V.
+
+        The keys' bias adds the same to every score, and so drops out of the softmax.
+        """
+        attention, sequence = self.attention, sequence + self.position
+        heads, size = attention.num_heads, attention.head_dim
+        to_query, to_key, to_value = attention.in_proj_weight.reshape(3, heads, size, -1)
+        query_bias, _, value_bias = attention.in_proj_bias.reshape(3, heads, 1, size)
+        query = (sequence[:, -1] @ to_query.transpose(1, 2) + query_bias) / size**0.5  # (heads, batch, size)
+        scores = (query @ to_key).transpose(0, 1) @ sequence.transpose(1, 2)  # (batch, heads, steps)
+        values = (scores.softmax(dim=2) @ sequence).transpose(0, 1) @ to_value.transpose(1, 2) + value_bias
+        return torch.cat([sequence[:, -1], attention.out_proj(values.transpose(0, 1).flatten(1))], dim=1)
 
 
 class _SelfAttention(nn.Module):

@@ -36,7 +36,7 @@ NEEDS_TORCH = "Training needs torch: pip install 'bridgetwin[train]'"
 
 def has_training_extra() -> bool:
     """Whether the packages of the `train` extra are installed."""
-    return bool(find_spec("torch") and find_spec("onnxscript"))
+    return bool(find_spec("torch") and find_spec("onnx"))
 
 
 def need_training_extra() -> None:
