@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Where this is set, as in many containers, every process that a test starts compiles our source afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint validate bench example pins
+.PHONY: demo test lint validate bench example docs pins
 
 demo: .venv/monitor.installed
 	$(BIN)/twin demo
@@ -28,6 +28,9 @@ bench: .venv/everything.installed
 
 example: .venv/everything.installed
 	$(BIN)/python -m benchmarks.rebuild_example $(TOPICS)
+
+docs: .venv/monitor.installed
+	$(BIN)/python -m testbed.manual_tables
 
 # Each Python has its own OpenSeesPy, which pyproject.toml pins.
 pins: $(BIN)/uv

@@ -39,20 +39,35 @@ class Traffic:
     """
 
     cars: PerLane = 0.0
+    """Cars an hour: a list by lane, or one number for all lanes."""
     buses: PerLane = 0.0
+    """Buses an hour, likewise."""
     lorries: PerLane = 0.0
-    speed_km_h: tuple[float, float] = (60.0, 100.0)  # each lane keeps one speed from this range
+    """Lorries an hour, likewise."""
+    speed_km_h: tuple[float, float] = (60.0, 100.0)
+    """Each lane keeps one speed from this range."""
     least_headway_s: float = 1.0
-    headway_shape: float = 1.5  # 1 is as irregular as a Poisson stream, and more is more even
-    road_class: Literal["A", "B", "C", "D"] = "B"  # the surface's roughness, by ISO 8608
+    """The shortest time between two vehicles."""
+    headway_shape: float = 1.5
+    """The shape of the gamma variable that is added to it; 1 is a Poisson stream."""
+    road_class: Literal["A", "B", "C", "D"] = "B"
+    """The surface's roughness, A to D of ISO 8608."""
     lorry_axles: Literal[2, 3, 4, 5, 6] = 3
-    jams: float = 0.0  # an hour
-    parked_tonnes: float = 0.0  # the heaviest load that may stand on the deck
-    trains: float = 0.0  # an hour, over all tracks; each lane is a track
+    """From 2 to 6."""
+    jams: float = 0.0
+    """Traffic jams an hour."""
+    parked_tonnes: float = 0.0
+    """The heaviest load that may stand on the deck."""
+    trains: float = 0.0
+    """Trains an hour, over all tracks. Each lane is a track."""
     train_speed_km_h: tuple[float, float] = (60.0, 160.0)
-    axle_tonnes: float = 22.5  # the heaviest axle of a train
-    walkers: float = 0.0  # an hour
-    crowd_per_m2: float = 0.0  # people in the densest crowd
+    """Freight trains take the slower half of this range."""
+    axle_tonnes: float = 22.5
+    """The heaviest axle of a train."""
+    walkers: float = 0.0
+    """People on foot an hour."""
+    crowd_per_m2: float = 0.0
+    """The densest crowd."""
 
     def __post_init__(self) -> None:
         for name, flow in zip(Flow._fields, self.flows, strict=True):

@@ -10,11 +10,17 @@ class Strengths:
     """The yield, crushing and cracking stresses of the cables and the towers."""
 
     cable_yield_pa: float = 1570e6
-    steel_yield_pa: float = 400e6  # of the towers' bars, or of their plates if they are steel
+    """The cables' yield stress."""
+    steel_yield_pa: float = 400e6
+    """That of steel towers and of reinforcing bars."""
     concrete_pa: float = 40e6
+    """The concrete's compressive strength."""
     cracking_pa: float = 2.6e6
-    reinforcement: float = 0.02  # the bars' share of a concrete section
-    hardening: float = 0.02  # steel's stiffness after yielding, over that before
+    """Its tensile strength."""
+    reinforcement: float = 0.02
+    """The bars' share of a concrete section."""
+    hardening: float = 0.02
+    """Steel's stiffness after yield, over that before."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -10,36 +10,52 @@ class Priors:
     """A site file's `[priors]` table. Errors are standard deviations."""
 
     usual_wind_m_s: float = 9.0
+    """The mean wind across the deck."""
     storm_wind_m_s: float = 28.0
-    turbulence: float = 0.12  # the intensity along the wind
-    earthquake_m_s2: float = 1.5  # the RMS of the ground's acceleration
-    support_shaking: float = 0.4  # the RMS of each support's own acceleration, as a fraction of that
-    # In an earthquake, the weight of the model between the sensors of a short deck, against interpolation.
+    """The mean wind in a storm."""
+    turbulence: float = 0.12
+    """Its intensity along the wind."""
+    earthquake_m_s2: float = 1.5
+    """The RMS of the ground's acceleration."""
+    support_shaking: float = 0.4
+    """The RMS of each support's own acceleration, as a fraction of that."""
     earthquake_model_weight: float = 0.05
-    settlement_mm: float = 2.0  # of each support in a day, until more is seen
+    """In an earthquake, the weight of the model between a short deck's sensors, against interpolation."""
+    settlement_mm: float = 2.0
+    """The settlement of each support in a day, until more is seen."""
 
-    # The heavy vehicles: the weight of one, their number over all lanes, and their speed.
     vehicle_tonnes: float = 32.0
+    """The weight of a heavy vehicle. `[traffic]` replaces this and the next two."""
     vehicles_per_hour: float = 250.0
+    """Their number, over all lanes."""
     speed_m_s: float = 22.0
-    # On a short span, the deflection under the heaviest traffic as a fraction of that under its own weight.
+    """Their speed."""
     live_to_dead: float = 0.5
-    # On a short span without gauges, the sag under a passing load as a multiple of the vibration it causes.
+    """A short span's deflection under the heaviest traffic, over that under its own weight."""
     sag_to_vibration: float = 20.0
+    """On a short span without gauges, the sag under a passing load over the vibration that it causes."""
 
-    stiffness_error: float = 0.1  # the fraction by which a real mode's stiffness differs from the model's
-    # The fractions by which the strain for a given deflection differs from the model's: at all the gauges
-    # alike, as when the neutral axis lies elsewhere, and at each alone.
+    stiffness_error: float = 0.1
+    """The fraction by which a real mode's stiffness differs from the model's."""
     strain_scale_error: float = 0.12
+    """The fraction by which all gauges differ from the model, as when the neutral axis lies elsewhere."""
     gauge_gain_error: float = 0.04
-    apparent_strain_um_m: float = 20.0  # what temperature adds to all the gauges at once
+    """The same for each gauge alone."""
+    apparent_strain_um_m: float = 20.0
+    """What temperature adds to all gauges at once."""
     gauge_drift_um_m: float = 2.2
-    gauge_drift_s: float = 900.0  # its time constant
-    multipath: float = 0.75  # as a multiple of a receiver's white noise
+    """Each gauge's drift."""
+    gauge_drift_s: float = 900.0
+    """Its time constant."""
+    multipath: float = 0.75
+    """GNSS multipath, as a multiple of a receiver's white noise."""
     multipath_s: float = 80.0
+    """Its time constant."""
 
-    warming_c: float = 10.0  # that all members share
-    uneven_warming_c: float = 2.5  # that each kind of member, and the gradient across the deck, has alone
+    warming_c: float = 10.0
+    """The warming that all members share."""
+    uneven_warming_c: float = 2.5
+    """The warming that each kind of member, and the gradient across the deck, has alone."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

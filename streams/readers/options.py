@@ -18,23 +18,37 @@ class AmbiguousOption(RecordingError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The site file's `[files]` table and its `timezone`. docs/site-file.md explains each field."""
+    """The site file's `[files]` table and its `timezone`."""
 
     timezone: str = "UTC"
+    """The zone of the files' stamps. The site's own zone replaces this default."""
     time_column: str | tuple[str, str] | None = None
+    """The time column; or a date and a time column, or a GPS week and its seconds."""
     day_first: bool | None = None
+    """How to read `01/02/2024`, if no date in the file settles it."""
     start: datetime | None = None
+    """When every file without dates begins, such as `2024-05-31T14:30:00`."""
     rate_hz: float | None = None
+    """The rate of a file with no time column."""
     time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d"] | None = None
+    """The unit of a count since `start`, from `"ns"` to `"d"`; by default seconds."""
     time_scale: Literal["gps", "civil"] | None = None
+    """`"gps"` or `"civil"`, for `time_column` or a heading such as `GPS time`."""
     swap_day_month: bool = False
+    """Whether every table has 11 April written as `2022-11-04`."""
     columns: tuple[str, ...] = ()
+    """The names of all the columns of a file with no header."""
     separator: Literal[",", ";", "\t", "|", " "] | None = None
+    """A comma, semicolon, tab, vertical bar or space."""
     decimal: Literal[".", ","] | None = None
+    """`"."` or `","`, where `1,234` could be either."""
     encoding: str | None = None
+    """Such as `"cp1252"` or `"gbk"`; by default Unicode."""
     missing: tuple[float | str, ...] = ()
+    """More words and numbers that mean no value, such as `["ERR", 9999]`."""
     # It is left out of a site's dumps, whose digests stored monitors are compared with.
     id_column: str | tuple[str, ...] | None = field(default=None, metadata={"exclude": True})
+    """The column or columns that tell the sensors of a long table apart; `[]` for none."""
 
     def __post_init__(self) -> None:
         try:

@@ -1,1 +1,4 @@
-"""The tables of `site.toml`, and their loader. docs/site-file.md explains each key."""
+"""The tables of `site.toml`, and their loader.
+
+The string under each field describes that key to users. `make docs` copies it into the manual.
+"""

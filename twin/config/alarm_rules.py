@@ -1,4 +1,4 @@
-"""The `[[alarm]]` and `[capture]` tables of the site file. docs/site-file.md explains each key.
+"""The `[[alarm]]` and `[capture]` tables of the site file.
 
 Every subclass of `Rule` in this module that has a `kind` can be used in a site file.
 """
@@ -97,15 +97,25 @@ class Rule(Settings):
     dimension: ClassVar[Dimension]  # of the limits
 
     name: Name
+    """By default its kind. Rules that share a name make one alarm."""
     unit: str
+    """The unit of the limits."""
     notice: Limit | None = None
+    """The lowest limit. Give at least one of the three."""
     warning: Limit | None = None
+    """The middle limit."""
     critical: Limit | None = None
+    """The highest limit."""
     source: Annotated[str, Field(max_length=500)] = ""
+    """A note of where the limits come from."""
     hysteresis: float = Field(default=0.1, ge=0, le=0.9)
+    """The share by which the value must fall below a limit again."""
     on_delay_s: Delay = 0.0
+    """How long the value must stay above a limit to raise the alarm."""
     off_delay_s: Delay = 600.0
+    """How long it must stay below to clear the alarm."""
     capture: bool = True
+    """Whether the raw data around the alarm is kept."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -144,9 +154,13 @@ class QuantityLimit(Rule):
     """The keys of the rules whose `kind` is the name of a quantity. A saved state depends on their order."""
 
     kind: str
+    """What the limits apply to."""
     points: Names = ("*",)
+    """The points to watch."""
     axes: Names | None = Field(default=None, validation_alias=AliasChoices("axes", "components"))
+    """The axes, or `components`, to watch; by default all."""
     direction: Literal["both", "positive", "negative"] = "both"
+    """`"positive"` or `"negative"` watches one side only."""
 
     @property
     def quantity(self) -> Quantity:
@@ -171,7 +185,10 @@ class OutputLimit(QuantityLimit):
     """Limits on the estimates of one quantity of `OUTPUT_KINDS`."""
 
     part: Literal["total", "load", "dynamic"] = "total"
+    """`"dynamic"` measures from the last minute's mean. With a model, `"load"` leaves thermal movement out of
+    a displacement."""
     confidence: Confidence = 0.95
+    """How sure it must be that a limit is passed. At 0.5 the value alone decides."""
 
     @property
     def quantity(self) -> Quantity:
@@ -188,6 +205,7 @@ class IndicatorLimit(QuantityLimit):
 
     confidence: Confidence = 0.95
     valid_s: Window = 7200.0
+    """How long a value stands if no other follows."""
     capture: bool = False
 
     @property
@@ -239,7 +257,9 @@ class Twist(Rule):
     dimension = _ANGLE
     kind: Literal["twist"] = "twist"
     pairs: tuple[tuple[Name, Name], ...] = Field(min_length=1)
+    """Points on the deck's two edges, such as `[["left", "right"]]`."""
     width_m: Limit | None = None
+    """The distance between them; by default from their places."""
     part: Literal["total", "dynamic"] = "total"
     confidence: Confidence = 0.95
 
@@ -273,6 +293,7 @@ class Gap(Rule):
     points: Names = ("*",)
     axes: Axes = ("x", "y", "z")
     window_s: Window = 600.0
+    """The length of the moving window."""
     confidence: Confidence = 0.95
     on_delay_s: Delay = 3600.0
     off_delay_s: Delay = 3600.0
@@ -288,6 +309,7 @@ class WindSpeed(Rule):
     dimension = SPEED
     kind: Literal["gust", "mean-wind"]
     sensors: Names = ("*",)
+    """The sensors to watch."""
 
     def targets(self, site: EstimatedSite) -> list[Channel]:
         return _of_sensors(self.sensors, site.wind_channels, ("x", "y"), "anemometer")
@@ -314,7 +336,9 @@ class Vortex(AccelerationRule):
     kind: Literal["vortex"] = "vortex"
     axes: Axes = ("z",)
     purity: float = Field(default=0.8, gt=0, lt=1)
+    """The share of the power that one tone must hold."""
     strongest_wind_m_s: Limit | None = None
+    """Above this mean wind no tone counts."""
     on_delay_s: Delay = 60.0
 
 
@@ -322,7 +346,9 @@ class Earthquake(AccelerationRule):
     kind: Literal["earthquake"] = "earthquake"
     axes: Axes = ("x", "y")
     suddenness: float = Field(default=3.0, ge=1)
+    """How many times stronger than in the ten minutes before the shaking must be."""
     agreeing: int = Field(default=2, ge=1)
+    """How many sensors must reach the limit together."""
 
 
 class ChannelRule(Rule):
@@ -371,6 +397,7 @@ class Reading(ChannelRule):
 
     kind: Literal["reading"] = "reading"
     reference: float = 0.0
+    """The reading from which the limits are counted."""
     window_s: Window | None = None
 
 
@@ -426,9 +453,13 @@ class SensorRule(Rule):
 
 class CaptureSettings(Settings):
     before_s: float = Field(default=600.0, ge=0, le=86_400)
+    """How much is kept from before the onset."""
     after_s: float = Field(default=300.0, ge=0, le=86_400)
+    """How much is kept after the last alarm has cleared."""
     longest_s: float = Field(default=86_400.0, ge=60, le=7 * 86_400)
-    storm_m_s: Limit = 17.2  # a gale, force 8 on the Beaufort scale
+    """A capture ends this long after its last alarm was raised, escalated or renewed."""
+    storm_m_s: Limit = 17.2
+    """The ten-minute mean wind that opens a capture. The default is a gale."""
 
     @property
     def storm_rule(self) -> WindSpeed:

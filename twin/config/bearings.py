@@ -31,10 +31,15 @@ class Bearing(Settings):
     """A `[[bearing]]`: a bearing or an expansion joint whose movement a sensor reads."""
 
     name: Name
+    """What results call the bearing or joint."""
     sensor: Name
-    axis: str | None = None  # of a sensor that has several
+    """The `displacement` or `crack` sensor across it."""
+    axis: str | None = None
+    """The axis along which it slides, if the sensor has several."""
     thermometers: tuple[Name, ...] | None = Field(default=None, min_length=1)
-    mm_per_c: float | None = Field(default=None, gt=0)  # what it should move
+    """The sensors of its temperature; by default the deck's, or else any."""
+    mm_per_c: float | None = Field(default=None, gt=0)
+    """What it should move; by default what it moved in its first week."""
 
     def movement_channel(self, channels: Sequence[Channel]) -> Channel:
         own = [channel for channel in channels if channel.sensor == self.sensor and channel.is_measurement]

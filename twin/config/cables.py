@@ -35,16 +35,27 @@ class Cable(Settings):
     """A `[[cable]]`: a stay or a hanger, with an accelerometer on it, a place in the model, or both."""
 
     name: Name
+    """What results call it."""
     sensor: Name | None = None
-    length_m: float | None = Field(default=None, ge=1, le=2000)  # between its anchorages
+    """The `cable-accelerometer` on it, which needs the next two keys."""
+    length_m: float | None = Field(default=None, ge=1, le=2000)
+    """Its free length."""
     mass_kg_m: float | None = Field(default=None, ge=0.1, le=20_000)
+    """Its mass with the sheath."""
     ends: Literal["fixed", "pinned"] | None = None
+    """`"fixed"` or `"pinned"`. Give it for a cable under 100 m."""
     inclination_deg: float = Field(default=30.0, ge=0, le=90)
+    """The slope of its chord, which sets its sag."""
     bending_stiffness_kn_m2: float | None = Field(default=None, gt=0)
+    """A first guess of EI; by default from its mass."""
     axial_stiffness_kn: float | None = Field(default=None, gt=0)
-    reference_kn: float | None = Field(default=None, gt=0)  # from which a loss is counted
+    """EA; by default from its mass."""
+    reference_kn: float | None = Field(default=None, gt=0)
+    """The force from which a loss is counted; by default its first day's."""
     at: OnElement | None = None
+    """Its element in the model, such as `{ element = 301 }` or `{ element = "stay 316 left" }`."""
     dead_load_kn: float | None = Field(default=None, ge=0)
+    """Its force at rest. A script or a table of modes needs this and EA."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

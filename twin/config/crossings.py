@@ -19,15 +19,20 @@ _LONGEST_STEP_S = 0.11  # Slower rows do not show a crossing.
 
 
 class CrossingSettings(Settings):
-    """docs/site-file.md explains its keys."""
+    """The `[crossings]` table."""
 
-    enabled: bool | None = None  # by default, where the site has gauges, vehicles and no long deck
-    vehicles: Vehicles | None = None  # by default from `[traffic]`, or else either
+    enabled: bool | None = None
+    """Whether crossings are listed. By default they are on gauged road and rail decks up to 400 m."""
+    vehicles: Vehicles | None = None
+    """`"lorries"` or `"trains"`; by default from `[traffic]`, or else either."""
     gauges: tuple[Name, ...] = ()
+    """The gauges to use; by default all."""
     lightest_tonnes: float = Field(default=3.5, ge=1, le=1000)
-    # The area under each gauge's influence line, in µm/m × m for one tonne. `twin calibrate` writes it.
+    """Lighter vehicles are not listed."""
     influence_area: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    speed_factor: float | None = Field(default=None, gt=0)  # without a model: true speed over apparent speed
+    """The area under each gauge's influence line, in µm/m × m for one tonne; `twin calibrate` sets it."""
+    speed_factor: float | None = Field(default=None, gt=0)
+    """Without a model, true over apparent speed; `twin calibrate` sets it."""
 
     def chosen(self, gauges: Sequence[Channel]) -> list[Channel]:
         return [channel for channel in gauges if not self.gauges or channel.sensor in self.gauges]

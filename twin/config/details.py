@@ -19,19 +19,30 @@ NORMAL = "normal"  # the one component: the stress along the member
 
 
 class Detail(Settings):
-    """A `[[detail]]` table. docs/site-file.md explains its keys."""
+    """A `[[detail]]` table."""
 
     name: Name
+    """What results call it."""
     at: Place | None = None
-    gauge: Name | None = None  # the sensor that reads its strain, in place of `at`
+    """Its place on the model, as for a gauge."""
+    gauge: Name | None = None
+    """In place of `at`, the gauge that reads it. This needs no model."""
     category_mpa: float | None = Field(default=None, ge=0.1, le=1000)
+    """Its detail category by EN 1993-1-9."""
     aashto: AashtoCategory | None = None
+    """In place of that, its category by AASHTO LRFD, from `"A"` to `"E'"`."""
     modulus_gpa: float = Field(default=210.0, ge=1, le=1000)
+    """The elastic modulus."""
     stress_factor: float = Field(default=1.0, gt=0, le=100)
+    """A stress concentration factor."""
     partial_factor: float = Field(default=1.0, ge=1, le=10)
+    """The factor that divides the fatigue strength."""
     initial_damage: float | None = Field(default=None, ge=0)
+    """The damage before monitoring."""
     opened: date | None = None
-    triggered: bool = False  # whether the logger records only while traffic passes, so that gaps have none
+    """In place of that, the date from which today's traffic is assumed."""
+    triggered: bool = False
+    """Whether the logger records only while traffic passes, so that gaps had none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

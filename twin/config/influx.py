@@ -28,10 +28,15 @@ class Influx(Settings):
     """The InfluxDB server and bucket to which a site writes."""
 
     url: Annotated[str, Field(max_length=1000), AfterValidator(server_address)]
+    """InfluxDB 1.8 or later."""
     bucket: Name = "bridgetwin"
+    """It must exist. In 1.8 it is a database."""
     org: Name = "bridgetwin"
+    """The organisation, which 1.8 ignores."""
     token_env: Variable | None = None
+    """The token, by default in `TWIN_INFLUX_TOKEN`. For 1.8 it is `user:password`."""
     ca_file: Path | None = None
+    """The certificate authority; by default the system's."""
 
     @model_validator(mode="before")
     @classmethod

@@ -34,12 +34,19 @@ class MeasuredMode(Settings):
     """A `[[mode]]` table: one measured mode, known by its type and order, or by its shape."""
 
     frequency_hz: float = Field(gt=0, le=1000)
+    """The measured frequency."""
     std_hz: float = Field(default=0.0, ge=0)
-    type: tuple[_Motion, ...] = ()  # several are counted together, for motions that the bridge couples
+    """Its standard deviation."""
+    type: tuple[_Motion, ...] = ()
+    """`vertical`, `lateral`, `torsional` or `longitudinal`; a list for motions that the bridge couples."""
     symmetry: _Symmetry | None = None
-    order: int | None = Field(default=None, ge=1, le=100)  # among the modes of its type and symmetry
-    shape: dict[str, float] = Field(default_factory=dict)  # by channel
-    fit: bool = True  # false keeps it out of updating, as a check on the result
+    """`symmetric` or `antisymmetric` about the deck's middle."""
+    order: int | None = Field(default=None, ge=1, le=100)
+    """Its number, from 1, among the modes of that type and symmetry."""
+    shape: dict[str, float] = Field(default_factory=dict)
+    """In place of type and order, its shape, such as `{ "acc-1.z" = 1, "acc-2.z" = -0.6 }`."""
+    fit: bool = True
+    """`false` keeps it out of the fit, as a check on the result."""
 
     @field_validator("type", mode="before")
     @classmethod
@@ -63,14 +70,19 @@ class UpdateSettings(Settings):
     """The `[update]` table. `uncertainty` and `bounds` apply to factors on the structure's parameters."""
 
     method: Annotated[Method, BeforeValidator(_normalised)] = "sensitivity"
-    # By default, all the parameters that the structure names.
+    """Or `"l-bfgs-b"`, `"slsqp"`, `"bayesian"` or `"response-surface"`, which all need more solves."""
     parameters: tuple[Name, ...] = Field(default=(), max_length=100)
+    """What may be wrong; by default all the structure's parameters. All else is taken as exact."""
     most_parameters: int = Field(default=5, ge=1, le=30)
+    """How many of them are fitted."""
     most_solves: int | None = Field(default=None, ge=2, le=5000)
-    # The relative error that is left in a frequency even with the best parameters.
+    """A limit on all FE solves. By default the search gets 10 for each fitted parameter."""
     model_error: float = Field(default=0.01, gt=0, le=0.2)
+    """The share by which a frequency may be off even with the right parameters."""
     uncertainty: dict[str, _Fraction] | _Fraction = _USUAL_UNCERTAINTY
+    """A factor's standard deviation before updating: one number, or a table by parameter."""
     bounds: dict[str, _Bounds] | _Bounds = _USUAL_BOUNDS
+    """A factor's limits: one pair, or a table by parameter."""
 
     def uncertainty_of(self, name: str) -> float:
         stated = self.uncertainty

@@ -47,9 +47,13 @@ class _Recipient(Settings):
     """The keys that say which alarm events a recipient of any kind receives."""
 
     name: Name
+    """By default its kind. Rename a recipient only when no events wait for it."""
     level: Level = "warning"
+    """The lowest level to send. `not-armed` and `armed` are sent whatever it is."""
     rules: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] | None = None
+    """The names of the alarms to send; by default all."""
     events: tuple[Transition, ...] = (*ANNOUNCEMENTS, "cleared", "unshelved", *ARMING)
+    """The events to send."""
 
     def wants(self, event: AlarmEvent) -> bool:
         is_severe_enough = LEVELS.index(event.level) >= LEVELS.index(self.level) or event.event in ARMING
@@ -62,11 +66,17 @@ class Webhook(_Recipient):
     """An address to which each event is posted as JSON."""
 
     kind: Literal["webhook"] = "webhook"
+    """The way in which events are sent."""
     url: str | None = None
+    """The address."""
     url_env: Variable | None = None
+    """In place of that, an address that is itself a secret."""
     token_env: Variable | None = None
+    """A token, sent as `Authorization: Bearer TOKEN`."""
     signing_key_env: Variable | None = None
+    """A key, with which the body's HMAC-SHA256 is sent as `X-Signature: sha256=DIGEST`."""
     format: WebhookFormat | None = None
+    """`"event"`, `"teams"`, `"google-chat"` or `"slack"`; by default from the address."""
 
     def format_for(self, url: str) -> WebhookFormat:
         """Returns the format that is set, or else that of the chat service to which the address belongs."""
@@ -97,13 +107,21 @@ class Email(_Recipient):
 
     kind: Literal["email"] = "email"
     host: Name
+    """The mail server."""
     port: int | None = Field(default=None, ge=1, le=65_535)
+    """By default the usual one for `security`."""
     security: Literal["starttls", "tls", "none"] = "starttls"
+    """Or `"tls"` or `"none"`. The variable `SSL_CERT_FILE` names a private certificate authority."""
     sender: Address = Field(alias="from")
+    """The sender's address."""
     to: Annotated[tuple[Address, ...], BeforeValidator(_as_list)] = Field(min_length=1, max_length=100)
+    """One address, or a list."""
     user: Name | None = None
+    """The login, if the server wants one."""
     password_env: Variable | None = None
+    """Its password."""
     monthly_report: bool = optional(False)
+    """Whether it also gets the monthly report. With `events = []` it gets nothing else."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,11 +14,14 @@ NEVER = "never"
 class RetrainSettings(Settings):
     """When the service starts a retraining pass, how much work it does, and which sensors it leaves out."""
 
-    schedule: str = Field(default="0 3 * * sun", max_length=200)  # cron, in the site's time zone
-    # A relative change of the tracked frequencies by this much brings a pass forward.
+    schedule: str = Field(default="0 3 * * sun", max_length=200)
+    """A cron expression in the site's time zone, or `"never"`."""
     drift: float = Field(default=0.005, gt=0, le=1)
+    """A pass also starts, at most daily, when the frequencies have moved by this share."""
     thoroughness: float = Field(default=1.0, ge=0.01, le=20)
-    without: tuple[Name, ...] = ()  # sensors that nothing is learned from
+    """A factor on the amount of simulation and training."""
+    without: tuple[Name, ...] = ()
+    """Sensors that nothing is learned from, such as one that awaits repair."""
 
     @field_validator("schedule")
     @classmethod

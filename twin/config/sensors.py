@@ -36,10 +36,14 @@ _NO_MODEL = SensorModel()
 class Clock(Settings):
     """How a logger's stamps differ from the site's time."""
 
-    offset_s: float = Field(default=0.0, ge=-4e9, le=4e9)  # added to each stamp
-    drift_ppm: float = Field(default=0.0, ge=-1e5, le=1e5)  # how fast the clock runs
-    at: AwareDatetime | None = None  # the stamp for which `offset_s` alone is right
-    steady: bool = True  # the logger samples evenly, so uneven stamps are jitter
+    offset_s: float = Field(default=0.0, ge=-4e9, le=4e9)
+    """What to add to each stamp."""
+    drift_ppm: float = Field(default=0.0, ge=-1e5, le=1e5)
+    """How fast the clock runs."""
+    at: AwareDatetime | None = None
+    """The stamp for which `offset_s` alone is right; a drift needs it."""
+    steady: bool = True
+    """Whether the logger samples evenly, so that uneven stamps are jitter."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -121,7 +125,9 @@ class DatedCalibration(Settings):
     """A `[[sensor.calibration]]` table. Each key that it gives replaces the sensor's from that time on."""
 
     since: AwareDatetime
+    """The time from which this table holds."""
     note: Annotated[str, Field(max_length=500)] = ""
+    """Why it was needed."""
     sign: dict[str, Literal[-1, 1]] | Literal[-1, 1] | None = None
     gain: dict[str, float] | float | None = None
     zero: dict[str, float] | float | None = None
@@ -145,28 +151,44 @@ class DatedCalibration(Settings):
 
 
 class Sensor(Settings):
-    """A `[[sensor]]` table. docs/reference/sensors.md explains its keys."""
+    """A `[[sensor]]` table."""
 
     name: Name
+    """A name that no other sensor has."""
     kind: Annotated[str, BeforeValidator(_known_kind), BeforeValidator(_lower)]
+    """One of the kinds in the next table."""
     columns: dict[str, Name] = Field(min_length=1)
+    """The logger's column for each of the kind's keys."""
     point: Name | None = None
+    """The point that it measures; accelerometers and position sensors need one."""
     at: Place | None = None
+    """Its place on the model, by default that of its point."""
     unit: str | None = None
+    """The unit of its columns. Weather and temperature take none, and are in °C, % and hPa."""
     file: str | None = None
+    """A pattern for the end of the path, such as `"north/*"`, where loggers share column names."""
     sign: dict[str, Literal[-1, 1]] | Literal[-1, 1] = 1
+    """-1 for a sensor that is mounted the other way round."""
     gain: dict[str, float] | float = 1.0
+    """A calibration factor. Columns in volts or counts need one."""
     zero: dict[str, float] | float | None = None
+    """Its reading with the bridge at rest; `twin zero` sets it."""
     noise: dict[str, float] | float | None = None
+    """Its RMS noise within the estimate's band, in its own unit; by default that of its kind."""
     origin: Position | None = None
-    bearing_deg: float | None = None  # the compass bearing of its own north, or of its u axis
-    zero_bearing_deg: float | None = None  # the site's bearing at the time when `twin zero` set `zero`
+    """Any place near a GNSS antenna, as latitude, longitude and height or as ECEF."""
+    bearing_deg: float | None = None
+    """The compass bearing of its own north, or of its u axis."""
+    zero_bearing_deg: float | None = None
+    """The site's bearing when `twin zero` set the zero."""
     fix_codes: Annotated[fix_quality.Codes, BeforeValidator(_lower)] = "nmea"
+    """`"rtklib"` for a table that codes the quality of a fix as RTKLIB does."""
     clock: Clock = Clock()
     fibre_bragg: FibreBragg | None = optional()
     vibrating_wire: VibratingWire | None = optional()
     compensation: Compensation | None = optional()
     zero_temperature_c: dict[str, float] | float | None = optional()
+    """What a structural thermometer read when `twin zero` set the bridge's zero."""
     calibration: tuple[DatedCalibration, ...] = optional((), max_length=200)
 
     @field_validator("columns", "sign", "gain", "zero", "noise", mode="before")

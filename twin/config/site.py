@@ -46,19 +46,29 @@ class EstimateSettings(Settings):
     """The `[estimate]` table."""
 
     rate_hz: float | None = Field(default=None, ge=1 / 3600, le=200)
+    """Estimates a second. By default it follows the model's modes; without a model it is 10, or the data's
+    rate if slower."""
     lowest_hz: float = Field(default=0.07, ge=0.01, le=10)
+    """The lowest frequency that an accelerometer alone gives."""
     lateness_s: float = Field(default=1.0, ge=0, le=600)
+    """How long the live service waits for samples that come out of order."""
     zero_temperature_c: float = REFERENCE_TEMPERATURE_C
+    """The temperature at which displacement is zero; `twin zero` sets it."""
     cable_forces: bool = optional(False)
+    """Whether to estimate the force of every stay or hanger that a builder has made."""
     device: Device = Field(default="auto", exclude=True)
+    """Where the networks train and run: `"cpu"`, `"cuda"`, or `"auto"` for CUDA if it works."""
 
 
 class Site(Settings):
     """A validated site file. `load_site` reads one."""
 
     name: Name
+    """The site's name in reports, on the page and in a fleet."""
     timezone: str = "UTC"
+    """The zone of time stamps that state none, such as `"Europe/Berlin"`."""
     bearing_deg: float | None = None
+    """The compass bearing of the x axis, for sensors that give compass directions."""
     estimate: EstimateSettings = EstimateSettings()
     files: ReadOptions = ReadOptions()
     structure: Structure | None = None

@@ -12,7 +12,9 @@ class Point(Settings):
     """A `[[point]]`: a named place on the structure, at which outputs are estimated."""
 
     name: Name
+    """What sensors and results call it."""
     at: Place
+    """`[x, y, z]` in metres, or a node or an element of the model."""
 
 
 class SiteTables(Protocol):

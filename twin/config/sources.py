@@ -1,4 +1,4 @@
-"""The site file's `[[source]]` tables. docs/site-file.md explains each field."""
+"""The site file's `[[source]]` tables."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,20 +17,25 @@ class _Source(Settings):
     """The keys that every type of source has."""
 
     name: Name
+    """A name that no other source has."""
     lateness_s: float | None = Field(default=None, ge=0, le=86_400)
+    """How far out of order its samples may come; by default that of `[estimate]`, plus any `poll_s`."""
     sensors: tuple[Name, ...] | None = Field(default=None, min_length=1)
+    """The sensors that it carries, whatever their `file`; by default all that fit."""
 
 
 class MessageSource(_Source):
     """A source of JSON messages."""
 
     json_paths: JsonPaths | None = Field(default=None, alias="json")
+    """The paths into nested JSON."""
 
 
 class HttpSource(MessageSource):
     """Messages that loggers post to the service."""
 
     type: Literal["http"]
+    """The way in which samples arrive."""
 
 
 class MqttSource(MessageSource):
@@ -38,13 +43,21 @@ class MqttSource(MessageSource):
 
     type: Literal["mqtt"]
     host: Name
+    """The broker or device to connect to."""
     topic: Annotated[str, Field(min_length=1, max_length=1000)]
+    """The topic, which may have `+` and `#`."""
     port: _Port | None = None
+    """For MQTT it is 1883 by default, or 8883 with TLS."""
     tls: bool = False
+    """Whether to use TLS, which always verifies the broker."""
     ca_file: Path | None = None
+    """The certificate authority; by default the system's."""
     username: Name | None = None
+    """The login."""
     password_env: Name | None = None
+    """Its password."""
     client_id: Name | None = None
+    """The name of the broker's session; by default one for this site and source."""
 
     @field_validator("topic")
     @classmethod
@@ -73,6 +86,7 @@ class TcpSource(_Source):
     host: Name
     port: _Port
     format: Literal["nmea", "gill"]
+    """`"nmea"` or `"gill"`."""
 
 
 class FolderSource(_Source):
@@ -80,8 +94,11 @@ class FolderSource(_Source):
 
     type: Literal["folder"]
     path: Path
+    """The folder to watch, relative to the site."""
     pattern: Name = "*"
+    """Which files under it to read."""
     poll_s: float = Field(default=1.0, ge=0.05, le=3600)
+    """How often it is looked at."""
 
 
 AnySource = HttpSource | MqttSource | TcpSource | FolderSource

@@ -13,11 +13,17 @@ class Retention(Settings):
     """For how many days each kind of data is kept. Without a number it is kept for ever."""
 
     raw_days: _Days = None
+    """Raw samples, unless a capture or `journal_days` still needs them."""
     estimates_days: _Days = None
+    """Estimates and wind. The page's history goes on from the extremes."""
     statistics_days: _Days = None
+    """Ten-minute statistics, and the extremes."""
     events_days: _Days = None
+    """The history of alarms and of the sensors' health."""
     captures_days: _Days = None
+    """The raw data around alarms."""
     journal_days: _Days = None
+    """The journal, once its contents are in the store."""
 
     def days_of(self, kind: str) -> float | None:
         """Returns for how long the store keeps its files of one kind."""

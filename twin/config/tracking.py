@@ -1,4 +1,4 @@
-"""The site file's `[tracking]` table. docs/site-file.md explains each key."""
+"""The site file's `[tracking]` table."""
 
 from typing import Self
 
@@ -10,12 +10,18 @@ from twin.config.base import Name, Settings
 class TrackingSettings(Settings):
     """The sensors and the band in which modes are tracked, and the changes that raise an alarm."""
 
-    enabled: bool = True  # whether `twin run` tracks every hour
+    enabled: bool = True
+    """Whether `twin run` tracks the modes every hour."""
     sensors: tuple[Name, ...] = ()
+    """The sensors to find them in; by default as for `twin identify`."""
     lowest_hz: float = Field(default=0.04, ge=0.001)
+    """The band's low edge."""
     highest_hz: float = 20.0
-    least_change: float = Field(default=0.005, ge=0, le=0.1)  # This and the next are shares of a frequency.
+    """Its high edge."""
+    least_change: float = Field(default=0.005, ge=0, le=0.1)
+    """A frequency or a gauge that changes by a smaller share raises nothing."""
     critical_change: float = Field(default=0.05, gt=0, le=0.5)
+    """From this share of a frequency on, the alarm is critical."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

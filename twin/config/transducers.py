@@ -22,10 +22,15 @@ class FibreBragg(Settings):
     """
 
     wavelength_nm: float = Field(ge=400, le=2500)
-    gauge_factor: float = Field(default=0.78, gt=0)  # 1 less the photoelastic coefficient of silica
+    """The grating's wavelength at rest."""
+    gauge_factor: float = Field(default=0.78, gt=0)
+    """For strain, 1 less the photoelastic coefficient of silica."""
     pm_per_unit: float | None = None
+    """For any other quantity, the sensitivity."""
     reference_nm: float | None = Field(default=None, ge=400, le=2500)
-    reference_ratio: float = 1.0  # how many times further temperature shifts the gauge than the reference
+    """The wavelength at rest of the grating in the column `reference`."""
+    reference_ratio: float = 1.0
+    """How many times further temperature shifts the gauge than the reference."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -61,9 +66,13 @@ class VibratingWire(Settings):
     """
 
     logs: Literal["Hz", "digits"]
+    """`"Hz"`, or `"digits"`, which are Hz² / 1,000."""
     gauge_factor: float
+    """The linear factor on digits, from its calibration sheet."""
     quadratic_factor: float = 0.0
-    initial: float = Field(default=0.0, ge=0)  # what it logged at installation
+    """The factor on their square."""
+    initial: float = Field(default=0.0, ge=0)
+    """What it logged at installation."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,7 +105,9 @@ class Compensation(Settings):
     """Temperature alone adds `per_c` × (T − `reference_c`) to the reading, in the sensor's unit."""
 
     per_c: dict[str, float] | float
+    """What each °C in the column `temperature` adds to the reading."""
     reference_c: float = 20.0
+    """The temperature at which nothing is added."""
 
 
 def _relative_shift(wavelength_nm: Floats, at_rest_nm: float) -> Floats:
