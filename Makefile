@@ -12,7 +12,7 @@ demo: .venv/monitor.installed
 
 # Many tests wait for servers, so a third worker keeps two cores busy.
 test: .venv/everything.installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/everything.installed
 	$(BIN)/ruff check .

@@ -8,6 +8,23 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
+# A worker takes one file at a time. These take minutes, so one that began last would hold up the whole run.
+LONGEST_FILES = (
+    "test_fleet.py",
+    "test_sutong.py",
+    "test_manual.py",
+    "test_commands.py",
+    "test_deployed_page.py",
+    "test_baseline.py",
+    "test_girder_and_forth.py",
+    "test_properties.py",
+    "test_score.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def reference_data():
