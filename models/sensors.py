@@ -11,7 +11,7 @@ Everything is in SI units. The models of the kinds that a site may have are in `
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fem.modal import Probe
 
@@ -32,6 +32,8 @@ class ObservationRow:
     response: Mapping[str, float] = field(default_factory=dict)
     # Weights on the absolute accelerations of the probes, which include the ground's.
     acceleration: Mapping[str, float] = field(default_factory=dict)
+    # The same for a pendulum, which is not built to measure them but cannot tell them from a rotation.
+    swing: Mapping[str, float] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.response or self.acceleration)
@@ -144,6 +146,18 @@ class Observation:
     def is_gauge(self) -> bool:
         """Whether it reads strain."""
         return "strain" in self.model.row.response
+
+    @property
+    def is_tiltmeter(self) -> bool:
+        return bool(self.model.row.swing)
+
+    @property
+    def drifts_like_load(self) -> bool:
+        """Whether temperature and drift change its reading by as much as a lorry on a short span does."""
+        return self.is_gauge or self.is_tiltmeter
+
+    def without_swing(self) -> "Observation":
+        return replace(self, model=replace(self.model, row=replace(self.model.row, swing={})))
 
     def weights(self, by_quantity: Mapping[str, float]) -> dict[Probe, float]:
         """One half of its observation row, as weights on the probes at its place."""

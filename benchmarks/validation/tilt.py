@@ -37,12 +37,12 @@ def single_spans(first_seed: int) -> Iterator[Bridge]:
             yield replace(bridge, instruments=instruments)
 
 
-def scores_of(bridge: Bridge, folder: Path) -> Scores:
+def scores_of(bridge: Bridge, folder: Path, minutes: float = MINUTES) -> Scores:
     """Of the filter alone, under everyday traffic."""
     site = load_site(write_site(bridge, folder))
     layout = Layout.of(site)
     store_predictors(site, ModelVersion(model=layout.solve(), layout=layout))
-    loads = Loads.draw(bridge, MINUTES, event="none")
+    loads = Loads.draw(bridge, minutes, event="none")
     response = loads.response(bridge)
     record = write_record(folder / "record", loads, response, bridge.read(response, loads))
     replay(site, record.files, folder / "out")

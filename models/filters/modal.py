@@ -26,6 +26,7 @@ from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.filters.kalman_gain import GainSegment
 from models.filters.settlement import missed_settlement
 from models.filters.slow_levels import SlowLevels, SlowLevelsState
+from models.filters.tilt_zeros import TiltZeros
 from models.outputs import Estimate, LoadResponse
 from models.statespace.assembly import ModalSystem
 from models.statespace.load_priors import EARTHQUAKE
@@ -70,6 +71,7 @@ class ModalFilterState:
     schedule: Annotated[ScheduleState, "schedule"]
     block_sizes: Annotated[dict[str, int], "block_sizes"] = field(default_factory=dict)  # in their order
     gauge_zeros: Annotated[GaugeZerosState | None, "gauge_zeros"] = None
+    tilt_zeros: Annotated[GaugeZerosState | None, "tilt_zeros"] = None
     slow_levels: Annotated[SlowLevelsState, "slow_levels"] = field(
         default_factory=lambda: SlowLevelsState({}, {})
     )
@@ -89,6 +91,8 @@ class ModalFilter:
         self._block_sizes: dict[str, int] = {name: at.stop - at.start for name, at in system.blocks.items()}
         gauges = system.gauges
         self._zeros = GaugeZeros(gauges, system.step_s) if gauges and system.separate_zeros else None
+        tilts = system.tiltmeters
+        self._tilts = TiltZeros(tilts, system.step_s, system.tilt_thermal) if tilts else None
         self._sensitivity = lru_cache(maxsize=16)(self._sensitivity_to_gauges)
         self._slow_levels = SlowLevels(system.space, system.slow_groups, system.gauge_channels, system.step_s)
         self.strain_scale = system.strain_scale
@@ -159,6 +163,14 @@ class ModalFilter:
         the outputs, and the readings with each missing one replaced by the filter's prediction of it. Those
         of a sensor that has returned with another bias carry on without the step.
         """
+        if not self._tilts:
+            return self._run(readings, noise_scale)
+        self.state.tilt_zeros = self.state.tilt_zeros or self._tilts.initial_state()
+        at_rest = self._tilts.run(self.state.tilt_zeros, readings)
+        estimate, completed = self._run(readings - at_rest.readings, noise_scale)
+        return at_rest.added_to(estimate), completed + at_rest.readings
+
+    def _run(self, readings: Floats, noise_scale: Floats | None) -> tuple[Estimate, Floats]:
         system, present = self._system, np.isfinite(readings)
         gauges, factor = system.gauge_channels, self.strain_scale.factor
         zeros, periods = self._follow_gauge_zeros(readings[:, gauges])

@@ -54,6 +54,9 @@ class ModalSystem:
     # It is None without gauges, and on a long span where position sensors check them.
     gauges: GaugeSystem | None
     separate_zeros: bool  # whether the gauges' zeros are left to a filter of their own
+    tiltmeters: GaugeSystem | None  # where their zeros are left to one too
+    # (thermal cases, outputs): the response to the warming that those show. Position sensors come first.
+    tilt_thermal: Floats
 
 
 def modal_system(
@@ -67,11 +70,16 @@ def modal_system(
 ) -> ModalSystem:
     """The system whose channels are `observations` and whose outputs are `outputs`, in those orders.
 
-    With `raw_gauges`, the states describe the gauges' zeros on a short span too.
+    With `raw_gauges`, the states describe the gauges' zeros on a short span too, and tiltmeters read rotation
+    alone. That suits the health checks, which must not count on a swing that is known so poorly.
     """
+    if raw_gauges:
+        observations = [observation.without_swing() for observation in observations]
     gauge_channels = np.flatnonzero([observation.is_gauge for observation in observations])
-    separate_zeros = bool(len(gauge_channels)) and not raw_gauges and has_separate_zeros(model, step_s)
-    states = ModalStates(model, observations, outputs, step_s, priors, separate_zeros)
+    is_often_empty = not raw_gauges and has_separate_zeros(model, step_s)
+    separate_zeros = is_often_empty and bool(len(gauge_channels))
+    tilt_channels = np.flatnonzero([is_often_empty and one.is_tiltmeter for one in observations])
+    states = ModalStates(model, observations, outputs, step_s, priors, is_often_empty)
     regimes = load_priors.regimes(model, priors, senses_ground=bool(states.is_on_support.any()))
     covariances, process_noises, observation_noises, output_noises = [], [], [], []
     for regime in regimes:
@@ -100,7 +108,8 @@ def modal_system(
     # A record may begin in any weather, so all regimes start from the same covariance.
     common_prior = np.average(covariances, axis=0, weights=[regime.initial_odds for regime in regimes])
     prior = np.array([common_prior] * len(regimes))
-    if separate_zeros:  # A storm's steady wind would take up the mean traffic for the first hour.
+    if separate_zeros or len(tilt_channels):
+        # A storm's steady wind would take up the mean traffic for the first hour.
         steady = slices["steady_loads"]
         prior[:, steady, steady] = np.array(covariances)[:, steady, steady]
     space = StateSpace(
@@ -129,9 +138,12 @@ def modal_system(
     }
     shift = np.zeros(output.shape)
     shift[:, slices["vibration"]] = states.interpolation_readout()
-    gauges = None
+    gauges, calm = None, regimes[load_priors.CALM]
     if separate_zeros or (len(gauge_channels) and not any(position_axes)):
-        gauges = gauge_system(model, observations, states.flexibility, regimes[load_priors.CALM], priors)
+        gauges = gauge_system(model, observations, gauge_channels, states.flexibility, calm, priors)
+    tiltmeters = None
+    if len(tilt_channels):
+        tiltmeters = gauge_system(model, observations, tilt_channels, states.flexibility, calm, priors)
     return ModalSystem(
         space=space,
         step_s=step_s,
@@ -154,4 +166,6 @@ def modal_system(
         ),
         gauges=gauges,
         separate_zeros=separate_zeros,
+        tiltmeters=tiltmeters,
+        tilt_thermal=blocks["temperatures"].readout[states.output_rows].T * (not any(position_axes)),
     )

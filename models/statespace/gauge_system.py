@@ -66,15 +66,19 @@ def has_separate_zeros(model: ModalModel, step_s: float) -> bool:
 def gauge_system(
     model: ModalModel,
     observations: Sequence[Observation],
+    channels: Integers,
     flexibility: Floats,
     typical: load_priors.Regime,
     priors: Priors,
 ) -> GaugeSystem:
-    """`flexibility` (3, stations, rows) is the static response of the channels and outputs to a unit load."""
-    channels = np.flatnonzero([observation.is_gauge for observation in observations])
-    gauges = [observation for observation in observations if observation.is_gauge]
+    """That of these `channels`, which are the strain gauges or else the tiltmeters.
+
+    `flexibility` (3, stations, rows) is the static response of all channels and outputs to a unit load.
+    """
+    gauges = [observations[channel] for channel in channels]
     identity, of_gauges = np.eye(len(gauges)), flexibility[:, :, channels]
-    thermal = model.thermal[:, model.rows([next(iter(gauge.weights({"strain": 1}))) for gauge in gauges])].T
+    probes = [next(iter(gauge.weights(gauge.model.row.response))) for gauge in gauges]
+    thermal = model.thermal[:, model.rows(probes)].T
     has_unknown_zero = np.array([gauge.zero_std > 0 for gauge in gauges])
     # Each gauge's drift, the error of each provisional zero, the apparent strain, and the temperatures.
     drift = np.diag([gauge.slow_error.variance(gauge.noise, 0.0) for gauge in gauges])
@@ -102,7 +106,11 @@ def gauge_system(
     errors = [
         one.noise**2
         + one.model.model_error**2 * variance
-        + (0 if one.is_gauge else one.slow_error.variance(one.noise, variance) + one.zero_std**2)
+        + (
+            0
+            if one.is_gauge or one in gauges
+            else one.slow_error.variance(one.noise, variance) + one.zero_std**2
+        )
         for one, variance in zip(observations, np.diag(covariance), strict=False)
     ]
     return GaugeSystem(

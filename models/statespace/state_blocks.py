@@ -18,7 +18,7 @@ The first three move the structure, and an output's `band` chooses among them. R
 count as vibration, and the standing loads as steady. The rest affect readings alone. Saved states that lack
 a block carry on, if it is added at the end.
 
-With `separate_zeros`, the gauges' slow errors are left to `models.filters.gauge_zeros`.
+With `separate_zeros`, the slow errors of gauges and tiltmeters are left to `models.filters.gauge_zeros`.
 """
 
 import math
@@ -101,7 +101,7 @@ class ModalStates:
         self._priors = priors
         # The time constant of the modal forces. A load crosses a short span faster than a gust passes.
         self._force_time_s = min(load_priors.GUST_TIME_S, crossing_s(model, priors.speed_m_s))
-        self._has_own_zero = np.array([separate_zeros and one.is_gauge for one in observations], bool)
+        self._has_own_zero = np.array([separate_zeros and one.drifts_like_load for one in observations], bool)
         self._model, self._observations, self._outputs, self._step_s = model, observations, outputs, step_s
         self.modes = min(MOST_MODES, int(np.searchsorted(model.frequency_hz, USABLE_BAND / step_s)))
         self._kept_modes, self._truncated_modes = slice(self.modes), slice(self.modes, None)
@@ -130,7 +130,9 @@ class ModalStates:
         self._acceleration_weights = np.zeros_like(self._response_weights)
         for row, observation in enumerate(observations):
             response = observation.weights(observation.model.row.response)
-            acceleration = observation.weights(observation.model.row.acceleration)
+            acceleration = observation.weights(
+                observation.model.row.acceleration or observation.model.row.swing
+            )
             self._acceleration_weights[row, model.rows(list(acceleration))] = list(acceleration.values())
             self._response_weights[row, model.rows(list(response))] = list(response.values())
         self._response_weights[self.output_rows] = probe_weights(model, outputs)

@@ -63,7 +63,8 @@ class ChannelCovariance:
     has_level: Mask  # the channels that the level test judges
     has_shift: Mask  # the channels that the shift test judges
     pairs: Sequence[tuple[int, int]]  # each an accelerometer, and a position sensor that it should agree with
-    band: float = 0.5  # the highest frequency that the covariances describe, as a fraction of the rate
+    # The highest frequency that the covariances describe, as a fraction of the rate: for all, or by channel.
+    band: Floats | float = 0.5
     clock_pairs: list[ClockPair] = field(default_factory=list)
     prompt_shifts: Floats | None = None  # the covariance for `shifts.ShiftTest`, which needs a model
     # With a model, the pairs of accelerometers on one axis, each also with itself. See `is_corroborated`.
@@ -312,7 +313,7 @@ def taper(rows: int) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def is_within_band(changes: Floats, band: float) -> Mask:
+def is_within_band(changes: Floats, band: Floats | float) -> Mask:
     """Whether each channel's power is centred below the fraction `band` of the rate.
 
     A sine at that frequency has a lag-one autocorrelation of cos(2π band), and a slower signal has more.

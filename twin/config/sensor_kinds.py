@@ -151,11 +151,13 @@ _STRAIN_GAUGE = SensorModel(
 
 
 def _tiltmeter(rotation: str) -> SensorModel:
+    """It is an accelerometer on a level axis, whose reading is divided by gravity."""
+    [swing] = ({axis: 1 / m_s2} for axis, (tilted, m_s2) in TILT.items() if tilted == rotation)
     return SensorModel(
-        ObservationRow({rotation: 1.0}),
+        ObservationRow({rotation: 1.0}, swing=swing),
         noise=4e-6,
         slow_error=SlowError(time_constant_s=2400.0, std=20e-6, gain_error=0.02),
-        model_error=0.1,  # a pendulum also swings with the horizontal acceleration, which the row leaves out
+        model_error=0.1,
         unknown_zero_std=1e-3,
         faults=FaultThresholds(dead_s=24 * _HOUR_S, min_step=2e-4, max_rate=5e-3),
     )
@@ -215,7 +217,6 @@ SENSOR_KINDS: dict[str, SensorKind] = {
         _TILT,
         possible_range=(-1.6, 1.6),
         zeroing=Zeroing(50, min_jump=2e-3, max_rate=0.01, max_jump=0.01, max_rest_std=3e-4),
-        hold_s=0.1,  # Between slow readings this precise, the filter's held gain can be unstable.
         display=("mrad", 1000),
         quantity=Quantity("tilt", "rad", "mrad", 1e3),
         title="Tiltmeters",

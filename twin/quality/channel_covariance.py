@@ -14,6 +14,8 @@ from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.estimation.filters import system_of
 
+_TILT_HZ = 1.0  # above this, a tiltmeter reads more of the deck's level acceleration than of its rotation
+
 
 def covariance_with_model(
     site: Site, model: ModalModel, step_s: float, window_rows: int
@@ -34,7 +36,9 @@ def covariance_with_model(
         band=USABLE_BAND,
     )
     same_axis = equal_labels([channel.component for channel in channels])
-    return replace(expected, peers=same_axis & np.outer(is_acceleration, is_acceleration))
+    band = np.where([bool(channel.model.row.swing) for channel in channels], _TILT_HZ * step_s, USABLE_BAND)
+    peers = same_axis & np.outer(is_acceleration, is_acceleration)
+    return replace(expected, peers=peers, band=band.clip(max=USABLE_BAND))
 
 
 def covariance_without_model(channels: Sequence[Channel]) -> ChannelCovariance:

@@ -1,0 +1,62 @@
+"""What the tiltmeters of a short span read while its deck is empty, and the thermal movement that this shows.
+
+The sun bows a deck as much as a lorry bends it, and in much the same shape. Only time tells the two apart. So
+the filter of `gauge_zeros` follows the tilts at rest, and the main filter gets what loads add to them.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats
+from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
+from models.outputs import Estimate, LoadResponse
+from models.statespace.gauge_system import GaugeSystem
+
+_THERMAL_SHAPE_ERROR = 0.15  # of the movement that the model infers from the tilts
+
+
+class AtRest(NamedTuple):
+    readings: Floats  # (rows, the filter's channels), with 0 for all but the tiltmeters
+    thermal: Floats  # (rows, outputs), like the variances
+    thermal_variance: Floats  # less its prior, which the main filter keeps
+    zero_variance: Floats
+
+    def added_to(self, estimate: Estimate) -> Estimate:
+        assert estimate.load
+        load = LoadResponse(estimate.load.value, estimate.load.variance + self.zero_variance)
+        change = self.thermal_variance + self.zero_variance
+        return replace(
+            estimate,
+            value=estimate.value + self.thermal,
+            variance=np.maximum(estimate.variance + change, load.variance),
+            slow_variance=np.maximum(estimate.slow_variance + change, 0),
+            load=load,
+        )
+
+
+class TiltZeros(GaugeZeros):
+    def __init__(self, system: GaugeSystem, step_s: float, per_c: Floats) -> None:
+        """`per_c` (thermal cases, outputs) is the response to the warming that the tilts are to give."""
+        super().__init__(system, step_s)
+        self._per_c, self._warming = per_c, slice(-len(per_c), None)
+        self._sensitivity = system.sensitivity(np.ones(len(system.channel_error), bool))
+
+    def run(self, state: GaugeZerosState, readings: Floats) -> AtRest:
+        """Takes consecutive readings of all the filter's channels."""
+        channels, warming, per_c = self._system.channels, self._warming, self._per_c
+        at_rest = AtRest(np.zeros(readings.shape), *np.zeros((3, len(readings), per_c.shape[1])))
+        rows = slice(0, 0)
+        while rows.stop < len(readings):
+            rows = slice(rows.stop, rows.stop + self.rows_left(state))
+            at_rest.readings[rows, channels] = self.zeros(state)
+            at_rest.thermal[rows] = thermal = state.weights @ state.means[:, warming] @ per_c
+            learned = np.tensordot(state.weights, self._system.priors - state.covariances, 1)
+            explained = np.sum(per_c * (learned[warming, warming] @ per_c), axis=0)
+            at_rest.thermal_variance[rows] = (_THERMAL_SHAPE_ERROR * thermal) ** 2 - explained
+            at_rest.zero_variance[rows] = np.vecdot(
+                self._sensitivity @ self.covariance(state), self._sensitivity
+            )
+            self.add(state, readings[rows, channels])
+        return at_rest
