@@ -1,7 +1,8 @@
 """Which channels are reporting, and how often."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from itertools import pairwise
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,15 @@ _INTERVAL_SMOOTHING = 0.2  # the weight of each new interval in the running mean
 # A slow channel reports at less than this fraction of the steps, as one at half the grid's rate does.
 # Its gain is designed otherwise, to stay stable. A channel enters and leaves that class at these intervals.
 SLOW_FRACTION, _SLOW_FROM_STEPS, _SLOW_UNTIL_STEPS = 0.6, 1.8, 1.25
+
+
+class Reporting(NamedTuple):
+    """How the channels reported in consecutive rows. Arrays are (rows, channels)."""
+
+    age: Floats
+    usual_interval: Floats
+    # For each row that brings new sample fractions, those and the channels' ages before it.
+    changes: dict[int, tuple[Floats, Floats]]
 
 
 @dataclass
@@ -30,6 +40,23 @@ class ChannelAvailability:
     def initial(cls, channels: int) -> "ChannelAvailability":
         return cls(np.zeros(channels), np.ones(channels))
 
+    def run(self, present: Mask, sample_fraction: Floats) -> Reporting:
+        """Does `update` for each row of `present` (rows, channels), from these sample fractions."""
+        age, usual_interval = np.empty((2, *present.shape))
+        changes = {}
+        new_patterns = 1 + (present[1:] != present[:-1]).any(axis=1).nonzero()[0]
+        for start, stop in pairwise([0, *new_patterns.tolist(), len(present)]):
+            pattern, row = present[start], start
+            while row < stop and pattern.tobytes() != self._steady_pattern:
+                age_before = self.age
+                if (changed := self.update(pattern, sample_fraction)) is not None:
+                    sample_fraction, changes[row] = changed, (changed, age_before)
+                age[row], usual_interval[row], row = self.age, self.usual_interval, row + 1
+            if row < stop:
+                age[row:stop] = (self.age + np.arange(1, 1 + stop - row)[:, None]) * ~pattern
+                self.age, usual_interval[row:stop] = age[stop - 1].copy(), self.usual_interval
+        return Reporting(age, usual_interval, changes)
+
     def update(self, present: Mask, sample_fraction: Floats) -> Floats | None:
         """Takes one step's samples, and returns new sample fractions if those in use have become wrong.
 
@@ -39,8 +66,6 @@ class ChannelAvailability:
         """
         interval = self.age + 1.0
         self.age = interval * ~present
-        if present.tobytes() == self._steady_pattern:
-            return None
         limited_interval = np.minimum(interval, 4 * self.usual_interval)
         self.usual_interval += _INTERVAL_SMOOTHING * present * (limited_interval - self.usual_interval)
         was_live = sample_fraction > 0

@@ -45,19 +45,28 @@ class GainSchedule:
         """The length of the current segment."""
         return 1 if self.state.elapsed < _SINGLE_STEPS else min(self.state.elapsed, _LONGEST_SEGMENT)
 
-    def output_variances(self) -> Floats:
-        """`GainSegment.output_variances` at this step, interpolated between the ends of the segment."""
-        if self.state.step == 0:
-            return self.segment.output_variances
-        fraction = self.state.step / self.segment_steps
-        at_the_end = self._next_segment().output_variances
-        return (1 - fraction) * self.segment.output_variances + fraction * at_the_end
+    @property
+    def steps_left(self) -> int:
+        """The steps for which the current segment still holds."""
+        return self.segment_steps - self.state.step
 
-    def advance(self) -> None:
-        """Moves on by one step."""
-        self.state.step += 1
-        if self.state.step == self.segment_steps:
-            self._begin(self._next_segment(), self.state.elapsed + self.segment_steps)
+    def advance(self, probabilities: Floats) -> Floats:
+        """Moves on by a step for each row of the regimes' `probabilities`, and by at most `steps_left`.
+
+        Returns `GainSegment.output_variances` (3, rows, outputs) over all regimes, interpolated between the
+        ends of the segment.
+        """
+        state, steps = self.state, self.segment_steps
+        variances: Floats = probabilities @ self.segment.output_variances
+        if (stop := state.step + len(probabilities)) > 1:
+            fraction = np.arange(state.step, stop)[:, None] / steps
+            variances += (
+                fraction * probabilities @ self._next_segment().output_variances - fraction * variances
+            )
+        state.step = stop
+        if stop == steps:
+            self._begin(self._next_segment(), state.elapsed + steps)
+        return variances
 
     def change_channels(self, sample_fraction: Floats) -> None:
         """Starts again with short segments, from the covariance at this step."""

@@ -7,14 +7,16 @@
 Every array has the regimes as its first axis.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from models.arrays import Floats, Mask, symmetric
+from models.arrays import Floats, Integers, Mask, symmetric
 from models.filters.availability import SLOW_FRACTION
 from models.statespace.system import StateSpace
+
+_KEPT_CONDITIONINGS = 8  # slow channels leave the same few patterns of readings, over and over
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class GainSegment:
     system: StateSpace
     covariance: Floats  # P (regimes, states, states)
     sample_fraction: Floats  # (channels,), the fraction of the steps at which each channel reports
+    _conditionings: dict[bytes, tuple[Integers, Floats, Floats]] = field(default_factory=dict, init=False)
 
     @cached_property
     def live(self) -> Mask:
@@ -73,8 +76,8 @@ class GainSegment:
     def _updated_variance(self, output: Floats, precision: Floats) -> Floats:
         """The diagonal of C (P − P Hᵀ S⁻¹ H P) Cᵀ."""
         cross = output @ self._cross_covariance
-        predicted = np.sum(output @ self.covariance * output, axis=-1)
-        return np.asarray(np.maximum(predicted - np.sum(cross @ precision * cross, axis=-1), 0))
+        predicted = np.vecdot(output @ self.covariance, output)
+        return np.asarray(np.maximum(predicted - np.vecdot(cross @ precision, cross), 0))
 
     @cached_property
     def has_slow_channels(self) -> bool:
@@ -119,14 +122,23 @@ class GainSegment:
         A missing channel gets the innovation that the others imply, and one with `extra_noise` (a variance)
         is drawn towards that. The held gain then acts exactly as a gain designed for this step would.
         """
-        (affected,) = (self.live & (~present | (extra_noise > 0.0))).nonzero()
-        if not len(affected):
-            return innovation, self.log_determinant
+        key = present.tobytes() + extra_noise.tobytes()
+        if key not in self._conditionings:
+            if len(self._conditionings) == _KEPT_CONDITIONINGS:
+                self._conditionings.clear()
+            self._conditionings[key] = self._conditioning(present, extra_noise)
+        affected, weights, log_determinant = self._conditionings[key]
         innovation = innovation * present
+        innovation[:, affected] -= np.matvec(weights, innovation)
+        return innovation, log_determinant
+
+    def _conditioning(self, present: Mask, extra_noise: Floats) -> tuple[Integers, Floats, Floats]:
+        """The affected channels, the weights that give the change of their innovations, and log |S|."""
+        (affected,) = (self.live & (~present | (extra_noise > 0.0))).nonzero()
         rows = self.innovation_precision[:, affected]
         among = rows[:, :, affected] + np.diag(present[affected] / np.maximum(extra_noise[affected], 1e-12))
-        innovation[:, affected] -= np.linalg.solve(among, rows @ innovation[:, :, None])[:, :, 0]
-        return innovation, self.log_determinant + np.linalg.slogdet(among).logabsdet
+        log_determinant = self.log_determinant + np.linalg.slogdet(among).logabsdet
+        return affected, np.linalg.inv(among) @ rows, log_determinant
 
 
 def inverse_among(covariance: Floats, chosen: Mask) -> Floats:

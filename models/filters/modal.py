@@ -12,15 +12,18 @@ The mixing is a simpler form of that in the interacting multiple-model filter (B
 only the means interact. A reading is tested by its normalised innovation squared (NIS), ν² / S.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Annotated, ClassVar
+from itertools import pairwise
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Mask, consecutive_slices
+from models.arrays import Floats, Integers, Mask, consecutive_slices
 from models.averages import linear_scan
-from models.filters.availability import ChannelAvailability
+from models.filters.availability import ChannelAvailability, Reporting
 from models.filters.gain_schedule import GainSchedule, ScheduleState
 from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.filters.kalman_gain import GainSegment
@@ -77,6 +80,20 @@ class ModalFilterState:
     )
 
 
+class Steps(NamedTuple):
+    """What the filter found at consecutive steps, which are the first axis of each array."""
+
+    mean: Floats  # of the states, after the update
+    probabilities: Floats  # of the regimes
+    likeliest: Integers  # the regime, before the step
+    variances: Floats  # (rows, 3, outputs): of the whole, slow and load response
+    nis: Floats  # of each channel, scaled so that its mean is per sample, and without brief spikes
+    innovation_variance: Floats
+    sample_fraction: Floats
+    error_before_outage: Floats
+    is_raised: Mask  # (rows, 1): whether a group of slow states has more than its prior variance
+
+
 class ModalFilter:
     """Estimates the outputs of a `ModalSystem` from whichever of its channels report.
 
@@ -86,8 +103,10 @@ class ModalFilter:
     def __init__(self, system: ModalSystem) -> None:
         self._system, self._space, self._step_s = system, system.space, system.step_s
         self._sensor_errors = system.blocks["sensor_errors"]
-        self._forgetting = np.exp(-system.step_s / _LIKELIHOOD_MEMORY_S)
-        self._mixing = -np.expm1(-system.step_s / _MIXING_S)
+        self._forgetting = math.exp(-system.step_s / _LIKELIHOOD_MEMORY_S)
+        self._mixing = -math.expm1(-system.step_s / _MIXING_S)
+        self._typical_square = _TYPICAL_SIGMAS**2 * system.regime_state_variance
+        self._regime_precision = 1 / system.regime_state_variance
         self._block_sizes: dict[str, int] = {name: at.stop - at.start for name, at in system.blocks.items()}
         gauges = system.gauges
         self._zeros = GaugeZeros(gauges, system.step_s) if gauges and system.separate_zeros else None
@@ -178,37 +197,34 @@ class ModalFilter:
         corrected[:, gauges] = (readings[:, gauges] - zeros) * factor
         scaled = np.where(present, corrected / system.channel_scale, 0.0)
         extra_noise = np.zeros(present.shape) if noise_scale is None else noise_scale**2 - 1
-        steps = [
-            self._step(*row, zeros_state)
-            for rows, zeros_state in periods
-            for row in zip(scaled[rows], present[rows], extra_noise[rows], strict=True)
-        ]
-        *by_row, is_raised, probabilities = map(np.array, zip(*steps, strict=True))
-        mean, variances, nis, innovation_variance, age, sample_fraction, error_before_outage = by_row
+        reporting = self._state.availability.run(present, self._state.schedule.sample_fraction)
+        runs = self._runs(scaled, present, extra_noise, reporting, periods)
+        steps, age = Steps(*map(np.concatenate, zip(*runs, strict=True))), reporting.age
+        mean, probabilities, sample_fraction = steps.mean, steps.probabilities, steps.sample_fraction
 
         is_recent = (age * self._step_s <= _AIDED_S) & (sample_fraction > 0)
         is_axis_unaided = is_recent.astype(float) @ system.position_channels.T == 0
         unaided = is_axis_unaided.astype(float) @ system.output_axes.aiding.T > 0
-        excess = self._excess_variance(mean, nis, innovation_variance)
+        excess = self._excess_variance(mean, steps.nis, steps.innovation_variance)
         excess += (np.abs(mean[:, system.blocks["standing_loads"]]) @ system.standing_error.T) ** 2
         shift = system.interpolation.shift(mean, probabilities)
         excess += shift**2
         predicted = mean @ self._space.observation.T * system.channel_scale
         strain = np.where(present, corrected, predicted)[:, gauges] / factor
         zero_variance, scale_variance = self._gauge_variances(strain, sample_fraction > 0, periods)
-        variance, slow_variance, load_variance = variances.swapaxes(0, 1) + zero_variance
+        variance, slow_variance, load_variance = steps.variances.swapaxes(0, 1) + zero_variance
         # Slow states that are less certain than the whole are confounded with the vibration, so knowing them
         # would gain less than their own variance.
         slow_variance = np.minimum(slow_variance, variance**2 / (slow_variance + 1e-30))
         load = LoadResponse(mean @ self._space.load_output.T + shift, load_variance + excess)
         value = mean @ self._space.output.T + shift
         estimate = Estimate(
-            value, variance + excess, slow_variance, unaided, excess, load, scale_variance, is_raised[:, None]
+            value, variance + excess, slow_variance, unaided, excess, load, scale_variance, steps.is_raised
         )
 
         predicted[:, gauges] = predicted[:, gauges] / factor + zeros
         completed = np.where(present, readings, predicted)
-        bias_step = np.nan_to_num(mean[:, self._sensor_errors] - error_before_outage)
+        bias_step = np.nan_to_num(mean[:, self._sensor_errors] - steps.error_before_outage)
         return estimate, completed - bias_step * system.sensor_error_scale
 
     def _follow_gauge_zeros(
@@ -254,49 +270,81 @@ class ModalFilter:
         first = GainSegment(space, space.prior, np.ones(len(space.observation)))
         return np.asarray(first.output_variances[0].max(axis=0))
 
-    def _step(
-        self, reading: Floats, present: Mask, extra_noise: Floats, zeros: GaugeZerosState | None
-    ) -> tuple[Floats | bool, ...]:
-        """One update and prediction of every regime.
+    def _runs(
+        self,
+        readings: Floats,
+        present: Mask,
+        extra_noise: Floats,
+        reporting: Reporting,
+        periods: list[tuple[slice, GaugeZerosState | None]],
+    ) -> Iterator[Steps]:
+        """Filters the rows in runs, each of which ends where the gain may change."""
+        state, period_steps = self._state, self._slow_levels.period_steps
+        for start, stop in pairwise(sorted({0, *reporting.changes, len(readings)})):
+            if start in reporting.changes:
+                self._change_channels(*reporting.changes[start])
+            while start < stop:
+                until_test = max(period_steps - state.slow_levels.steps, 1)
+                rows = slice(start, min(stop, start + self._schedule.steps_left, start + until_test))
+                steps = self._steps(
+                    readings[rows], present[rows], extra_noise[rows], reporting.usual_interval[rows]
+                )
+                state.slow_levels.steps += rows.stop - start
+                if state.slow_levels.steps >= period_steps:
+                    zeros = next(zeros for period, zeros in periods if rows.stop <= period.stop)
+                    self._adapt_slow_levels(int(steps.likeliest[-1]), zeros)
+                    steps.is_raised[-1] = self._space is not self._system.space
+                yield steps
+                start = rows.stop
 
-        A replay spends most of its time here, so it keeps to NumPy's cheapest calls, such as `argmax` and
-        `count_nonzero`, and returns a plain tuple.
+    def _steps(self, readings: Floats, present: Mask, extra_noise: Floats, usual_interval: Floats) -> Steps:
+        """The update and the prediction of every regime, for rows that share a gain.
+
+        A replay spends much of its time in this loop. So all that can be done for many rows at once is done
+        outside it, and it keeps to NumPy's cheapest calls, such as `dot` and `argmax`.
         """
-        state, availability = self._state, self._state.availability
-        age_before = availability.age
-        if (sample_fraction := availability.update(present, state.schedule.sample_fraction)) is not None:
-            self._change_channels(sample_fraction, age_before)
-        schedule, likeliest = self._schedule, int(state.log_weights.argmax())
-        segment = schedule.segment
+        state, segment, count = self._state, self._schedule.segment, len(readings)
+        means, log_weights, predict = state.means, state.log_weights.tolist(), self._space.predict
+        to_readings, gain, precision = self._space.observation.T, segment.gain, segment.innovation_precision
+        unmixed = (1 - self._mixing) * np.eye(len(means))
+        nis = present[:, None] / (
+            segment.innovation_variance + extra_noise[:, None]
+        )  # 1 / S, until it is ν² / S
+        is_usual = ((present == segment.live) & (extra_noise <= 0)).all(axis=1).tolist()
+        has_outliers, is_spike = state.outlier_count.any(), np.zeros(present.shape, bool)
+        mean, probabilities = np.empty((count, means.shape[1])), np.empty((count, len(means)))
+        likeliest_by_row = []
 
-        innovation = (reading - np.matvec(self._space.observation, state.means)) * present
-        nis_by_regime = innovation * innovation / (segment.innovation_variance + extra_noise)
-        nis = nis_by_regime[likeliest] * availability.usual_interval  # so that its mean is per sample
-        has_outlier = np.count_nonzero(nis_by_regime[likeliest] > _GATE_SIGMAS**2)
-        if has_outlier or np.count_nonzero(state.outlier_count):
-            present, nis = self._gate_innovations(nis_by_regime, present, nis)
-        innovation, log_determinant = segment.condition_on_missing(innovation, present, extra_noise)
+        for row in range(count):
+            likeliest_by_row.append(likeliest := log_weights.index(max(log_weights)))
+            innovation, nis_by_regime = readings[row] - means.dot(to_readings), nis[row]
+            nis_by_regime *= innovation * innovation
+            used, own_nis, log_determinant = None, nis_by_regime[likeliest], segment.log_determinant
+            if has_outliers or np.count_nonzero(own_nis > _GATE_SIGMAS**2):
+                used, is_spike[row] = self._gate(nis_by_regime, present[row], usual_interval[row], likeliest)
+                has_outliers = state.outlier_count.any()
+            elif not is_usual[row]:
+                used = present[row]
+            if used is not None:
+                innovation, log_determinant = segment.condition_on_missing(innovation, used, extra_noise[row])
 
-        joint_nis = np.vecdot(innovation, np.matvec(segment.innovation_precision, innovation))
-        probabilities = self._update_regime_probabilities(joint_nis + log_determinant, state.means[likeliest])
-        means = state.means + np.matvec(segment.gain, innovation)
-        mean = probabilities.dot(means)
-        state.means = self._space.predict(means + self._mixing * (mean - means))
-        variances = probabilities @ schedule.output_variances()
-        schedule.advance()
-        state.slow_levels.steps += 1
-        if state.slow_levels.steps >= self._slow_levels.period_steps:
-            self._adapt_slow_levels(likeliest, zeros)
-        return (
-            mean,
-            variances,
-            nis,
-            segment.innovation_variance[likeliest],
-            availability.age,
-            segment.sample_fraction,
-            state.error_before_outage,
-            self._space is not self._system.space,
-            probabilities,
+            misfit = np.vecdot(innovation, np.matvec(precision, innovation)) + log_determinant
+            log_weights, probabilities[row] = self._weigh_regimes(log_weights, misfit, means[likeliest])
+            means, probability = means + np.matvec(gain, innovation), probabilities[row]
+            probability.dot(means, mean[row])
+            means = predict((unmixed + self._mixing * probability).dot(means))
+
+        state.means, state.log_weights = means, np.array(log_weights)
+        return Steps(
+            mean=mean,
+            probabilities=probabilities,
+            likeliest=np.array(likeliest_by_row),
+            variances=self._schedule.advance(probabilities).swapaxes(0, 1),
+            nis=nis[np.arange(count), likeliest_by_row] * usual_interval * ~is_spike,
+            innovation_variance=segment.innovation_variance[likeliest_by_row],
+            sample_fraction=segment.sample_fraction[None].repeat(count, axis=0),
+            error_before_outage=state.error_before_outage[None].repeat(count, axis=0),
+            is_raised=np.full((count, 1), self._space is not self._system.space),
         )
 
     def _adapt_slow_levels(self, likeliest: int, zeros: GaugeZerosState | None) -> None:
@@ -316,36 +364,42 @@ class ModalFilter:
             state.schedule = ScheduleState(covariance, state.schedule.sample_fraction)
             self._space, self._schedule = space, GainSchedule(space, state.schedule)
 
-    def _update_regime_probabilities(self, neg2_log_likelihood: Floats, mean: Floats) -> Floats:
-        """Returns the probability of each regime, after a step with these likelihoods."""
-        system = self._system
+    def _weigh_regimes(
+        self, log_weights: list[float], neg2_log_likelihood: Floats, mean: Floats
+    ) -> tuple[list[float], list[float]]:
+        """The log weight and the probability of each regime, after a step with these likelihoods."""
         # Innovations tell mostly of fast vibration, so a gale on a quiet deck shows only in the states' size.
-        squared_sigmas = mean[system.regime_states] ** 2 / system.regime_state_variance
-        penalty = np.maximum(squared_sigmas - _TYPICAL_SIGMAS**2, 0).sum(axis=1)
-        remembered = self._forgetting * self.state.log_weights
-        log_weights = remembered - 0.5 * _LIKELIHOOD_WEIGHT * neg2_log_likelihood - penalty
-        log_weights -= log_weights[log_weights.argmax()]
-        self.state.log_weights = np.maximum(log_weights, _LOWEST_LOG_WEIGHT)
-        weights: Floats = np.exp(self.state.log_weights)
-        return weights / float(sum(weights.tolist()))
+        sizes = mean[self._system.regime_states]
+        penalties = np.vecdot(np.maximum(sizes * sizes - self._typical_square, 0.0), self._regime_precision)
+        log_weights = [
+            self._forgetting * remembered - 0.5 * _LIKELIHOOD_WEIGHT * misfit - penalty
+            for remembered, misfit, penalty in zip(
+                log_weights, neg2_log_likelihood.tolist(), penalties.tolist(), strict=True
+            )
+        ]
+        largest = max(log_weights)
+        log_weights = [max(each - largest, _LOWEST_LOG_WEIGHT) for each in log_weights]
+        total = sum(weights := list(map(math.exp, log_weights)))
+        return log_weights, [weight / total for weight in weights]
 
-    def _gate_innovations(self, nis_by_regime: Floats, present: Mask, nis: Floats) -> tuple[Mask, Floats]:
+    def _gate(
+        self, nis_by_regime: Floats, present: Mask, usual_interval: Floats, likeliest: int
+    ) -> tuple[Mask, Mask | bool]:
         """Rejects the readings that no regime explains, unless they are so many that the bridge is the cause.
 
-        Returns the readings to use, and the NIS without that of brief spikes.
+        Returns the readings to use, and those that are brief spikes.
         """
         state, is_outlier = self.state, nis_by_regime.min(axis=0) > _GATE_SIGMAS**2
         np.copyto(state.outlier_count, (state.outlier_count + 1) * is_outlier, where=present)
         outliers = np.count_nonzero(is_outlier)
         # In an earthquake, several readings at once may move faster than the model.
-        if state.log_weights.argmax() == EARTHQUAKE and outliers > 1:
-            return present, nis
+        if likeliest == EARTHQUAKE and outliers > 1:
+            return present, False
         if outliers > max(3, np.count_nonzero(present) / 4):
-            return present, nis
-        duration_s = state.outlier_count * state.availability.usual_interval * self._step_s
+            return present, False
+        duration_s = state.outlier_count * usual_interval * self._step_s
         is_rejected = is_outlier & (duration_s <= _LONGEST_REJECTION_S)
-        is_spike = is_outlier & (duration_s <= _SPIKE_S)
-        return present & ~is_rejected, nis * ~is_spike
+        return present & ~is_rejected, is_outlier & (duration_s <= _SPIKE_S)
 
     def _excess_variance(self, mean: Floats, nis: Floats, innovation_variance: Floats) -> Floats:
         """The variance (rows, outputs) to add where position sensors keep disagreeing with the model.

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats, Mask
-from models.filters.gauge_zeros import GaugeZerosState
+from models.filters.gain_schedule import GainSchedule
 from models.filters.kalman_gain import GainSegment
-from models.filters.modal import ModalFilter
+from models.filters.modal import ModalFilter, Steps
 from models.filters.smoother_gain import BackwardMap, HeldCovariance
 from models.filters.smoothing_windows import SmoothingWindows
 from models.filters.support_integration import slow_shaking
@@ -50,6 +50,7 @@ class ModalSmoother(ModalFilter):
         self.windows = SmoothingWindows(self._smooth)
         self._filtered: deque[tuple[Estimate, Floats]] = deque()
         self._regime = self._resets = 0
+        self._last_schedule: GainSchedule | None = None
         self._segment: GainSegment | None = None
         self._held: dict[int, HeldCovariance] = {}  # by regime, for that segment
         self._readout = np.vstack([system.space.output, system.space.load_output])
@@ -77,29 +78,28 @@ class ModalSmoother(ModalFilter):
             load=load and LoadResponse(load.value + load_shift, load.variance - load_gained),
         ), completed
 
-    def _step(
-        self, reading: Floats, present: Mask, extra_noise: Floats, zeros: GaugeZerosState | None
-    ) -> tuple[Floats | bool, ...]:
-        schedule, segment = self._schedule, self._schedule.segment
-        step = super()._step(reading, present, extra_noise, zeros)
-        if self._schedule is not schedule:
-            self._resets, segment = self._resets + 1, self._schedule.segment
-        if segment is not self._segment:
+    def _steps(self, readings: Floats, present: Mask, extra_noise: Floats, usual_interval: Floats) -> Steps:
+        if self._schedule is not self._last_schedule:
+            self._last_schedule, self._resets = self._schedule, self._resets + 1
+        if (segment := self._schedule.segment) is not self._segment:
             self._segment, self._held = segment, {}
-        if self._state.log_weights[self._regime] < -_REGIME_MARGIN:
-            self._regime = int(self._state.log_weights.argmax())
+        steps = super()._steps(readings, present, extra_noise, usual_interval)
 
-        mean, variance = np.asarray(step[0]), np.asarray(step[1])[::2].ravel()
-        size_bytes = 2 * mean.nbytes + 8 * variance.nbytes  # with its estimate, and the smoother's work
-        if (held := self._held.get(self._regime)) is None:
-            updated = segment.updated_covariance[self._regime].copy()
-            held = self._held[self._regime] = HeldCovariance(segment.system, self._regime, updated)
-            size_bytes += updated.nbytes
-        on_supports = np.where(present, reading, np.nan)[self._system.support_readings.channels]
-        self.windows.add(
-            _Step(mean, variance, np.asarray(step[-1]), on_supports, held, self._resets), size_bytes
-        )
-        return step
+        variances = steps.variances[:, ::2].reshape(len(readings), -1)
+        on_supports = np.where(present, readings, np.nan)[:, self._system.support_readings.channels]
+        least = math.exp(-_REGIME_MARGIN) * steps.probabilities.max(axis=1, keepdims=True)
+        for row, is_unlikely in enumerate((steps.probabilities < least).tolist()):
+            mean, variance, probabilities = steps.mean[row], variances[row], steps.probabilities[row]
+            if is_unlikely[self._regime]:
+                self._regime = int(probabilities.argmax())
+            size_bytes = 2 * mean.nbytes + 8 * variance.nbytes  # with its estimate, and the smoother's work
+            if (held := self._held.get(self._regime)) is None:
+                updated = segment.updated_covariance[self._regime].copy()
+                held = self._held[self._regime] = HeldCovariance(segment.system, self._regime, updated)
+                size_bytes += updated.nbytes
+            step = _Step(mean, variance, probabilities, on_supports[row], held, self._resets)
+            self.windows.add(step, size_bytes)
+        return steps
 
     def _smooth(self, steps: Sequence[_Step]) -> Floats:
         """For each step, the shift of each row of `_readout`, and then the variance that each has lost."""
