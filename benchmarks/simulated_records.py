@@ -1,4 +1,4 @@
-"""The checks on simulated Sutong records, under the reference conditions of docs/reference/simulation.md."""
+"""The checks on simulated Sutong records, under the reference conditions of docs/how-to/simulation.md."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

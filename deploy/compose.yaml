@@ -1,4 +1,4 @@
-# A fleet of one bridge on one machine, with a simulated storm. See docs/deployment.md.
+# A fleet of one bridge on one machine, with a simulated storm. See docs/how-to/fleet.md.
 #
 #   deploy/make-secrets && docker compose -f deploy/compose.yaml up --build
 name: bridgetwin

@@ -1,6 +1,5 @@
 """The manual, held against the product: its examples run, and its keys, options and links exist."""
 
-import dataclasses
 import pkgutil
 import re
 import shlex
@@ -10,26 +9,24 @@ import tomllib
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import get_args, get_type_hints
 
 import numpy as np
 import polars as pl
 import pytest
-from pydantic import BaseModel
 from typer.main import get_command
 
 from testbed.commands import twin
+from testbed.manual_tables import MARKED_TABLE, TABLES, fields_of, tables_in, with_current_tables
 from testbed.paths import ROOT
 from twin import Store, cli
-from twin.config.alarm_rules import RULE_CLASSES
 from twin.config.places import Place
-from twin.config.sensors import Clock
 from twin.config.site import Site
 from twin.config.site_file import load_site
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-WALK_THROUGH = DOCS / "own-bridge.md"
+FIRST_BRIDGE, WITHOUT_A_MODEL = DOCS / "tutorials/first-bridge.md", DOCS / "tutorials/without-a-model.md"
+SITE_FILE = DOCS / "reference/site-file.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```\n", re.DOTALL | re.MULTILINE)
 COMMANDS = get_command(cli.app)
 
@@ -59,7 +56,7 @@ def each_page(pages=PAGES):
 
 
 def pages_with(language):
-    return [page for page in PAGES if blocks(page, language) and page != WALK_THROUGH]
+    return [page for page in PAGES if blocks(page, language) and page.parent.name != "tutorials"]
 
 
 def anchors(page):
@@ -118,7 +115,7 @@ def test_commands_parse_and_their_options_exist(page):
 @each_page(pages_with("toml"))
 def test_toml_is_valid_alone_or_in_a_site_file(page):
     host = load_site(ROOT / "twin/examples/girder").model_dump(by_alias=True, include={"structure"})
-    host |= tomllib.loads(blocks(DOCS / "site-file.md", "toml")[0]) | {"bearing_deg": 0}
+    host |= tomllib.loads(blocks(SITE_FILE, "toml")[0]) | {"bearing_deg": 0}
     host["point"] = [{"name": name, "at": [18, 0, 0]} for name in ("midspan", "quarter")]
     host["sensor"] += [{"name": "wind", "kind": "anemometer", "unit": "m/s", "columns": {"x": "U", "y": "V"}}]
     for table in map(tomllib.loads, blocks(page, "toml")):
@@ -133,7 +130,7 @@ def test_python_runs(page, tmp_path, monkeypatch):
 
 
 def test_the_python_page_names_what_exists():
-    said = spans(prose(DOCS / "python.md"))
+    said = spans(prose(DOCS / "how-to/python.md"))
     for name in (each.partition("(")[0] for each in said if re.match(r"\w+\.\w", each)):
         assert pkgutil.resolve_name(name if name.startswith("twin.") else f"twin.jobs.{name}")
 
@@ -143,10 +140,10 @@ def swing_m(time_s):
 
 
 def write_logs(folder):
-    """Three minutes of each file that the walk-through shows the start of."""
+    """Three minutes of each file that the tutorial shows the start of."""
     folder.mkdir()
     acceleration, gnss = (
-        pl.read_csv(each.encode(), try_parse_dates=True) for each in blocks(WALK_THROUGH, "csv")
+        pl.read_csv(each.encode(), try_parse_dates=True) for each in blocks(WITHOUT_A_MODEL, "csv")
     )
     for name, head, scale, noise in (
         ("acc", acceleration, -(np.pi**2) / 9.80665, 1e-4),
@@ -175,9 +172,8 @@ def follow(page):
     """Saves each block that begins with a file's name, and runs each `twin` command. Gives their output."""
     printed = {}
     for language, block in FENCE.findall(read(page)):
-        if named := re.match(r"# (\w+/[\w.]+)", block):
-            Path(named[1]).parent.mkdir(exist_ok=True)
-            with Path(named[1]).open("a", encoding="utf-8") as file:
+        if named := re.match(r"# (\w+/[\w.]+)(, continued)?", block):
+            with Path(named[1]).open("a" if named[2] else "w", encoding="utf-8") as file:
                 file.write(block)
         with ExitStack() as terminals:
             for program, *words in shell_lines(block) if language == "sh" else ():
@@ -188,55 +184,43 @@ def follow(page):
     return printed
 
 
-def test_the_walk_through(tmp_path, monkeypatch):
+def test_the_first_tutorial(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
-    write_logs(Path("logs"))
-    printed = follow(WALK_THROUGH)
+    printed = follow(FIRST_BRIDGE)
 
-    drafted, shown = (
-        tomllib.loads(each) for each in (read(Path("river/site.toml")), blocks(WALK_THROUGH, "toml")[0])
-    )
+    found = pl.read_parquet("results/displacement.parquet").filter(point="mid", axis="z")["load_m"]
+    truth = pl.read_parquet("trains/truth.parquet").filter(point="midspan", axis="z")["value_m"]
+    assert found.min() == pytest.approx(truth.min() - truth.median(), rel=0.1)
+    assert pl.read_csv("results/crossings.csv").height
+    assert pl.read_csv("results/fatigue.csv")["cycles"].item() > 0
+
+    raised = pl.read_csv("results/alarms.csv").filter(rule="sag", event="raised")["id"].to_list()
+    live = Store(load_site("span"), create=False).events()
+    assert raised[0] in [each.id for each in live]
+    assert re.search(r"0002 .* retrain", printed["versions"])
+    assert "flange-weld" in read(Path("december.html"))
+
+
+def test_the_tutorial_without_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_logs(Path("logs"))
+    follow(WITHOUT_A_MODEL)
+
+    drafted, shown = map(tomllib.loads, (read(Path("river/site.toml")), blocks(WITHOUT_A_MODEL, "toml")[0]))
     assert shown["sensor"][0] in drafted["sensor"]
     found = pl.read_parquet("results/displacement.parquet").filter(axis="z").tail(1000)
     time_s = (found["time"] - found["time"].dt.truncate("1h")).dt.total_milliseconds().to_numpy() / 1000
     assert found["value_m"].to_numpy() == pytest.approx(swing_m(time_s), abs=0.005)  # the noise of one fix
 
-    raised = pl.read_csv("trial/alarms.csv").filter(rule="sag", event="raised")["id"].to_list()
-    live = Store(load_site("viaduct"), create=False).events()
-    assert raised[0] in [each.id for each in live]
-    assert re.search(r"0003 .* retrain", printed["versions"])
+
+@each_page([page for page in PAGES if MARKED_TABLE.search(read(page))])
+def test_the_generated_tables_are_current(page):
+    assert read(page) == with_current_tables(read(page)), "Run: make docs"
 
 
-REQUIRED = object()
-
-
-def tables_in(annotation):
-    if isinstance(annotation, type) and (
-        issubclass(annotation, BaseModel) or dataclasses.is_dataclass(annotation)
-    ):
-        return [annotation]
-    return [table for each in get_args(annotation) for table in tables_in(each)]
-
-
-def keys_of(table):
-    """Each key's annotation and default."""
-    if issubclass(table, BaseModel):
-        return {
-            its.alias or name: (
-                its.annotation,
-                REQUIRED if its.is_required() else its.get_default(call_default_factory=True),
-            )
-            for name, its in table.model_fields.items()
-        }
-    found = {}
-    for its in dataclasses.fields(table):
-        default = its.default if its.default_factory is dataclasses.MISSING else its.default_factory()
-        found[its.name] = (
-            get_type_hints(table)[its.name],
-            REQUIRED if default is dataclasses.MISSING else default,
-        )
-    return found
+def test_every_generated_table_stands_once():
+    assert sorted(name for page in PAGES for name in MARKED_TABLE.findall(read(page))) == sorted(TABLES)
 
 
 def is_spelt(default, text):
@@ -245,60 +229,15 @@ def is_spelt(default, text):
     return default in ([tuple(value)] if isinstance(value, list) else [value, (value,)])
 
 
-def documented(heading, kind):
-    """The default that each key has under a heading of the reference, by the last row that is for `kind`."""
-    section = re.search(
-        rf"^#+ `?\[*{heading}\]*`?\n(.*?)^#", prose(DOCS / "site-file.md"), re.DOTALL | re.MULTILINE
-    )
-    found = {}
-    for table in re.findall(r"^\| Key \|.*?\n\n", section[1], re.DOTALL | re.MULTILINE):
-        header, _, *rows = (
-            [cell.strip() for cell in line.split("|")[1:]] for line in table.strip().splitlines()
-        )
-        for row in (dict(zip(header, cells, strict=False)) for cells in rows):
-            whom = row.get("For", "all")
-            if whom.startswith("all") != (kind in spans(whom)):
-                found |= {key.strip("[]"): row["Default"] for key in spans(row["Key"])}
-    return found
-
-
-def site_tables():
-    yield pytest.param("Top level", Site, None, id="top")
-    yield pytest.param("clock", Clock, None, id="clock")
-    for heading, (annotation, _) in keys_of(Site).items():
-        tables = RULE_CLASSES if heading == "alarm" else tables_in(annotation)
-        for table in tables if heading != "structure" else ():
-            keys, has_kinds = keys_of(table), len(tables) > 1
-            for kind in get_args((keys.get("kind") or keys["type"])[0]) if has_kinds else [None]:
-                yield pytest.param(heading, table, kind, id=kind or heading)
-
-
-# Validators fill these in from other keys, whatever the field says.
-DERIVED = {("alarm", "name"), ("notify", "name"), ("files", "timezone")}
-
-
-@pytest.mark.parametrize(("heading", "table", "kind"), list(site_tables()))
-def test_the_reference_has_every_key_and_its_default(heading, table, kind):
-    keys, said = keys_of(table), documented(heading, kind)
-    assert set(said) == set(keys)
-    for key, (annotation, default) in keys.items():
-        if default is REQUIRED or key == "kind":
-            assert said[key] == "required" or (heading, key) in DERIVED, key
-        elif literal := re.fullmatch(r"`([^`]+)`", said[key]):
-            assert is_spelt(default, literal[1]), key
-        else:  # words are for a default that has no spelling
-            assert said[key] != "required", key
-            assert default in (None, "", (), {}) or tables_in(annotation) or (heading, key) in DERIVED, key
-
-
 def test_the_structure_page_has_every_key_and_its_default():
-    said = spans(prose(DOCS / "reference/structure.md"))
+    said = spans(prose(DOCS / "how-to/structure.md"))
     stated = [each.split(" = ", 1) for each in said if re.match(r"\w+ = ", each)]
-    tables, defaults = [*tables_in(keys_of(Site)["structure"][0]), *tables_in(Place)], []
+    tables, defaults = [*tables_in(fields_of(Site)["structure"].annotation), *tables_in(Place)], []
     for table in tables:  # which grows by the tables within
-        for key, (annotation, default) in keys_of(table).items():
-            tables += [each for each in tables_in(annotation) if each not in tables]
-            if default in (REQUIRED, None) or tables_in(annotation):
+        for key, field in fields_of(table).items():
+            tables += [each for each in tables_in(field.annotation) if each not in tables]
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            if default is None or tables_in(field.annotation):
                 assert key in said, key
             else:
                 assert any(name == key and is_spelt(default, text) for name, text in stated), key

@@ -1,7 +1,7 @@
 """The application: site file, monitor, jobs, reports, live page and command line.
 
-The names here are the Python API, together with `twin.jobs`; see docs/python.md. Each is imported on its
-first use, so that `twin --help` waits for no numerical library.
+The names here are the Python API, together with `twin.jobs`; see docs/how-to/python.md. Each is imported
+on its first use, so that `twin --help` waits for no numerical library.
 """
 
 from importlib import import_module

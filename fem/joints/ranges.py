@@ -9,7 +9,7 @@ import numpy as np
 from fem.builders.truss_geometry import Truss
 from fem.errors import StructureError
 
-# By the symbols that docs/reference/joints.md explains. `ns` counts panels, and the rest are in millimetres.
+# By the symbols that docs/how-to/joints.md explains. `ns` counts panels, and the rest are in millimetres.
 # All but the last two ranges are those of the study that defined η.
 RANGES = {
     "ns": (4, 20),

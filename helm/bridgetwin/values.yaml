@@ -1,5 +1,5 @@
 # Required: image.repository, token.existingSecret, kafka.brokers, and sites or storage.existingClaim.
-# The chart makes no secret, and takes none as a value. See docs/deployment.md.
+# The chart makes no secret, and takes none as a value. See docs/how-to/fleet.md.
 
 image:
   # Where you pushed the images of deploy/Dockerfile: TAG, TAG-trainer and, for a GPU, TAG-gpu.

@@ -35,8 +35,9 @@ class Network:
             except _NoCuda as reason:
                 if device == "cuda":
                     raise PredictorError(
-                        f'device = "cuda" was asked for, but {reason}. Install as docs/deployment.md says, '
-                        'or set device = "auto" under [estimate] in site.toml.'
+                        f'device = "cuda" was asked for, but {reason}. Install as '
+                        'docs/how-to/deployment.md says, or set device = "auto" under [estimate] '
+                        "in site.toml."
                     ) from reason
         self._names = [node.name for node in self._session.get_inputs()]
 

@@ -1,4 +1,4 @@
-"""The JSON message in which samples come over MQTT and HTTP. docs/inputs.md describes it."""
+"""The JSON message in which samples come over MQTT and HTTP. docs/how-to/inputs.md describes it."""
 
 import time
 import zlib

@@ -1,4 +1,4 @@
-"""Flattens nested JSON into records of a time and columns. docs/inputs.md lists the layouts."""
+"""Flattens nested JSON into records of a time and columns. docs/how-to/inputs.md lists the layouts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A seeded population of bridges under the wide conditions of docs/reference/simulation.md.
+"""A seeded population of bridges under the wide conditions of docs/how-to/simulation.md.
 
 The truth is solved here, with no code or constant of the product's simulator or estimator.
 

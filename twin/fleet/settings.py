@@ -1,4 +1,4 @@
-"""Reads Kafka's addresses and credentials from the environment. See docs/reference/fleet.md."""
+"""Reads Kafka's addresses and credentials from the environment. See docs/how-to/fleet.md."""
 
 import os
 import re

@@ -7,7 +7,7 @@ from twin.web.running import HUNG_AFTER_S
 
 @dataclass(frozen=True)
 class Timeouts:
-    """The defaults are those that docs/reference/fleet.md describes."""
+    """The defaults are those that docs/how-to/fleet.md describes."""
 
     # A worker counts as cut off when Kafka has not answered for this long.
     disconnected_s: float = 5.0

@@ -2,5 +2,5 @@
 
 `twin.jobs.retrain` runs the steps in this order: `dataset`, `sensor_validation`, `model_update`, `candidate`,
 `comparisons` and `gate`. `baseline`, `gaps` and `acceptance` keep the gap alarm from following a damaged
-bridge. docs/retraining.md describes the whole.
+bridge. docs/how-to/retraining.md describes the whole.
 """

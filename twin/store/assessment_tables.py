@@ -1,4 +1,4 @@
-"""`fatigue.csv` and `crossings.csv`. docs/fatigue.md explains their columns."""
+"""`fatigue.csv` and `crossings.csv`. docs/how-to/fatigue.md explains their columns."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence

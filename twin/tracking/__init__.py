@@ -2,7 +2,7 @@
 
 `windows` and `archive` identify the modes of each hour, `database` stores them, `change_alarm` tests them for
 a change, and `status` and `latest` read the results. `twin.jobs.track` runs these steps, and
-`twin.jobs.accept` records a person's decision on an alarm. See docs/reference/modes.md.
+`twin.jobs.accept` records a person's decision on an alarm. See docs/how-to/modes.md.
 """
 
 from fem.tracking.observations import ChangeAlarm

@@ -3,6 +3,10 @@
 Each maps half a second of one direction's accelerations to displacement. The paper gives the layers, the
 window, the stride, the standardisation and the shares of the split. It gives no optimiser, batch size or
 number of epochs, so those are the product's loop, run until the error stops falling.
+
+The paper trains on one record, and adds white noise at 30 dB. Here the noise is the simulated sensors' own,
+and each record's mean is taken off, so that bias does no harm. The paper gives no sizes for the other
+networks, so they have the MHA-BiLSTM's two layers and its head.
 """
 
 from collections.abc import Sequence

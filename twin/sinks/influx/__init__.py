@@ -1,1 +1,1 @@
-"""Sends a site's results to InfluxDB. docs/reference/grafana.md lists the measurements."""
+"""Sends a site's results to InfluxDB. docs/how-to/grafana.md lists the measurements."""
