@@ -17,17 +17,22 @@ _NEVER = np.iinfo(np.int64).min // 4
 def linear_scan(decay: Floats | float, drive: Floats, before: Floats) -> Floats:
     """Solves y[k] = decay[k] y[k − 1] + drive[k] down the rows, from y[−1] = `before`.
 
-    This is a parallel prefix scan (Hillis and Steele, 1986), which needs only log₂(rows) array operations.
+    This is a parallel prefix scan (Brent and Kung, 1982). It needs only log₂(rows) rounds of array
+    operations, each on half as many rows as the last.
     """
     total = drive.copy()
     factor = np.ones((len(drive), 1)) * decay
     total[0] += factor[0] * before
-    shift = 1
-    while shift < len(total):
-        total[shift:] += factor[shift:] * total[:-shift]
-        factor[shift:] = factor[shift:] * factor[:-shift]
-        shift *= 2
+    _scan_in_place(factor, total)
     return total
+
+
+def _scan_in_place(factor: Floats, total: Floats) -> None:
+    """The odd rows obey a recursion of the same form by themselves, and each even row follows from one."""
+    if len(total) > 1:
+        total[1::2] += factor[1::2] * total[:-1:2]
+        _scan_in_place(factor[1::2] * factor[:-1:2], total[1::2])
+        total[2::2] += factor[2::2] * total[1:-1:2]
 
 
 @dataclass

@@ -49,6 +49,8 @@ class LeaveOneOut:
         self._space, self._channel_scale, self._rows = space, channel_scale, rows
         self._drift_power, self._lines = drift_power, len(drift_power)
         self._latest: tuple[Mask, Complexes, Floats] | None = None
+        self._maps_for: object = None  # the regime and the valid channels seldom change between segments
+        self._maps: list[tuple[Complexes, Floats]] = []
 
     def predict(self, segment: Segment, groupings: Sequence[Integers]) -> Iterator[Withheld]:
         """Yields the result for each grouping (channels,), in which equal numbers are withheld together.
@@ -66,8 +68,9 @@ class LeaveOneOut:
 
         noise_power = (np.nan_to_num(segment.noise_power) + self._drift_power) / scale**2
         is_kept = np.pad(is_valid[1:], ((1, 0), (0, 0)))
-        for grouping in groupings:
-            to_residual, variance = _residual_map(precisions[regime], grouping)
+        if self._maps_for != (key := (regime, is_valid.tobytes(), np.array(groupings).tobytes())):
+            self._maps_for, self._maps = key, [_residual_map(precisions[regime], each) for each in groupings]
+        for to_residual, variance in self._maps:
             yield Withheld(
                 reading=_windowed(reading) * scale * is_kept,
                 prediction=_windowed(reading - np.matvec(to_residual, reading)) * scale * is_kept,

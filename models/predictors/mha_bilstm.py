@@ -15,7 +15,7 @@ from models.predictors.channel_map import ChannelMap
 from models.predictors.metadata import MhaBiLstmMetadata
 from models.predictors.protocol import Prediction, PredictorInputs
 from models.predictors.runtime import Network
-from models.windows import empty_history, slide
+from models.windows import empty_history, sliding_range, sliding_windows
 
 _LARGEST_CORRECTION_SIGMAS = 3.0  # in standard deviations of the filter's estimate
 _LEVEL_MARGIN = 1.5  # motion of more than this times the highest level in training is extrapolation
@@ -66,20 +66,21 @@ class MhaBiLstm:
         They are NaN and 0 where a window is incomplete, or is not of the situation that it was trained for.
         """
         metadata, hop = self.metadata, self.hop
-        is_row_complete = np.isfinite(np.concatenate([self.state, rows])).all(axis=1)
+        joined = np.concatenate([self.state, rows])
+        self.state, is_row_complete = joined[len(rows) :].copy(), np.isfinite(joined).all(axis=1)
         is_complete = sliding_window_view(is_row_complete, metadata.window)[::hop].all(axis=1)
         is_its_situation = aided[hop - 1 :: hop] == (metadata.situation == "aided")
         wanted = np.flatnonzero(is_complete & is_its_situation)
-        windows, self.state = slide(self.state, rows, hop)
 
-        correction_m = np.full((len(windows), hop, len(metadata.signature.series)), np.nan)
-        motion_level = np.zeros(len(windows))
+        correction_m = np.full((len(is_its_situation), hop, len(metadata.signature.series)), np.nan)
+        motion_level = np.zeros(len(is_its_situation))
         for start in range(0, len(wanted), _WINDOWS_AT_ONCE):
             batch = wanted[start : start + _WINDOWS_AT_ONCE]
-            proposed_m, motion_level[batch] = self._network(windows[batch])
+            span, within = joined[batch[0] * hop : batch[-1] * hop + metadata.window], batch - batch[0]
+            windows = sliding_windows(span.astype(np.float32), metadata.window, hop)[within]
+            proposed_m, motion_level[batch] = self._network(windows)
             # It may sharpen the movement that the filter shows in the window, and never invent any.
-            amplitude_m = (
-                np.ptp(windows[batch, :, len(metadata.signature.channels) :], axis=1, keepdims=True) / 2
-            )
+            filtered_m = span[:, len(metadata.signature.channels) :]
+            amplitude_m = sliding_range(filtered_m, metadata.window, hop)[within, None] / 2
             correction_m[batch] = np.clip(proposed_m, -amplitude_m, amplitude_m)
         return correction_m.reshape(len(rows), -1), np.repeat(motion_level, hop)

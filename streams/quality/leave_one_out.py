@@ -95,9 +95,11 @@ def level_sigmas(
         trusted[np.flatnonzero(trusted)[own.argmax()]] = False
     else:
         return np.full(len(means), np.nan), trusted
-    sigmas = np.empty(len(means))
-    residual, std = residual_from(means, covariance, trusted, ~trusted)
-    sigmas[trusted], sigmas[~trusted] = own, np.abs(residual) / std
+    sigmas = np.full(len(means), np.nan)
+    sigmas[trusted] = own
+    if (others := np.isfinite(means) & ~trusted).any():
+        residual, std = residual_from(means, covariance, trusted, others)
+        sigmas[others] = np.abs(residual) / std
     scale = np.sqrt(np.sum(sigmas[trusted & peers] ** 2) / max(int(np.count_nonzero(trusted & peers)), 1))
     return sigmas / np.where(peers, max(scale, 1), 1), trusted
 

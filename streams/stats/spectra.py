@@ -1,7 +1,7 @@
 """Spectra of windowed segments: the parts of Welch's method, and the strongest tone of a segment.
 
-Time runs along the last axis of every array. NumPy does the work, because `scipy.signal` takes longer to
-import than a short replay takes to run.
+Time runs along the last axis of every array. `scipy.signal` is not used, because it takes longer to import
+than a short replay takes to run.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy import fft
 
 from streams.block import Floats
 
@@ -33,7 +34,7 @@ def windowed_fft(segments: Floats, window: Floats) -> NDArray[np.complex128]:
 
     X[k] = Σ w[n] (x[n] - mean x) exp(-2πi k n / N), for k from 0 to N / 2.
     """
-    return np.fft.rfft((segments - segments.mean(axis=-1, keepdims=True)) * window)
+    return fft.rfft((segments - segments.mean(axis=-1, keepdims=True)) * window)
 
 
 def windowed_power(segments: Floats, window: Floats) -> Floats:
@@ -77,7 +78,7 @@ def strongest_tone(segments: Floats, window: Floats) -> Tone:
         segments = np.where(present, segments, mean[:, None])
         window_energy = np.where(count >= _LEAST_PRESENT * len(window), present @ window**2, np.nan)
     power = windowed_power(segments, window) + 1e-30  # so that a constant signal divides by no zero
-    weighted = power / np.maximum(np.arange(power.shape[1]), _LOWEST_TONE_BIN)
+    weighted = power / np.maximum(np.arange(power.shape[1], dtype=power.dtype), _LOWEST_TONE_BIN)
 
     peak_bin = _LOWEST_TONE_BIN + weighted[:, _LOWEST_TONE_BIN:-2].argmax(axis=1)
     lobe_bins = peak_bin + _MAIN_LOBE_BINS[:, None]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from models.windows import empty_history, slide
+from models.windows import empty_history, slide, sliding_range, sliding_windows
 
 
 @pytest.mark.parametrize("cuts", [[], [2], [4], [2, 4]])
@@ -12,3 +12,10 @@ def test_each_hop_ends_a_window_however_the_rows_are_cut(cuts):
         windows, history = slide(history, rows, hop=2)
         found += list(windows)
     assert_array_equal(found, np.array([[np.nan, 0, 1], [1, 2, 3], [3, 4, 5]])[..., None] * [1, -1])
+
+
+@pytest.mark.parametrize(("length", "hop"), [(250, 5), (7, 1), (6, 4), (3, 3)])
+def test_the_sliding_range_is_that_of_each_window(length, hop):
+    rows = np.random.default_rng(0).normal(size=(length + 9 * hop, 3))
+    expected = np.ptp(sliding_windows(rows, length, hop), axis=1)
+    np.testing.assert_array_equal(sliding_range(rows, length, hop), expected)

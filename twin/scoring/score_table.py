@@ -153,8 +153,8 @@ class ScoreTable:
             _write_csv(out / "withheld.csv", WITHHELD_COLUMNS, self.withheld)
         else:
             (out / "withheld.csv").unlink(missing_ok=True)  # that of an earlier run would pass for this one's
-        with drawing_charts() as renderer:
-            write_page(out / "scores.html", "scoring/templates/scores.html", result=self, svg=renderer.svg)
+        with drawing_charts() as svg:
+            write_page(out / "scores.html", "scoring/templates/scores.html", result=self, svg=svg)
 
 
 def _write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

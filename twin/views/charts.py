@@ -1,13 +1,13 @@
 """Draws charts as SVG, with matplotlib. Import this module only when a page is drawn, because that is slow.
 
-A `Chart` says what to draw, and the `ChartRenderer` of `drawing_charts` turns it into an <svg> element for an
+A `Chart` says what to draw, and the function of `drawing_charts` turns it into an <svg> element for an
 HTML page. Captions and legends are left to the page, so no user's text passes through matplotlib.
 """
 
 import io
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,15 +16,12 @@ from typing import Any, Literal, NamedTuple
 import matplotlib
 import numpy as np
 from markupsafe import Markup
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
-from matplotlib.transforms import IdentityTransform
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox, BboxTransform, IdentityTransform
 
 from streams.block import Floats
 
@@ -44,6 +41,7 @@ _COLOURS: dict[Role, tuple[str, str]] = {  # of the stroke, and of the area betw
     "dots": (BLUE, "none"),
 }
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 2, 4, 22  # the margins around the axes, in pixels
+_BELOW_AXIS, _BESIDE_AXIS, _ABOVE_POINT = 7, 5.5, 5  # where labels stand, in pixels
 _WIDEST_ON_A_PHONE = 400  # pixels; report.css squeezes a wider chart without making it lower
 _SETTINGS = {
     "svg.fonttype": "none",  # text stays text
@@ -115,43 +113,50 @@ class Chart:
     labels: Sequence[tuple[float, float, str]] = ()
 
 
-class ChartRenderer:
-    """Draws charts. It reuses the axes of each size, because making axes takes longer than drawing them."""
+def _chart_svg(chart: Chart) -> Markup:
+    """Draws a chart. Its grid and its labels are plain artists, as matplotlib's axes take thrice as long."""
+    figure, (width, height) = new_figure(chart.size), chart.size
+    box = Bbox.from_extents(_LEFT, _BOTTOM, width - _RIGHT, height - _TOP)
+    to_pixels = BboxTransform(Bbox.from_extents(chart.x.low, chart.y.low, chart.x.high, chart.y.high), box)
 
-    def __init__(self) -> None:
-        self._figures: dict[Size, Figure] = {}
+    def write(x: float, y: float, text: str, **style: Any) -> None:
+        figure.text(x, y, text, transform=IdentityTransform(), **style)
 
-    def svg(self, chart: Chart) -> Markup:
-        if chart.size not in self._figures:
-            self._figures[chart.size] = _figure_with_axes(chart.size)
-        figure = self._figures[chart.size]
-        [axes] = figure.axes
-        axes.set_xlim(chart.x.low, chart.x.high)
-        axes.set_ylim(chart.y.low, chart.y.high)
-        _set_ticks(axes.xaxis, chart.x.ticks)
-        _set_ticks(axes.yaxis, chart.y.ticks)
+    grid: list[Floats] = []
+    for value, text in _ticks(chart.x).items():
+        x, _ = to_pixels.transform((value, 0))
+        grid.append(np.array([(x, box.y0), (x, box.y1)]))
+        write(x, box.y0 - _BELOW_AXIS, text, color=SOFT, ha="center", va="top")
+    for value, text in _ticks(chart.y).items():
+        _, y = to_pixels.transform((0, value))
+        grid.append(np.array([(box.x0, y), (box.x1, y)]))
+        write(box.x0 - _BESIDE_AXIS, y, text, color=SOFT, ha="right", va="center_baseline")
+    if grid:
+        figure.add_artist(_patch(grid, None, RULE, "none", 1))
 
-        artists: list[Artist] = [axes.add_artist(patch) for patch in _patches(axes, chart.curves)]
-        for x, y, text in chart.labels:
-            offset: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points"}
-            artists.append(axes.annotate(text, (x, y), ha="center", weight="bold", gid="label", **offset))
-        try:
-            return inline_svg(figure)
-        finally:
-            for artist in artists:
-                artist.remove()
+    for curve in chart.curves:
+        is_line = np.array_equal(curve.low, curve.high, equal_nan=True)
+        if outlines := [to_pixels.transform(outline) for outline in _outlines(curve, is_line)]:
+            stroke, fill = _COLOURS[curve.role]
+            figure.add_artist(
+                _patch(outlines, curve.role, stroke, "none" if is_line else fill, curve.line_width)
+            )
+    for at_x, at_y, text in chart.labels:
+        x, y = to_pixels.transform((at_x, at_y))
+        write(x, y + _ABOVE_POINT, text, ha="center", weight="bold", gid="label")
+    return inline_svg(figure)
 
 
 @contextmanager
-def drawing_charts() -> Iterator[ChartRenderer]:
+def drawing_charts() -> Iterator[Callable[[Chart], Markup]]:
     """Applies this product's settings to matplotlib, whatever the user's are. Make figures only inside it.
 
-    One thread at a time may be inside.
+    It gives the function that draws a chart. One thread at a time may be inside.
     """
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     settings: Any = defaults | _SETTINGS
     with _SETTINGS_LOCK, matplotlib.rc_context(settings):
-        yield ChartRenderer()
+        yield _chart_svg
 
 
 def new_figure(size: Size) -> Figure:
@@ -187,49 +192,35 @@ def inline_svg(figure: Figure) -> Markup:
     )
 
 
-def _figure_with_axes(size: Size) -> Figure:
-    figure = new_figure(size)
-    width, height = size
-    box = (_LEFT / width, _BOTTOM / height, 1 - (_LEFT + _RIGHT) / width, 1 - (_TOP + _BOTTOM) / height)
-    axes = figure.add_axes(box, frame_on=False)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_label_coords(0, 0)  # otherwise every drawing measures the ticks to place an empty label
-    return figure
-
-
-def _set_ticks(axis: Axis, ticks: Mapping[float, str] | int) -> None:
+def _ticks(scale: Scale) -> dict[float, str]:
+    """The label at each position that lies within the scale."""
+    ticks = scale.ticks
     if isinstance(ticks, int):
-        axis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z.10g}".replace("-", "−")))
-    else:
-        axis.set_major_locator(FixedLocator(list(ticks)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: ticks[value]))
+        values = MaxNLocator(ticks + 1, steps=[1, 2, 5, 10]).tick_values(scale.low, scale.high)
+        ticks = {value: f"{value:z.10g}".replace("-", "−") for value in values}
+    rounding = 1e-10 * (scale.high - scale.low)
+    return {at: text for at, text in ticks.items() if scale.low - rounding <= at <= scale.high + rounding}
 
 
-def _patches(axes: Axes, curves: Sequence[Curve]) -> Iterator[PathPatch]:
-    """Yields one patch for each curve that has a value."""
-    for curve in curves:
-        is_line = np.array_equal(curve.low, curve.high, equal_nan=True)
-        outlines = list(_outlines(curve, is_line))
-        if not outlines:
-            continue
-        codes = np.full(sum(map(len, outlines)), Path.LINETO)
-        codes[np.cumsum([0, *map(len, outlines[:-1])])] = Path.MOVETO
-        # A tenth of a pixel is finer than any screen or printer shows, and more digits double a page's size.
-        path = Path(axes.transData.transform(np.concatenate(outlines)).round(1), codes)
-        path.should_simplify = False  # it could drop a peak
-        stroke, fill = _COLOURS[curve.role]
-        yield PathPatch(
-            path,
-            transform=IdentityTransform(),
-            edgecolor=stroke,
-            facecolor="none" if is_line else fill,
-            linewidth=curve.line_width,
-            capstyle="round",
-            joinstyle="round",
-            clip_on=False,
-            gid=curve.role,
-        )
+def _patch(
+    outlines: Sequence[Floats], css_class: str | None, stroke: str, fill: str, line_width: float
+) -> PathPatch:
+    """One patch for all the `outlines`, each of which is (points, 2) in pixels."""
+    codes = np.full(sum(map(len, outlines)), Path.LINETO)
+    codes[np.cumsum([0, *map(len, outlines[:-1])])] = Path.MOVETO
+    # A tenth of a pixel is finer than any screen or printer shows, and more digits double a page's size.
+    path = Path(np.concatenate(outlines).round(1), codes)
+    path.should_simplify = False  # it could drop a peak
+    return PathPatch(
+        path,
+        transform=IdentityTransform(),
+        edgecolor=stroke,
+        facecolor=fill,
+        linewidth=line_width,
+        capstyle="round",
+        joinstyle="round",
+        gid=css_class,
+    )
 
 
 def _outlines(curve: Curve, is_line: bool) -> Iterator[Floats]:

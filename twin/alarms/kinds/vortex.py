@@ -1,6 +1,10 @@
 """Vortex-induced vibration. Lock-in gives one steady tone, whereas gusts and traffic excite many modes."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Block, Floats
 from streams.stats.spectra import SHORTEST_TONE_SEGMENT, hann_window, strongest_tone
@@ -53,8 +57,8 @@ class VortexEvaluator(AccelerationEvaluator):
             # The copy puts each channel in a row of its own, along which NumPy is far quicker.
             segments = readings[row + 1 : row + 1 + self._window_rows].T.copy()
             tone = self._pure_tone(segments, self._taper)
-            for timebase in timebases:
-                self._add_fast_tone(tone, timebase, int(time_ns[row]))
+            for timebase, by_channel in timebases:
+                self._add_fast_tone(tone, timebase, by_channel, int(time_ns[row]))
             tone[0] *= not self._is_too_windy(inputs.wind, row)
             tones.append(tone)
         self.arrays = [readings[len(time_ns) :], tones[-1]]
@@ -88,30 +92,35 @@ class VortexEvaluator(AccelerationEvaluator):
                 values = raw.block.columns(names) + correction[raw.row]
                 self.samples.append(Block(names, raw.block.time_ns.copy(), values))
 
-    def _timebases(self, first_ns: int) -> list[Block]:
-        """Drops the samples that no window from this time on needs, and returns the rest by time base."""
+    def _timebases(self, first_ns: int) -> list[tuple[Block, NDArray[Any]]]:
+        """Drops the samples that no window from this time on needs, and returns the rest by time base.
+
+        Each comes with its values as (channels, samples) in single precision, which halves a spectrum's time.
+        """
         oldest_ns = first_ns - self._window_rows * self._step_ns
         self.samples = [block.rows(block.time_ns > oldest_ns) for block in gather(self.samples)]
-        return [timebase for block in self.samples for timebase in split_by_timebase(block)]
+        timebases = [timebase for block in self.samples for timebase in split_by_timebase(block)]
+        return [(each, np.ascontiguousarray(each.values.T, np.float32)) for each in timebases]
 
-    def _add_fast_tone(self, tone: Floats, timebase: Block, end_ns: int) -> None:
+    def _add_fast_tone(self, tone: Floats, timebase: Block, by_channel: NDArray[Any], end_ns: int) -> None:
         """Puts the samples' own tone in place of the rows' `tone` (2, members), where it is the stronger."""
         window_ns = self._window_rows * self._step_ns
-        window = timebase.rows(slice(*timebase.time_ns.searchsorted([end_ns - window_ns, end_ns], "right")))
-        if len(window) <= self._window_rows:
+        start, stop = timebase.time_ns.searchsorted([end_ns - window_ns, end_ns], "right")
+        time_ns, segments = timebase.time_ns[start:stop], by_channel[:, start:stop]
+        if len(time_ns) <= self._window_rows:
             return
-        intervals_ns = np.diff(window.time_ns)
+        intervals_ns = np.diff(time_ns)
         interval_ns = intervals_ns[intervals_ns < 1.5 * np.median(intervals_ns)].mean()
         count = round(window_ns / interval_ns)
-        if count > 2 * len(window):  # A short burst is no lasting tone.
+        if count > 2 * len(time_ns):  # A short burst is no lasting tone.
             return
-        # Each of the evenly spaced times takes the nearest sample, as interpolation would flatten the peaks.
-        offset_ns = window.time_ns - window.time_ns[-1]
-        even_ns = interval_ns * np.arange(1 - count, 1)
-        nearest = np.interp(even_ns, offset_ns, np.arange(len(window))).round().astype(int)
-        is_near = np.abs(offset_ns[nearest] - even_ns) < interval_ns
-        segments = np.where(is_near, window.values[nearest].T, np.nan)
-        own = self._pure_tone(segments, hann_window(count, periodic=False))
+        if count != len(time_ns) or np.ptp(intervals_ns):
+            # Each evenly spaced time takes the nearest sample, as interpolation would flatten the peaks.
+            offset_ns, even_ns = time_ns - time_ns[-1], interval_ns * np.arange(1 - count, 1)
+            nearest = np.interp(even_ns, offset_ns, np.arange(len(time_ns))).round().astype(int)
+            segments = segments.take(nearest, axis=1)
+            segments[:, np.abs(offset_ns[nearest] - even_ns) >= interval_ns] = np.nan
+        own = self._pure_tone(segments, _single_precision_taper(count))
         members = [self._member_of[name] for name in timebase.channels]
         tone[:, members] = np.where(own[0] > tone[0, members], own, tone[:, members])
 
@@ -119,3 +128,8 @@ class VortexEvaluator(AccelerationEvaluator):
         """Above the rule's strongest wind, a tone is put down to buffeting."""
         limit_m_s = self.rule.strongest_wind_m_s
         return bool(limit_m_s and wind and (wind.mean_m_s[row] > limit_m_s).any())
+
+
+@lru_cache(maxsize=8)
+def _single_precision_taper(length: int) -> NDArray[Any]:
+    return hann_window(length, periodic=False).astype(np.float32)

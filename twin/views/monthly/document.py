@@ -55,12 +55,12 @@ def write_monthly_report(record: MonthlyRecord, path: Path, notes: Sequence[str]
         tables.heaviest_table(record),
         tables.traffic_table(record),
     ]
-    with drawing_charts() as renderer:
+    with drawing_charts() as svg:
         write_page(
             path,
             "views/monthly/templates/monthly.html",
             say=formatting,
-            svg=renderer.svg,
+            svg=svg,
             site=record.site,
             month=record.month,
             summary=summary,

@@ -89,12 +89,12 @@ def write_report(
     leading = next(
         (quantity for quantity in record.quantities if _is_expected(record, quantity)), DISPLACEMENT
     )
-    with drawing_charts() as renderer:
+    with drawing_charts() as svg:
         write_page(
             path,
             "views/report/templates/report.html",
             say=formatting,
-            svg=renderer.svg,
+            svg=svg,
             caveat_words=caveat_words,
             CAVEAT_WORDS=CAVEAT_WORDS,
             CLASSES_M_S=CLASSES_M_S,
