@@ -15,7 +15,7 @@ from twin.registry.storage import load_predictors
 from twin.site.recordings import Recordings
 from twin.store import Store, period_ns
 from twin.store.incidents import Incident, find_incident
-from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.store.time_range import EARLIEST_NS, LATEST_NS
 from twin.util.atomic_write import atomic_write
 from twin.util.formatting import moment
 from twin.util.progress import Progress, ignore_progress

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from twin.store.space import gigabytes_a_day
-    from twin.store.store import Store, data_folder, period_ns
+    from twin.store.store import Store, data_folder
+    from twin.store.time_range import period_ns
 
 __all__ = ["Store", "data_folder", "gigabytes_a_day", "period_ns"]
 
@@ -18,5 +19,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'twin.store' has no attribute '{name}'")
-        module = "twin.store.space" if name == "gigabytes_a_day" else "twin.store.store"
-        return getattr(import_module(module), name)
+        module = {"gigabytes_a_day": "space", "period_ns": "time_range"}.get(name, "store")
+        return getattr(import_module(f"twin.store.{module}"), name)

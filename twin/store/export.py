@@ -18,7 +18,8 @@ from twin.store.losses import describe
 from twin.store.parts import FORMAT_VERSION
 from twin.store.recordings import write_recordings
 from twin.store.result_tables import ALARM_COLUMNS, alarm_row, place_column
-from twin.store.store import Store, to_indicators
+from twin.store.row_reader import to_indicators
+from twin.store.store import Store
 from twin.util.atomic_write import atomic_write
 from twin.util.formatting import FORMULA, moment
 from twin.util.progress import Progress, ignore_progress

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from streams.block import SECOND_NS
 from twin.results import LEVELS, AlarmEvent, Capture, Level
-from twin.store.store import LATEST_NS, Store
+from twin.store.store import Store
+from twin.store.time_range import LATEST_NS
 
 
 @dataclass(frozen=True)

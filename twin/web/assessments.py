@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from streams.times import DAY_NS
-from twin.store.store import to_indicators
+from twin.store.row_reader import to_indicators
 from twin.views.assessment_tables import AssessmentSummary, TextTable
 from twin.web.running import NamedSite
 

@@ -20,7 +20,7 @@ from twin.errors import SiteError
 from twin.store import Store
 from twin.store.export import export_period
 from twin.store.incidents import Incident, find_incident, recorded_period
-from twin.store.store import Content
+from twin.store.part_tables import Content
 from twin.views.report.stored import report_incident, report_period
 from twin.web.api import range_ns
 from twin.web.running import NamedSite

@@ -21,7 +21,7 @@ from twin.store import Store, compaction, parts
 from twin.store.archived_channels import archived_channels
 from twin.store.export import export_period
 from twin.store.index import DAY_S
-from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.store.time_range import EARLIEST_NS, LATEST_NS
 
 SAG = """
 [[alarm]]

@@ -27,7 +27,7 @@ from twin.sinks.influx.sink import InfluxError, InfluxSink, influx_of
 from twin.sinks.influx.status import HEARTBEAT_S, status_lines
 from twin.sinks.outbox import OutboxSender
 from twin.store import Store
-from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.store.time_range import EARLIEST_NS, LATEST_NS
 from twin.tracking import tracked_modes
 
 _ROUND_S = 1.0

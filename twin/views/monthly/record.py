@@ -15,7 +15,7 @@ from twin.config.site import Site
 from twin.results import ANNOUNCEMENTS, LEVELS, AlarmEvent, Level, Results, statistics_group
 from twin.store import Store
 from twin.store.daily import day_rows
-from twin.store.store import to_indicators
+from twin.store.row_reader import to_indicators
 from twin.util.months import Month
 from twin.util.progress import Progress
 from twin.views.assessment_tables import AssessmentSummary

@@ -7,7 +7,7 @@ from twin.results import Results
 from twin.store import Store
 from twin.store.incidents import Incident, recorded_period
 from twin.store.losses import describe
-from twin.store.store import EARLIEST_NS, LATEST_NS
+from twin.store.time_range import EARLIEST_NS, LATEST_NS
 from twin.util.formatting import counted, listed, moment
 from twin.util.progress import Progress, ignore_progress
 from twin.views.report.document import Report
