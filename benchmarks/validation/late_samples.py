@@ -122,7 +122,7 @@ def figures(folder: Path, hours: int = 168, seed: int = 1000) -> Iterator[Figure
     yield Figure("Alarms with no planted exceedance", len(announced) - counts.sum(), at_most=0)
 
     applier = service.durable.applier
-    slices = archived_channels(service.store, *period, applier.backlog.state.refused)
+    slices = archived_channels(service.store, *period)
     results = hindsight(service.site, load_predictors(service.site), slices, applier.last_snapshot.fastest)
     replayed = parts.estimate_frame([one for each in results for one in each.outputs])
     replayed = replayed.filter(pl.col("time").cast(pl.Int64) < period[1])

@@ -27,7 +27,7 @@ class Retention(Settings):
 
     def days_of(self, kind: str) -> float | None:
         """Returns for how long the store keeps its files of one kind."""
-        if kind == "raw":  # The journal reads its samples from these files.
+        if kind in ("raw", "refused"):  # The journal reads its samples from these files.
             return self.raw_days and max(self.raw_days, self.journal_days or 0)
         if kind == "records":  # They are a copy of rows, so they go with the first of those.
             return min(filter(None, (self.statistics_days, self.events_days)), default=None)

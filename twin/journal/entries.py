@@ -25,24 +25,12 @@ class UnrevisedPeriod:
 
 
 @dataclass(frozen=True)
-class RefusedStamps:
-    """A run of a sensor's samples that lay in the future when it came."""
-
-    TAG: ClassVar[str] = "RefusedStamps"
-    sensor: Annotated[str, "sensor"]
-    first_ns: Annotated[int, "first_ns"]
-    last_ns: Annotated[int, "last_ns"]
-    step_ns: Annotated[int, "step_ns"] = 1  # the greatest common divisor of its intervals, or 0 for one stamp
-
-
-@dataclass(frozen=True)
 class Unrevised:
     """The state of the backlog of revisions."""
 
     TAG: ClassVar[str] = "Unrevised"
     changes: Annotated[int, "changes"] = 0  # how often periods have been added
     periods: Annotated[list[UnrevisedPeriod], "periods"] = field(default_factory=list)
-    refused: Annotated[list[RefusedStamps], "refused"] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,10 +48,13 @@ class Journal:
 
     def numbers(self, first: int = 0) -> list[int]:
         """The numbers of the segments on disk, in order, from `first` on."""
-        first_folder = self.path(first).parent.name
-        folders = (folder for folder in self.folder.glob("[0-9]*/") if folder.name >= first_folder)
-        stems = (path.stem for folder in folders for path in folder.glob("[0-9]*.log"))
-        return sorted(int(stem) for stem in stems if stem.isdigit() and int(stem) >= first)
+        return [*takewhile(lambda number: number >= first, self.newest_first())][::-1]
+
+    def newest_first(self) -> Iterator[int]:
+        """The same numbers backward. It lists a folder only on reaching it, since a year has many."""
+        for folder in sorted(self.folder.glob("[0-9]*/"), reverse=True):
+            stems = (path.stem for path in folder.glob("[0-9]*.log"))
+            yield from sorted((int(stem) for stem in stems if stem.isdigit()), reverse=True)
 
     def next_number(self) -> int:
         """The lowest number that no file of the journal has had, even if its segment is lost."""
@@ -167,7 +171,7 @@ class Journal:
             if isinstance(snapshot := next(map(unpack, self._records(path)), None), Snapshot):
                 return int(path.stem), snapshot
         stored = self.stored_before()
-        starts = (number for number in reversed(self.numbers()) if number <= stored and self.begins(number))
+        starts = (number for number in self.newest_first() if number <= stored and self.begins(number))
         return next(starts, stored), None
 
     def stored_before(self) -> int:
@@ -177,7 +181,7 @@ class Journal:
         """
         if checkpoints := self._numbered(*_CHECKPOINT_SUFFIXES):
             return checkpoints[-1]
-        return (self._numbered(".answers", ".acknowledged") or self.numbers()[-1:] or [0])[0]
+        return next(iter(self._numbered(".answers", ".acknowledged") or self.newest_first()), 0)
 
     def _files(self, *suffixes: str) -> list[Path]:
         paths = self.folder.glob("[0-9]*.*")

@@ -192,11 +192,13 @@ class DurableMonitor:
 
     @_APPLYING.slot()
     def _run(self, entry: Entry, archive: bool = True) -> Results:
+        results = self.applier.apply(entry)
         if archive and isinstance(entry, Samples):
+            self._store.write_refused(self.applier.refused)
             for sensors, block in self.applier.raw(entry):
                 self._store.write_raw(sensors, block)
                 self._batch_values += block.values.size + _VALUES_PER_BLOCK
-        return self.applier.apply(entry)
+        return results
 
     def _emit(self, segment: int | None, entry_count: int, results: Results) -> None:
         """Logs, stores and publishes the results that follow the first `entry_count` entries of a segment."""

@@ -23,7 +23,7 @@ from twin.results import Condition, OperatorAction, Results
 from twin.service.revision_backlog import RevisionBacklog
 from twin.service.source_progress import LONGEST_WAIT_S
 from twin.site.conversion import to_channels
-from twin.store.parts import Raw
+from twin.store.parts import Raw, Refused
 
 # A monitor raises these for a state of another site file, other predictors or another release.
 FOREIGN_STATE_ERRORS = (SiteError, KeyError, TypeError)
@@ -46,8 +46,9 @@ class JournalApplier:
         """`folder` is the site's, which holds its predictors."""
         self.last_snapshot: Snapshot | None = None  # the latest that was applied, without its state
         self.fed_blocks: list[Block] = []  # the site's channels of each block of the latest `Samples`
+        self.refused: list[Refused] = []  # and those of its stamps that lay in the future
         self.faults = 0  # how often the monitor has failed
-        self.backlog = RevisionBacklog(Unrevised())
+        self.backlog = RevisionBacklog(Unrevised(), None)
         # `Snapshot` explains these three.
         self.source_offset = ""
         self.estimated_ns = 0
@@ -83,6 +84,7 @@ class JournalApplier:
         try:
             match entry:
                 case Samples():
+                    self.refused = []
                     self.fed_blocks = list(self.channels(entry))
                     self._note_unused_samples(entry)
                     timely = (self._without_uploads(block, entry.uploads_due_ns) for block in self.fed_blocks)
@@ -152,7 +154,7 @@ class JournalApplier:
     def _apply_snapshot(self, snapshot: Snapshot) -> Results:
         previous, self.last_snapshot = self.last_snapshot, replace(snapshot, state=b"")
         self.estimated_ns, self._emitted_until_ns = snapshot.estimated_ns, snapshot.emitted_until_ns
-        self.backlog = RevisionBacklog(snapshot.unrevised)
+        self.backlog = RevisionBacklog(snapshot.unrevised, snapshot.fastest)
         if not previous or previous.site_toml != snapshot.site_toml:
             self.site, self._versions = parse_site(snapshot.site_toml, self._folder), {}
             self._sensors = {sensor.name: sensor for sensor in self.site.sensors}
@@ -217,8 +219,8 @@ class JournalApplier:
         self.backlog.note_samples(self.fed_blocks, self.used_until_ns, self._weather)
         for (sensors, sent), fed in zip(self.raw(samples), self.fed_blocks, strict=True):
             for sensor in sensors if len(fed) != len(sent) else ():
-                time_ns = sensor.clock.true_ns(sent.time_ns)
-                self.backlog.note_refused(sensor.name, time_ns[time_ns > samples.latest_ns])
+                is_refused = sensor.clock.true_ns(sent.time_ns) > samples.latest_ns
+                self.refused.append((sensor.name, sent.time_ns[is_refused]))
 
     def _without_uploads(self, block: Block, uploaders: Collection[str]) -> Block:
         """Leaves a late upload wholly to its revision. Its last seconds could raise an alarm for good."""

@@ -19,7 +19,6 @@ from twin.monitor.period_statistics import PERIOD_NS
 from twin.service.background_job import run_in_background
 from twin.service.crash_recovery import DurableMonitor
 from twin.service.revision import FOUND, REQUEST, STATES, RevisionRequest
-from twin.service.revision_backlog import is_final
 from twin.service.system_alarms import SystemAlarms
 from twin.store import Store
 from twin.store.index import DAY_S
@@ -52,23 +51,25 @@ class Reviser:
 
     def next_request(self, backlog: Unrevised) -> RevisionRequest | None:
         """The earliest periods with unjudged samples come first, and then those that can be final."""
-        horizon_ns, now_s = self._durable.applier.used_until_ns, time.monotonic()
+        applier, now_s = self._durable.applier, time.monotonic()
+        horizon_ns, margin_ns = applier.used_until_ns, applier.backlog.margin_ns
         self._not_before_s = {start: at_s for start, at_s in self._not_before_s.items() if at_s > now_s}
         lost = (UnrevisedPeriod(start_ns, 0, False) for start_ns in self._store.lost_revisions)
         ready = {
             period.start_ns: period
             for period in (*lost, *backlog.periods)
-            if (period.is_unjudged or is_final(period.start_ns, horizon_ns))
+            if (period.is_unjudged or applier.backlog.is_final(period.start_ns, horizon_ns))
             and period.start_ns not in self._not_before_s
         }
         if not ready:
             return None
         start_ns = min(ready.values(), key=lambda period: (not period.is_unjudged, period.start_ns)).start_ns
-        start_ns -= PERIOD_NS * (start_ns - PERIOD_NS in ready)
+        for _ in range(0, margin_ns, PERIOD_NS):  # Its samples change the periods before it too.
+            start_ns -= PERIOD_NS * (start_ns - PERIOD_NS in ready)
         end_ns = start_ns + PERIOD_NS
         while end_ns in ready and end_ns - start_ns < _MOST_PERIODS * PERIOD_NS:
             end_ns += PERIOD_NS
-        return RevisionRequest(start_ns, end_ns, horizon_ns, backlog.refused)
+        return RevisionRequest(start_ns, end_ns, horizon_ns, margin_ns)
 
     def complete(
         self, backlog: Unrevised, request: RevisionRequest, found: Sequence[Exceedance], scratch: Path

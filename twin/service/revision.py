@@ -22,7 +22,7 @@ from twin.alarms.exceedances import Exceedance, exceedances
 from twin.config.alarm_rules import SensorRule, all_rules
 from twin.config.site import Site
 from twin.errors import SiteError
-from twin.journal.entries import RefusedStamps, Snapshot
+from twin.journal.entries import Snapshot
 from twin.journal.input_log import Journal
 from twin.monitor.hindsight import Hindsight
 from twin.monitor.period_statistics import PERIOD_NS
@@ -31,7 +31,6 @@ from twin.registry.storage import load_version
 from twin.registry.version import ProvisionalZero
 from twin.results import AlarmEvent, Results
 from twin.service.journal_applier import FOREIGN_STATE_ERRORS, parse_site
-from twin.service.revision_backlog import MARGIN_NS
 from twin.store import Store
 from twin.store.archived_channels import archived_channels
 from twin.store.batch import StoreBatch
@@ -41,6 +40,7 @@ from twin.util.state_codec import from_tagged, to_tagged
 REQUEST, FOUND = "request.json", "exceedances.json"  # in the scratch folder
 STATES = "states"  # the folder of the monitor's states at the ends of revised periods
 
+_LEAD_NS = PERIOD_NS  # A revision starts this long before its span, so that its filters have settled.
 _OLDEST_STATE_NS = 2 * 3600 * SECOND_NS  # to start from an older state would cost too much time
 _MOST_SEGMENTS = 20_000  # that are searched for a state
 _NICENESS = 5  # The live monitor comes first, but a late alarm must not starve on a busy machine.
@@ -54,7 +54,7 @@ class RevisionRequest:
     start_ns: Annotated[int, "start_ns"]
     end_ns: Annotated[int, "end_ns"]
     horizon_ns: Annotated[int, "horizon_ns"]  # how far the live monitor has come
-    refused: Annotated[list[RefusedStamps], "refused"]
+    margin_ns: Annotated[int, "margin_ns"]  # how far past its end the samples still change its estimates
 
     @property
     def revised_until_ns(self) -> int:
@@ -62,7 +62,7 @@ class RevisionRequest:
 
     @property
     def read_until_ns(self) -> int:
-        return min(self.end_ns + MARGIN_NS, self.horizon_ns)
+        return min(self.end_ns + self.margin_ns, self.horizon_ns)
 
 
 def revise(site_folder: Path, request: RevisionRequest, out: Path) -> list[Exceedance]:
@@ -72,7 +72,7 @@ def revise(site_folder: Path, request: RevisionRequest, out: Path) -> list[Excee
         raise SiteError("The journal has no checkpoint, which says how the site is set up.")
     site = parse_site(snapshot.site_toml, site_folder)
     store = Store(site, create=False)
-    hindsight = _started(store, snapshot, request.start_ns - MARGIN_NS)
+    hindsight = _started(store, snapshot, request.start_ns - _LEAD_NS)
     standing = [
         Exceedance(alarm.rule, alarm.level, alarm.subject, alarm.message, alarm.raised_ns)
         for alarm in hindsight.monitor.live_alarms
@@ -131,7 +131,7 @@ def _earlier_states(store: Store, revised: list[Path], latest_ns: int) -> Iterat
     for path in [path for path in revised if 0 <= latest_ns - int(path.stem) <= _OLDEST_STATE_NS][-1:]:
         yield path.read_bytes()
     journal = Journal(store.folder / "journal")
-    for number in filter(journal.begins, islice(reversed(journal.numbers()), _MOST_SEGMENTS)):
+    for number in filter(journal.begins, islice(journal.newest_first(), _MOST_SEGMENTS)):
         first = next(journal.entries(number), None)
         if isinstance(first, Snapshot) and first.state and first.estimated_ns < latest_ns:
             yield first.state
@@ -142,12 +142,12 @@ def _slices(
     store: Store, request: RevisionRequest, hindsight: Hindsight, states: Path
 ) -> Iterator[list[Block]]:
     """Yields the samples, and saves the state at the end of each period for later revisions to start from."""
-    first_ns = hindsight.monitor.released_ns or request.start_ns - MARGIN_NS
+    first_ns = hindsight.monitor.released_ns or request.start_ns - _LEAD_NS
     states.mkdir(parents=True, exist_ok=True)
     for start_ns in range(first_ns - first_ns % PERIOD_NS, request.read_until_ns, PERIOD_NS):
         end_ns = start_ns + PERIOD_NS
         period = max(start_ns, first_ns), min(end_ns, request.read_until_ns)
-        yield from archived_channels(store, *period, request.refused)
+        yield from archived_channels(store, *period)
         if request.start_ns <= end_ns <= request.revised_until_ns:
             (states / f"{end_ns}.state").write_bytes(hindsight.save())
 

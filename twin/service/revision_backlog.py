@@ -3,36 +3,41 @@
 It is worked out from the journal's entries alone and saved with each snapshot, so a crash forgets none.
 """
 
-import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from streams.block import SECOND_NS, Block, Times
-from streams.times import DAY_NS
-from twin.journal.entries import RefusedStamps, Revised, Unrevised, UnrevisedPeriod
+from streams.block import Block, Times
+from streams.times import DAY_NS, HOUR_NS
+from streams.timing.grid import Grid
+from twin.journal.entries import Revised, Unrevised, UnrevisedPeriod
 from twin.monitor.period_statistics import PERIOD_NS
 from twin.results import Capture
 
-# A revision reads this much before and after its span. It is final once the site has come that far.
-MARGIN_NS = PERIOD_NS
-
-_INFLUENCE_NS = PERIOD_NS // 2  # a late sample changes the estimates this far from its own time
+# A filter forgets by the step, so a sample changes the estimates for so many steps either side of it.
+_INFLUENCE_STEPS, _SHORTEST_INFLUENCE_NS, _LONGEST_INFLUENCE_NS = 360, PERIOD_NS // 2, HOUR_NS
 _OLDEST_NS = 366 * DAY_NS  # an older stamp comes from a clock that was not set
-_REFUSED_GAP_NS, _MOST_REFUSED = 10 * SECOND_NS, 1000
 
 
 class RevisionBacklog:
     """Only the site's loop changes it. Any thread may read its `state`."""
 
-    def __init__(self, state: Unrevised) -> None:
-        self._changes, self._refused = state.changes, state.refused
+    def __init__(self, state: Unrevised, fastest: Grid | None) -> None:
+        """`fastest` is the sampling of the site's fastest sensor."""
+        steps_ns = _INFLUENCE_STEPS * int(fastest.step_ns) if fastest else 0
+        self._influence_ns = min(max(steps_ns, _SHORTEST_INFLUENCE_NS), _LONGEST_INFLUENCE_NS)
+        self.margin_ns = max(self._influence_ns, PERIOD_NS)  # A revision reads this far past its span.
+        self._changes = state.changes
         self._periods = {period.start_ns: period for period in state.periods}
 
     @property
     def state(self) -> Unrevised:
         periods = sorted(self._periods.copy().values(), key=lambda period: period.start_ns)
-        return Unrevised(self._changes, periods, self._refused)
+        return Unrevised(self._changes, periods)
+
+    def is_final(self, start_ns: int, horizon_ns: int) -> bool:
+        """Whether the site has come so far that later samples would no longer change a period's estimates."""
+        return start_ns + PERIOD_NS + self.margin_ns <= horizon_ns
 
     def note_samples(self, blocks: Iterable[Block], used_until_ns: int, ignored: Collection[str]) -> None:
         """Notes the samples that the monitor has passed already, other than those of `ignored` channels."""
@@ -41,23 +46,9 @@ class RevisionBacklog:
             if is_late.any():
                 columns = [name not in ignored for name in block.channels]
                 time_ns = block.time_ns[is_late & np.isfinite(block.values[:, columns]).any(axis=1)]
-                self._add(np.r_[time_ns - _INFLUENCE_NS, time_ns + _INFLUENCE_NS])
+                for shift_ns in range(self._influence_ns, 0, -PERIOD_NS):
+                    self._add(np.r_[time_ns - shift_ns, time_ns + shift_ns])
                 self._add(time_ns, is_unjudged=True)
-
-    def note_refused(self, sensor: str, time_ns: Times) -> None:
-        """Notes stamps that lay in the future, so that no revision believes them once their time has come."""
-        time_ns, refused = np.sort(time_ns), self._refused.copy()
-        runs = np.split(time_ns, np.flatnonzero(np.diff(time_ns) > _REFUSED_GAP_NS) + 1)
-        for run_ns in filter(len, runs[:_MOST_REFUSED]):
-            first_ns, last_ns = int(run_ns[0]), int(run_ns[-1])
-            step_ns = int(np.gcd.reduce(run_ns - first_ns))
-            for earlier in [one for one in refused if one.sensor == sensor]:
-                if earlier.first_ns <= first_ns <= earlier.last_ns + _REFUSED_GAP_NS:
-                    refused.remove(earlier)
-                    step_ns = math.gcd(step_ns, earlier.step_ns, first_ns - earlier.first_ns)
-                    first_ns, last_ns = earlier.first_ns, max(last_ns, earlier.last_ns)
-            refused.append(RefusedStamps(sensor, first_ns, last_ns, step_ns))
-        self._refused = refused[-_MOST_REFUSED:]
 
     def note_captures(self, captures: Iterable[Capture]) -> None:
         for capture in captures:
@@ -69,7 +60,7 @@ class RevisionBacklog:
         for start_ns in range(revised.start_ns, revised.end_ns, PERIOD_NS):
             period = self._periods.get(start_ns)
             if period and period.change <= revised.changes:  # or else more samples have come meanwhile
-                if is_final(start_ns, revised.horizon_ns):
+                if self.is_final(start_ns, revised.horizon_ns):
                     del self._periods[start_ns]
                 else:
                     self._periods[start_ns] = UnrevisedPeriod(start_ns, period.change, False)
@@ -81,8 +72,3 @@ class RevisionBacklog:
         for start_ns in np.unique(time_ns - time_ns % PERIOD_NS).tolist():
             was_unjudged = start_ns in self._periods and self._periods[start_ns].is_unjudged
             self._periods[start_ns] = UnrevisedPeriod(start_ns, self._changes, is_unjudged or was_unjudged)
-
-
-def is_final(start_ns: int, horizon_ns: int) -> bool:
-    """Whether the site has come so far that later samples would no longer change this period's estimates."""
-    return start_ns + PERIOD_NS + MARGIN_NS <= horizon_ns

@@ -1,6 +1,6 @@
 """A batch holds in memory what has been written to the store and is not yet on the disk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streams.block import SECOND_NS, Block, Floats, Times
+from streams.block import SECOND_NS, Floats, Times
 from twin.results import (
     AlarmEvent,
     Capture,
@@ -43,6 +43,7 @@ class StoreBatch:
     number: int = -1
     expendable: bool = False  # see `StoreWriter.seal`
     raw: list[parts.Raw] = field(default_factory=list)
+    refused: list[parts.Refused] = field(default_factory=list)
     estimates: list[Estimates] = field(default_factory=list)  # of any quantities
     wind: list[Wind] = field(default_factory=list)
     statistics: list[Statistics] = field(default_factory=list)
@@ -68,6 +69,7 @@ class StoreBatch:
 
         return StoreBatch(
             raw=self.raw,
+            refused=self.refused,
             estimates=[estimates for estimates in self.estimates if reaches(estimates.time_ns)],
             wind=[wind for wind in self.wind if reaches(wind.time_ns)],
         )
@@ -78,26 +80,29 @@ class StoreBatch:
 
     def kinds(self) -> list[parts.Kind]:
         """Returns the kinds of Parquet file that this batch may have rows for."""
-        return ["raw", *dict.fromkeys(estimates.quantity for estimates in self.estimates), "wind"]
+        return ["refused", "raw", *dict.fromkeys(estimates.quantity for estimates in self.estimates), "wind"]
 
     def tables(self, kind: parts.Kind) -> Iterator[pa.Table]:
         """Returns the rows of one kind, as tables that are not empty."""
         if kind == "raw":
             return filter(len, parts.raw_tables(parts.sample_groups(self.raw)))
+        if kind == "refused":
+            return filter(len, parts.refused_tables(self.refused))
         if kind == "wind":
             return filter(len, parts.wind_tables(self.wind))
         return filter(len, parts.estimate_tables(self.estimates, kind))
 
     def span(self, kind: parts.Kind) -> tuple[int, int] | None:
         """Returns the first and the last time of one kind, or None if there is none."""
-        pieces: Sequence[Block | Wind | Estimates]
         if kind == "raw":
-            pieces = [block for _, block in self.raw]
+            pieces = [block.time_ns for _, block in self.raw]
+        elif kind == "refused":
+            pieces = [time_ns for _, time_ns in self.refused]
         elif kind == "wind":
-            pieces = self.wind
+            pieces = [wind.time_ns for wind in self.wind]
         else:
-            pieces = parts.of_quantity(self.estimates, kind)
-        time_ns = np.concatenate([np.empty(0, np.int64), *(piece.time_ns for piece in pieces)])
+            pieces = [estimates.time_ns for estimates in parts.of_quantity(self.estimates, kind)]
+        time_ns = np.concatenate([np.empty(0, np.int64), *pieces])
         return (int(time_ns.min()), int(time_ns.max())) if len(time_ns) else None
 
     def signals(self) -> Iterator[Signals]:

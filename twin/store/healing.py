@@ -30,7 +30,7 @@ from twin.store.part_reader import is_the_systems_fault
 from twin.store.revisions import FOLDER as REVISED_FOLDER
 from twin.store.revisions import Revisions, period_of
 
-_KINDS_FOLDER = re.compile(r"raw|wind|records|estimates(_.+)?")
+_KINDS_FOLDER = re.compile(r"raw|refused|wind|records|estimates(_.+)?")
 _PART = re.compile(r"\d+(-\d+)?(\.packed)?\.parquet")
 _ROWS_OF_FILE = "SELECT kind, batch, first_ns, last_ns, rows, stored_day FROM parts WHERE path = ?"
 

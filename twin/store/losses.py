@@ -9,6 +9,7 @@ from twin.util.formatting import listed, moment
 _NAMED_FILES = 3
 _WHAT = {
     "raw": "samples",
+    "refused": "the list of the stamps that lay in the future",
     "journal": "the last samples that it acknowledged",
     "revised": "hindsight estimates",
     "records": "alarm events, statistics and extremes",

@@ -35,6 +35,10 @@ class PartTables(RowReader):
         """Returns `time`, `sensor`, `column` and `value`, in the logger's units, without repeated samples."""
         return self._read("raw", start_ns, end_ns, lambda rows: rows.unique(maintain_order=True))
 
+    def refused(self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS) -> pl.DataFrame:
+        """Returns `time` and `sensor` of the samples whose stamps lay in the future when they came."""
+        return self._read("refused", start_ns, end_ns, lambda rows: rows, live=True)
+
     def estimates(
         self,
         start_ns: int = EARLIEST_NS,

@@ -30,11 +30,14 @@ from twin.util.state_codec import to_tagged
 
 FORMAT_VERSION = 1  # of the tables; a packed file is told by its name
 
-Kind = Literal["raw", "wind"] | Quantity  # what a part holds: samples, wind, or one quantity's estimates
+# What a part holds: samples, the stamps of those that lay in the future, wind, or one quantity's estimates.
+Kind = Literal["raw", "refused", "wind"] | Quantity
+Refused = tuple[str, Times]  # a sensor's name, and stamps as its logger sent them
 Raw = tuple[tuple[Sensor, ...], Block]  # a logger's own columns, and the sensors that they belong to
 
 _WIND_COLUMNS = ("x_m_s", "y_m_s", "speed_m_s", "gust_m_s", "mean_m_s")
 _RAW_SCHEMA = pa.schema({"time": TIME, "sensor": TEXT, "column": TEXT, "value": pa.float64()})
+_REFUSED_SCHEMA = pa.schema({"time": TIME, "sensor": TEXT})
 _WIND_SCHEMA = pa.schema({"time": TIME, "sensor": TEXT} | dict.fromkeys(_WIND_COLUMNS, pa.float64()))
 _DISPLAY_RESOLUTION = 1e-4  # in a quantity's display unit; the digits below it are noise
 _CONTENTS_KEY = b"bridgetwin.batches"
@@ -60,7 +63,7 @@ def kind_name(kind: Kind) -> str:
 def schema_of(kind: Kind) -> pa.Schema:
     if isinstance(kind, Quantity):
         return estimate_schema(kind)
-    return _RAW_SCHEMA if kind == "raw" else _WIND_SCHEMA
+    return {"raw": _RAW_SCHEMA, "refused": _REFUSED_SCHEMA, "wind": _WIND_SCHEMA}[kind]
 
 
 def resolution(quantity: Quantity) -> float:
@@ -106,6 +109,16 @@ def raw_tables(groups: Iterable[SampleGroup]) -> Iterator[pa.Table]:
             present = ~np.isnan(values)
             labels = (_repeated(text, int(present.sum())) for text in (sensor, column))
             yield pa.table([block.time_ns[present], *labels, values[present]], schema=_RAW_SCHEMA)
+
+
+def refused_tables(refused: Iterable[Refused]) -> Iterator[pa.Table]:
+    """Yields one table for each sensor."""
+    by_sensor: dict[str, list[Times]] = defaultdict(list)
+    for sensor, time_ns in refused:
+        by_sensor[sensor].append(time_ns)
+    for sensor, pieces in by_sensor.items():
+        time_ns = np.concatenate(pieces)
+        yield pa.table([time_ns, _repeated(sensor, len(time_ns))], schema=_REFUSED_SCHEMA)
 
 
 def estimate_tables(outputs: Sequence[Estimates], quantity: Quantity) -> Iterator[pa.Table]:
@@ -255,6 +268,7 @@ def _to_estimates(table: pl.DataFrame, quantity: Quantity, delay_s: float, versi
         delay_s=delay_s,
         version=version,
         quantity=quantity,
+        hindsight=bool(table["hindsight"].any()),
         **loads,
     )
 

@@ -30,9 +30,9 @@ def apply_retention(store: Store, rows_too: bool = True, clock: Callable[[], flo
 
     old_parts: list[tuple[str]] = []
     for kind, which in (
-        ("raw", "= 'raw'"),
+        ("raw", "IN ('raw', 'refused')"),
         ("records", "= 'records'"),
-        ("estimates", "NOT IN ('raw', 'records')"),
+        ("estimates", "NOT IN ('raw', 'refused', 'records')"),
     ):
         if days := retention.days_of(kind):
             old_parts += store.index.rows(_OLD_FILES.format(which), today - days)

@@ -44,6 +44,11 @@ class StoreWriter:
         with self._lock:
             self._open.raw.append((tuple(sensors), block))
 
+    def write_refused(self, refused: Sequence[parts.Refused]) -> None:
+        """Notes which archived samples lay in the future, so that none is believed once its time has come."""
+        with self._lock:
+            self._open.refused += refused
+
     def seal(self, number: int | None = None, expendable: bool = False) -> None:
         """Closes the open batch. Its files replace any of the same number that have fewer rows.
 

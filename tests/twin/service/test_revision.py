@@ -151,7 +151,7 @@ def test_a_live_alarm_is_not_repeated_and_hides_no_second_exceedance_in_a_backlo
 def test_a_captured_event_is_revised_once_its_margin_has_passed(service):
     live(service, 0, 1100, (200, 300, 0.15))
     assert not service.revise()
-    live(service, 1100, 1300)
+    live(service, 1100, 1400)
     assert service.revise() == 1
     assert service.store.revisions.spans(at(0), at(1300)) == [(at(0), at(600))]
     assert [late for _, _, late in sag_events(service)] == [False, False]
@@ -236,10 +236,13 @@ def test_a_logger_keeps_its_zero_when_it_returns_after_hours(tmp_path, monkeypat
     assert dropped["value_m"].mean() == pytest.approx(-0.15, abs=0.005)
 
 
-def test_true_samples_between_refused_stamps_are_judged(service):
+def test_true_samples_between_refused_stamps_that_jitter_are_judged(service):
     live(service, 0, 100)
-    service.deliver(samples("Laser", 801, 901))
+    ahead = samples("Laser", 801, 901, (700, 1000, -0.3))
+    jitter_ns = np.random.default_rng(1).integers(0, 10**7, len(ahead))
+    service.deliver(Block(ahead.channels, ahead.time_ns + jitter_ns, ahead.values))
     live(service, 100, 1000)
     service.deliver(samples("Laser", 600, 950, (800, 900, 0.3)))
     service.revise()
     assert sag_events(service)[0] == ("raised", "critical", True)
+    assert service.store.estimates(at(800), at(900))["value_m"].max() < 0.02

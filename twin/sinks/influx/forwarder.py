@@ -166,7 +166,9 @@ class Forwarder(OutboxSender):
             return
         # The step is counted from the next file that has anything, so that a gap in the data costs nothing.
         # After the last file, the store holds the rest in memory.
-        query = "SELECT min(max(first_ns, ?1)) FROM parts WHERE kind != 'raw' AND last_ns >= ?1"
+        query = (
+            "SELECT min(max(first_ns, ?1)) FROM parts WHERE kind NOT IN ('raw', 'refused') AND last_ns >= ?1"
+        )
         next_file_ns = self._store.index.rows(query, start_ns)[0][0]
         is_last_step = next_file_ns is None
         end_ns = LATEST_NS if is_last_step else next_file_ns + self._backlog_step_ns
