@@ -101,12 +101,13 @@ class Crossing:
     dynamic_amplification: float = math.nan  # the peak over the static peak
     overlaps: bool = False  # whether another was on the deck with it
     calibrated: bool = False  # whether `twin calibrate` has scaled the weights
+    hindsight: bool = False  # whether it was weighed in hindsight, with any samples that came late
 
     def indicators(self, known_ns: int) -> list[Indicator]:
         stds = {"speed_m_s": self.speed_std_m_s, "tonnes": self.tonnes_std}
         peak = Indicator(self.time_ns, CROSSING_STRAIN, self.gauge, "peak", self.peak_strain)
         own = [*_indicators(self, DECK, CROSSING_FIELDS, **stds), peak]
-        return [replace(one, delay_ns=known_ns - self.time_ns) for one in own]
+        return [replace(one, delay_ns=known_ns - self.time_ns, hindsight=self.hindsight) for one in own]
 
     @classmethod
     def among(cls, indicators: Iterable[Indicator]) -> list["Crossing"]:
@@ -119,7 +120,8 @@ class Crossing:
             values |= {name: values[name] == 1 for name in ("overlaps", "calibrated")}
             values |= {"speed_std_m_s": stds["speed_m_s"], "tonnes_std": stds["tonnes"]}
             peak = peaks[time_ns]
-            crossings.append(cls(time_ns, gauge=peak.place, peak_strain=peak.value, **values))
+            values |= {"gauge": peak.place, "peak_strain": peak.value, "hindsight": peak.hindsight}
+            crossings.append(cls(time_ns, **values))
         return crossings
 
 

@@ -250,6 +250,7 @@ class Indicator:
     std: Annotated[float, "std"] = math.nan
     # How long after its time the monitor knew it, as a vehicle is weighed when it has left. It is not stored.
     delay_ns: Annotated[int, "delay_ns"] = field(default=0, compare=False)
+    hindsight: Annotated[bool, "hindsight"] = False  # whether it comes from a run in hindsight
 
     @property
     def known_ns(self) -> int:

@@ -44,6 +44,8 @@ def figures(folder: Path) -> Iterator[Figure]:
         until(lambda: len(raised()) == 2)
         send(40, 80)
         until(lambda: len(raised()) == 3)
+        revisions = fleet.listen(fleet.cluster.revisions)
+        until(lambda: revisions.of(name))
         frozen.send_signal(signal.SIGCONT)
         until(lambda: "has given up" in frozen.log.read_text())
         fleet.wait_until_shared()

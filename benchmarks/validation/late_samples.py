@@ -4,6 +4,7 @@ A receiver at midspan sends live, and a logger at a bearing uploads every hour. 
 service's own clock, journal, monitor, store and revisions run on a simulated clock, without their threads.
 """
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from testbed.synthetic_site import HEIGHT_M, LASER, START_NS, SURVEYED_GNSS, wri
 from twin.monitor.hindsight import hindsight
 from twin.registry.storage import load_predictors
 from twin.results import ANNOUNCEMENTS
-from twin.store import parts
+from twin.store import compaction, parts
 from twin.store.archived_channels import archived_channels
+from twin.store.index import DAY_S
 
 HOUR_S, STEP_S, SAG_S = 3600, 5, 180
 SAG = '[[alarm]]\nname = "sag"\nkind = "displacement"\nunit = "mm"\ncritical = 100\n'
@@ -121,6 +123,8 @@ def figures(folder: Path, hours: int = 168, seed: int = 1000) -> Iterator[Figure
     )
     yield Figure("Alarms with no planted exceedance", len(announced) - counts.sum(), at_most=0)
 
+    for merge in compaction.due_merges(service.store, time.time() / DAY_S + 1):
+        compaction.merge(service.store, *merge)
     applier = service.durable.applier
     slices = archived_channels(service.store, *period)
     results = hindsight(service.site, load_predictors(service.site), slices, applier.last_snapshot.fastest)

@@ -27,13 +27,19 @@ def key_of(site_name: str) -> bytes:
     return site_name.encode()
 
 
-def estimate_messages(site_name: str, estimates: Estimates) -> Iterator[Message]:
-    """Cuts estimates into messages. Those of any quantity but displacement name it, and its unit."""
+def estimate_messages(site_name: str, estimates: Estimates, revised_ns: int = 0) -> Iterator[Message]:
+    """Cuts estimates into messages. Those that share their topic name their quantity, and its unit.
+
+    `revised_ns` is when a revision made them.
+    """
     quantity = estimates.quantity
-    if quantity == DISPLACEMENT:
+    label: dict[str, object]
+    if quantity == DISPLACEMENT and not revised_ns:
         label, id_suffix = {}, ""
     else:  # Several quantities share a topic and their times, so the id must tell them apart.
         label, id_suffix = {"quantity": quantity.name, "unit": quantity.unit}, f"-{quantity.name}"
+    if revised_ns:
+        label, id_suffix = label | {"revised_ns": revised_ns}, f"{id_suffix}-{revised_ns}"
     decimals = decimal_places(quantity)
     rows_a_message = max(1, _VALUES_A_MESSAGE // len(estimates.series))
     for start in range(0, len(estimates.time_ns), rows_a_message):

@@ -55,6 +55,11 @@ class Cluster:
         return f"{self.prefix}.outputs"
 
     @property
+    def revisions(self) -> str:
+        """The topic of hindsight estimates, which come out of order and may come again."""
+        return f"{self.prefix}.revisions"
+
+    @property
     def alarms(self) -> str:
         return f"{self.prefix}.alarms"
 

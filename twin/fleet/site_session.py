@@ -6,6 +6,7 @@ as the samples, and into every checkpoint, so the next owner of the site's folde
 
 import math
 import random
+import threading
 import time
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from twin.config.sources import HttpSource
 from twin.fleet.clients import Batch, Message
 from twin.fleet.messages import SOURCE, SOURCE_PROBLEM, alarm_message, dead_letter, estimate_messages, key_of
 from twin.fleet.partition_reader import PartitionReader, Subscription
+from twin.fleet.revision_publisher import RevisionPublisher
 from twin.fleet.topic_sender import memory_outbox
 from twin.fleet.worker_context import WorkerContext
 from twin.results import Level, Results
@@ -24,6 +26,7 @@ from twin.service.ingest import IngestBatch, lateness_of
 from twin.service.site_runner import SiteRunner
 from twin.service.sources import all_sources, message_reader
 from twin.service.transport import Transport
+from twin.store import Store
 from twin.web import RunningSite, ServiceStatus
 
 _DEFAULT_SOURCE = "kafka"
@@ -64,6 +67,7 @@ class SiteSession(Transport):
             cluster.alarms: memory_outbox(),
             cluster.estimates: memory_outbox(_MAX_UNSENT_BYTES),
             cluster.outputs: memory_outbox(_MAX_UNSENT_BYTES),
+            cluster.revisions: memory_outbox(),  # It holds one period at most.
             cluster.dead_letters: memory_outbox(_MAX_UNSENT_BYTES),
         }
         self._unjournalled_from: int | None = None  # the offset of the first message that the disk refused
@@ -99,6 +103,9 @@ class SiteSession(Transport):
         for estimates in results.outputs:
             topic = cluster.estimates if estimates.quantity == DISPLACEMENT else cluster.outputs
             self._outboxes[topic].add(estimate_messages(name, estimates))
+
+    def publish_revisions(self, store: Store, stop: threading.Event) -> None:
+        RevisionPublisher(store, self._outboxes[self._context.cluster.revisions]).run(stop)
 
     def has_delivered(self) -> bool:
         cluster = self._context.cluster

@@ -93,8 +93,8 @@ class Worker:
             topic: TopicSender(TopicWriter(cluster, topic))
             for topic in (cluster.samples, cluster.estimates, cluster.alarms, cluster.dead_letters)
         }
-        # Only a fleet that reports more than displacement gets this topic.
-        senders[cluster.outputs] = TopicSender(TopicWriter(cluster, cluster.outputs, creates_topic=True))
+        for topic in (cluster.outputs, cluster.revisions):  # Only a fleet that writes to these gets them.
+            senders[topic] = TopicSender(TopicWriter(cluster, topic, creates_topic=True))
         self._context = WorkerContext(
             cluster, self._end_offsets, senders, url, schedules, self._timeouts, service
         )

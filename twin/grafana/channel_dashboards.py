@@ -26,7 +26,7 @@ def channels_page(site: Site) -> Page:
 
 
 def _indicator_graph(site: Site, quantity: Quantity) -> Json:
-    rows = where(site=site.name, quantity=quantity.name)
+    rows = f'{where(site=site.name, quantity=quantity.name)} AND "replaced" = false'
     is_of_vehicles = quantity in (VEHICLE_WEIGHT, VEHICLE_SPEED, DYNAMIC_AMPLIFICATION)
     function, words = ("max", "highest") if is_of_vehicles else ("mean", "mean")
     field = f'{function}("value") * {quantity.display_scale:.12f}'

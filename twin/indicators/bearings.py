@@ -62,6 +62,10 @@ class BearingStage(IndicatorStage):
             indicators += self._thermal.add(end_ns, means)
         return indicators
 
+    @property
+    def experience(self) -> float:
+        return float(self._travel.state.total_m)
+
     def components(self) -> list[Component]:
         """The travel is the bearing's for life. The rest holds while its sensor is read in the same way."""
         key, travel = f"bearings/{self._name}", self._travel

@@ -111,5 +111,9 @@ class CableStage(IndicatorStage):
             first_n.append(found.force_n)
         yield Indicator(end_ns, CABLE_FORCE_LOSS, self._cable.name, AXIAL, loss, std_n / reference_n)
 
+    @property
+    def experience(self) -> float:
+        return len(self.state.first_forces_n)
+
     def components(self) -> list[Component]:
         return [Component.of(f"cables/{self._cable.name}", self, CableState, self._taut)]

@@ -3,6 +3,8 @@
 The samples wait until a stretch of ten seconds of the clock is whole, with a margin for the removal of noise.
 So the counts do not depend on how the samples were cut into blocks. A site with no gauges counts the Kalman
 filter's estimates instead.
+
+The live monitor keeps the totals. A revision counts only the samples that those lack, and adds its count.
 """
 
 import math
@@ -21,11 +23,11 @@ from streams.timing.grid import Grid
 from twin.config.details import STRESS
 from twin.config.site import Site
 from twin.estimation.detail_strains import DetailStrain, gauged_stress
-from twin.indicators.fatigue_totals import DetailTotals
+from twin.indicators.fatigue_totals import DetailTotals, LateCycles
 from twin.indicators.stage import IndicatorStage
 from twin.registry.version import ModelVersion
 from twin.results import PERIOD_NS, Estimates, Indicator, Results
-from twin.util.components import Component, fingerprint_of
+from twin.util.components import Component, SavedComponents, fingerprint_of, take_over
 
 _STRETCH_NS, _MARGIN_NS = 10 * SECOND_NS, round(MARGIN_S * SECOND_NS)
 _LONGEST_STEP_S = 0.11  # slower samples miss the peaks under vehicles
@@ -54,6 +56,8 @@ class FatigueStage(IndicatorStage):
         )
         self._stress_samples: list[Estimates] | None = None
         self._zero_ns: int | None = None
+        self._live_totals: list[DetailTotals] = []  # These two are a revision's.
+        self._late_span_ns = 0, 0
         self.use(version)
 
     def use(self, version: ModelVersion) -> None:
@@ -99,9 +103,41 @@ class FatigueStage(IndicatorStage):
             yield replace(results, outputs=(*others, *self._stress_samples))
             self._stress_samples = []
 
+    def count_only_late(self, live: SavedComponents, start_ns: int, end_ns: int, horizon_ns: int) -> None:
+        """Begins a count of the samples of a span that the `live` monitor has passed without counting.
+
+        That monitor has come as far as `horizon_ns`, and may still count the last stretch before it.
+        """
+        self._totals = [DetailTotals() for _ in self._totals]
+        take_over(self._totals_components(), live)
+        self._live_totals, self._totals = self._totals, [DetailTotals() for _ in self._totals]
+        self._late_span_ns = start_ns, min(end_ns, horizon_ns - 2 * _STRETCH_NS - _MARGIN_NS)
+
+    @property
+    def late_cycles(self) -> list[LateCycles]:
+        """What has been counted since `count_only_late`."""
+        pairs = zip(self._totals, self._site.details, strict=True)
+        return [totals.as_late(detail.name) for totals, detail in pairs if totals.counted_s]
+
+    def add_late(self, counts: Iterable[LateCycles], now_ns: int) -> list[Indicator]:
+        """Adds a revision's `late_cycles`, and returns the new totals."""
+        by_name = {
+            detail.name: totals for totals, detail in zip(self._totals, self._site.details, strict=True)
+        }
+        for late in counts:
+            if late.detail in by_name:
+                by_name[late.detail].add_late(late)
+        return self._report(max(self.state.counted_until_ns, *(one.last_ns for one in self._totals)), now_ns)
+
     def components(self) -> list[Component]:
+        return [
+            *self._totals_components(),
+            Component.of("fatigue/waiting", self, WaitingSamples, self._columns),
+        ]
+
+    def _totals_components(self) -> list[Component]:
         """A detail's count outlasts every edit of the site file but one of its name or of its place."""
-        of_details = [
+        return [
             Component(
                 f"fatigue/totals/{detail.name}",
                 fingerprint_of(detail.model_dump_json(include={"at", "gauge"})),
@@ -111,9 +147,10 @@ class FatigueStage(IndicatorStage):
             )
             for number, detail in enumerate(self._site.details)
         ]
-        return [*of_details, Component.of("fatigue/waiting", self, WaitingSamples, self._columns)]
 
     def _report(self, until_ns: int, now_ns: int) -> list[Indicator]:
+        if self._live_totals:  # A count of late samples alone says nothing of a detail's life.
+            return []
         pairs = zip(self._totals, self._site.details, strict=True)
         results = (totals.fatigue(detail, until_ns, now_ns) for totals, detail in pairs)
         return [indicator for fatigue in results if fatigue for indicator in fatigue.indicators()]
@@ -139,7 +176,11 @@ class FatigueStage(IndicatorStage):
         strains = self._strains.of(values) if self._strains else _of_the_filter(values)
         for detail, totals in enumerate(self._totals):
             strain, std, range_error, amplification = (array[:, detail] for array in strains)
-            if not (counted := (known := np.abs(strain) < _LARGEST_STRAIN) & is_due).any():
+            counted = (known := np.abs(strain) < _LARGEST_STRAIN) & is_due
+            if self._live_totals:
+                counted &= (time_ns >= self._late_span_ns[0]) & (time_ns < self._late_span_ns[1])
+                counted &= ~self._live_totals[detail].has_counted(time_ns)
+            if not counted.any():
                 continue
             if self._strains:
                 gain = float(amplification[known].max())

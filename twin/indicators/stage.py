@@ -26,6 +26,11 @@ class IndicatorStage:
         """Returns the indicators that were waiting for more rows, where none follows this one."""
         return ()
 
+    @property
+    def experience(self) -> float:
+        """A figure that grows as it gathers its baseline or its total. The state with more is the better."""
+        return 0
+
     def use(self, version: ModelVersion) -> None:
         """Goes on with this version's model."""
 

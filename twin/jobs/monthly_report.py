@@ -14,7 +14,8 @@ from twin.registry.storage import load_predictors
 from twin.sinks.notify.reports import send_report, subscribers
 from twin.site.recordings import Recordings
 from twin.store import Store
-from twin.util.formatting import listed, moment
+from twin.store.losses import describe
+from twin.util.formatting import duration, listed, moment
 from twin.util.months import Month
 from twin.util.progress import Progress, ignore_progress
 from twin.views.monthly.document import write_monthly_report
@@ -49,7 +50,8 @@ def monthly_report(
             raise SiteError(f"{files[0]} gives nothing for {record.month.label}. Check --month.")
         notes = list(recordings.notes)
     else:
-        record.read(Store(site, create=False), progress)
+        record.read(store := Store(site, create=False), progress)
+        notes = _notes_of(store, record.month)
         record.unarmed |= Monitor(site, load_predictors(site)).unarmed
     progress("Drawing the charts", None)
     summary = write_monthly_report(record, path, notes)
@@ -59,3 +61,11 @@ def monthly_report(
         nobody = "Everyone has had it already." if any(subscribers(site)) else "No [[notify]] table takes it."
         notes.append(f"It was sent to {listed(sent)}." if sent else nobody)
     return Reported(str(path), notes)
+
+
+def _notes_of(store: Store, month: Month) -> list[str]:
+    """Says how much of the month has been revised, and what the store has lost of it."""
+    period, notes = (month.start_ns, month.end_ns), []
+    if revised_ns := sum(last_ns - first_ns for first_ns, last_ns in store.revisions.spans(*period)):
+        notes.append(f"The figures are those of hindsight for {duration(revised_ns)}, and live for the rest.")
+    return notes + describe(store.losses(*period))

@@ -10,6 +10,7 @@ import numpy as np
 from streams.block import Block
 from streams.timing.grid import Grid
 from twin.alarms.exceedances import Exceedance
+from twin.indicators.fatigue_totals import LateCycles
 from twin.results import Condition, OperatorAction
 from twin.util.state_codec import from_tagged, to_tagged
 
@@ -93,6 +94,7 @@ class Revised:
     changes: Annotated[int, "changes"]  # those of `Unrevised` when it began
     # Those that no alarm has announced, and those of late alarms that it shows to have ended.
     exceedances: Annotated[list[Exceedance], "exceedances"]
+    cycles: Annotated[list[LateCycles], "cycles"]  # of stress, in the samples that had not been counted
 
 
 Entry = Snapshot | Samples | Tick | Switch | Revised | OperatorAction | Condition

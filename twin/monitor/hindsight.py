@@ -45,6 +45,12 @@ class Hindsight:
         self._ahead.take_over(saved)
         self.monitor.take_over(saved)
 
+    def inherit(self, saved: bytes) -> None:
+        """Takes the indicators' baselines from an earlier `save`, where those are better than its own."""
+        states = self.monitor.read_state(saved)
+        for monitor in (self._ahead, self.monitor):
+            monitor.indicators.inherit(states)
+
     def save(self) -> bytes:
         """The state that a live monitor would have after the slices that `run` has taken so far."""
         return self._ahead.save()
@@ -68,7 +74,8 @@ class Hindsight:
         outputs = tuple(
             replace(each, delay_s=each.delay_s + window_s, hindsight=True) for each in results.outputs
         )
-        return replace(results, outputs=outputs)
+        indicators = tuple(replace(each, hindsight=True) for each in results.indicators)
+        return replace(results, outputs=outputs, indicators=indicators)
 
 
 class _LeadingMonitor(Monitor):

@@ -12,7 +12,7 @@ from twin.config.site import Site
 from twin.indicators.stage import IndicatorStage
 from twin.registry.version import ModelVersion
 from twin.results import Estimates, Indicator
-from twin.util.components import Component
+from twin.util.components import Component, SavedComponents, saved_states, take_over
 
 if TYPE_CHECKING:
     from twin.indicators.crossings import CrossingStage
@@ -58,6 +58,14 @@ class Indicators:
     def use(self, version: ModelVersion) -> None:
         for stage in self._stages:
             stage.use(version)
+
+    def inherit(self, earlier: SavedComponents) -> None:
+        """Lets each stage take an earlier monitor's state, if that has more experience than its own."""
+        for stage in self._stages:
+            own, experience = saved_states(stage.components()), stage.experience
+            take_over(stage.components(), earlier)
+            if stage.experience <= experience:
+                take_over(stage.components(), own)
 
     def drain(self) -> tuple[Indicator, ...]:
         gathered, self._gathered = self._gathered, []

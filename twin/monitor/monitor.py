@@ -4,7 +4,7 @@
 and alarm. Operators' actions, a change of version, the present status and the saved state come after that.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from streams.block import SECOND_NS, Block
 from streams.timing.align import AlignerState, Rows
@@ -17,6 +17,7 @@ from twin.config.site import Site
 from twin.errors import SiteError
 from twin.estimation.model_fit import ModelFit
 from twin.estimation.rate import rate_hz
+from twin.indicators.fatigue_totals import LateCycles
 from twin.monitor import saved_state
 from twin.monitor.hot_swap import ModelSwap, SwapState
 from twin.monitor.indicators import Indicators
@@ -27,7 +28,7 @@ from twin.monitor.wind import Anemometry
 from twin.registry.version import ModelVersion
 from twin.results import ActiveAlarm, Condition, Estimates, OperatorAction, Results, SensorHealth, Wind
 from twin.site.alignment import aligner_for
-from twin.util.components import Component, matches, saved_states, take_over, within
+from twin.util.components import Component, SavedComponents, matches, saved_states, take_over, within
 
 
 class Monitor:
@@ -193,6 +194,12 @@ class Monitor:
         """Raises and clears late alarms for what an estimate in hindsight has shown."""
         return self._late_alarms.report(exceedances)
 
+    def add_late_cycles(self, counts: Sequence[LateCycles]) -> Results:
+        """Adds the cycles of stress that a revision has counted in late samples, and gives the new totals."""
+        if not (counts and self.indicators.fatigue and self.released_ns):
+            return Results()
+        return Results(indicators=tuple(self.indicators.fatigue.add_late(counts, self.released_ns)))
+
     # A change of version.
 
     def prepare(self, predictors: ModelVersion) -> Pipeline:
@@ -311,9 +318,13 @@ class Monitor:
         self._alarms.latch_standing_alarms()
         return self._alarms.drain_events()
 
+    def read_state(self, saved: bytes) -> SavedComponents:
+        """The components of a `save` with any settings."""
+        return saved_state.load(saved, self.components(), self._settings)
+
     def continues_the_rows_of(self, saved: bytes) -> bool:
         """Whether, after `take_over`, its first row would be the one after the saved monitor's last."""
-        states = saved_state.load(saved, self.components(), self._settings)
+        states = self.read_state(saved)
         return all(matches(component, states) for component in self._input_components())
 
     def components(self) -> list[Component]:

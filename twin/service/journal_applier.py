@@ -100,7 +100,7 @@ class JournalApplier:
                     results = self.monitor.report_late(entry.exceedances)
                     follows_on = any(one.raised_ns < entry.end_ns for one in self.monitor.late_alarms)
                     self.backlog.note_revised(entry, follows_on)
-                    return results
+                    return replace(results, indicators=self.monitor.add_late_cycles(entry.cycles).indicators)
                 case OperatorAction():
                     return self.monitor.act(entry, is_recorded=True)
                 case Condition():

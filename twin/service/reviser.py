@@ -18,7 +18,7 @@ from twin.journal.entries import Revised, Unrevised, UnrevisedPeriod
 from twin.monitor.period_statistics import PERIOD_NS
 from twin.service.background_job import run_in_background
 from twin.service.crash_recovery import DurableMonitor
-from twin.service.revision import FOUND, REQUEST, STATES, RevisionRequest
+from twin.service.revision import FOUND, REQUEST, STATES, Findings, RevisionRequest
 from twin.service.system_alarms import SystemAlarms
 from twin.store import Store
 from twin.store.index import DAY_S
@@ -72,7 +72,7 @@ class Reviser:
         return RevisionRequest(start_ns, end_ns, horizon_ns, margin_ns)
 
     def complete(
-        self, backlog: Unrevised, request: RevisionRequest, found: Sequence[Exceedance], scratch: Path
+        self, backlog: Unrevised, request: RevisionRequest, findings: Findings, scratch: Path
     ) -> None:
         """Stores a revision and then journals it, so that after a crash in between it is made again."""
         self._durable.check_lease()
@@ -83,15 +83,14 @@ class Reviser:
         store.lost_revisions -= {*range(request.start_ns, request.end_ns, PERIOD_NS)}
         self._keep_states(scratch / STATES)
 
-        standing = self._durable.applier.monitor.late_alarms
+        found, standing = findings.exceedances, self._durable.applier.monitor.late_alarms
         seen = [
             as_now_seen(one, found, request.start_ns) for one in standing if one.raised_ns < request.end_ns
         ]
         ended = [one for one in seen if one.cleared_ns is not None]
         new = sorted(self._unannounced(found, request, backlog.periods), key=lambda one: one.raised_ns)
-        self._submit(
-            Revised(request.start_ns, request.end_ns, request.horizon_ns, backlog.changes, ended + new)
-        )
+        span_ns = request.start_ns, request.end_ns, request.horizon_ns
+        self._submit(Revised(*span_ns, backlog.changes, ended + new, findings.cycles))
 
     def _unannounced(
         self, found: Sequence[Exceedance], request: RevisionRequest, periods: Sequence[UnrevisedPeriod]
@@ -161,6 +160,6 @@ class Reviser:
             if failure := run_in_background(arguments, stop, "twin.service.revision"):
                 raise OSError(failure)
             if not stop.is_set():
-                found = [from_tagged(Exceedance, one) for one in json.loads((scratch / FOUND).read_bytes())]
+                found = from_tagged(Findings, json.loads((scratch / FOUND).read_bytes()))
                 self.complete(backlog, request, found, scratch)
                 log.info("%s: revised from %s UTC.", site.name, moment(request.start_ns))

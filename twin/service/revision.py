@@ -7,7 +7,6 @@ so it does no harm if it outlives the service.
 import json
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,13 +14,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-import numpy as np
-
-from streams.block import SECOND_NS, Block, Mask, Times
+from streams.block import SECOND_NS, Block
 from twin.alarms.exceedances import Exceedance, exceedances
 from twin.config.alarm_rules import SensorRule, all_rules
 from twin.config.site import Site
 from twin.errors import SiteError
+from twin.indicators.fatigue_totals import LateCycles
 from twin.journal.entries import Snapshot
 from twin.journal.input_log import Journal
 from twin.monitor.hindsight import Hindsight
@@ -29,15 +27,15 @@ from twin.monitor.period_statistics import PERIOD_NS
 from twin.monitor.saved_state import provisional_zeros
 from twin.registry.storage import load_version
 from twin.registry.version import ProvisionalZero
-from twin.results import AlarmEvent, Results
+from twin.results import AlarmEvent
 from twin.service.journal_applier import FOREIGN_STATE_ERRORS, parse_site
 from twin.store import Store
 from twin.store.archived_channels import archived_channels
-from twin.store.batch import StoreBatch
+from twin.store.revision_writer import PeriodWriter
 from twin.store.revisions import Revisions
 from twin.util.state_codec import from_tagged, to_tagged
 
-REQUEST, FOUND = "request.json", "exceedances.json"  # in the scratch folder
+REQUEST, FOUND = "request.json", "findings.json"  # in the scratch folder
 STATES = "states"  # the folder of the monitor's states at the ends of revised periods
 
 _LEAD_NS = PERIOD_NS  # A revision starts this long before its span, so that its filters have settled.
@@ -65,28 +63,46 @@ class RevisionRequest:
         return min(self.end_ns + self.margin_ns, self.horizon_ns)
 
 
-def revise(site_folder: Path, request: RevisionRequest, out: Path) -> list[Exceedance]:
-    """Writes the span's periods and states in `out`, and returns the exceedances in it and in its margins."""
+@dataclass(frozen=True)
+class Findings:
+    """What a revision has for the live monitor."""
+
+    TAG: ClassVar[str] = "Findings"
+    exceedances: Annotated[list[Exceedance], "exceedances"]  # in its span and in its margins
+    cycles: Annotated[list[LateCycles], "cycles"]
+
+
+def revise(site_folder: Path, request: RevisionRequest, out: Path) -> Findings:
+    """Writes the span's periods and states in `out`."""
     _, snapshot = Journal(site_folder / "data" / "journal").checkpoint()
     if snapshot is None:
         raise SiteError("The journal has no checkpoint, which says how the site is set up.")
     site = parse_site(snapshot.site_toml, site_folder)
     store = Store(site, create=False)
     hindsight = _started(store, snapshot, request.start_ns - _LEAD_NS)
+    if fatigue := hindsight.monitor.indicators.fatigue:
+        live = hindsight.monitor.read_state(snapshot.state)
+        fatigue.count_only_late(live, request.start_ns, request.end_ns, request.horizon_ns)
     standing = [
         Exceedance(alarm.rule, alarm.level, alarm.subject, alarm.message, alarm.raised_ns)
         for alarm in hindsight.monitor.live_alarms
         if alarm.stands
     ]
-    periods, events = _Periods(request, Revisions(out)), list[AlarmEvent]()
+    periods, events = (
+        PeriodWriter(Revisions(out), request.start_ns, request.revised_until_ns),
+        list[AlarmEvent](),
+    )
     for results in hindsight.run(_slices(store, request, hindsight, out / STATES)):
         periods.add(results)
         events += (event for event in results.alarms if not event.late)
-    periods.write_before(request.end_ns)
+    periods.finish()
     judged = hindsight.monitor.rule_names - _rules_of_silence(site)
     worst = {alarm.rule: alarm.message for alarm in hindsight.monitor.live_alarms}
     found = (one for one in exceedances(events, standing) if one.rule in judged)
-    return [one if one.cleared_ns else replace(one, message=worst[one.rule]) for one in found]
+    return Findings(
+        [one if one.cleared_ns else replace(one, message=worst[one.rule]) for one in found],
+        fatigue.late_cycles if fatigue else [],
+    )
 
 
 def _rules_of_silence(site: Site) -> set[str]:
@@ -107,14 +123,20 @@ def _started(store: Store, snapshot: Snapshot, latest_ns: int) -> Hindsight:
     def with_zeros(zeros: dict[str, ProvisionalZero]) -> Hindsight:
         return Hindsight(site, replace(predictors, zeros=zeros | predictors.zeros), snapshot.fastest)
 
-    for state in _earlier_states(store, revised, latest_ns):
+    earlier = list(_earlier_states(store, revised, latest_ns))
+    for state in earlier:
         own = _zeros(site, state)
         hindsight = with_zeros({name: zero for name, zero in known.items() if name not in own})
         with suppress(*FOREIGN_STATE_ERRORS):
             hindsight.take_over(state)
             if latest_ns - _OLDEST_STATE_NS <= (hindsight.monitor.released_ns or 0) <= latest_ns:
-                return hindsight
-    return with_zeros(known)
+                break
+    else:
+        hindsight = with_zeros(known)
+    for state in earlier:  # A cable's baseline and a bearing's travel outlast any gap.
+        with suppress(*FOREIGN_STATE_ERRORS):
+            hindsight.inherit(state)
+    return hindsight
 
 
 def _zeros(site: Site, *states: bytes) -> dict[str, ProvisionalZero]:
@@ -128,7 +150,7 @@ def _zeros(site: Site, *states: bytes) -> dict[str, ProvisionalZero]:
 
 def _earlier_states(store: Store, revised: list[Path], latest_ns: int) -> Iterator[bytes]:
     """That of an earlier revision comes first, since it has had the late samples too. Then a live one."""
-    for path in [path for path in revised if 0 <= latest_ns - int(path.stem) <= _OLDEST_STATE_NS][-1:]:
+    for path in [path for path in revised if int(path.stem) <= latest_ns][-1:]:
         yield path.read_bytes()
     journal = Journal(store.folder / "journal")
     for number in filter(journal.begins, islice(journal.newest_first(), _MOST_SEGMENTS)):
@@ -152,46 +174,10 @@ def _slices(
             (states / f"{end_ns}.state").write_bytes(hindsight.save())
 
 
-class _Periods:
-    """Sorts results into the span's periods, and writes each once no more of it can come."""
-
-    def __init__(self, request: RevisionRequest, revisions: Revisions) -> None:
-        self._start_ns, self._until_ns, self._revisions = (
-            request.start_ns,
-            request.revised_until_ns,
-            revisions,
-        )
-        self._batches: dict[int, StoreBatch] = defaultdict(StoreBatch)
-
-    def add(self, results: Results) -> None:
-        for estimates in results.outputs:
-            for batch, rows in self._split(estimates.time_ns):
-                batch.estimates.append(estimates.rows(rows))
-        for wind in results.wind:
-            for batch, rows in self._split(wind.time_ns):
-                batch.wind.append(wind.rows(rows))
-        for statistics in results.statistics:
-            if self._start_ns <= statistics.start_ns and statistics.end_ns <= self._until_ns:
-                self._batches[statistics.start_ns].statistics.append(statistics)
-        # The statistics of a period wait for its most delayed estimates, so they come last.
-        self.write_before(min((statistics.start_ns for statistics in results.statistics), default=0))
-
-    def write_before(self, end_ns: int) -> None:
-        for start_ns in sorted(start_ns for start_ns in self._batches if start_ns < end_ns):
-            until_ns = min(start_ns + PERIOD_NS, self._until_ns)
-            self._revisions.write(start_ns, until_ns, self._batches.pop(start_ns))
-
-    def _split(self, time_ns: Times) -> Iterator[tuple[StoreBatch, Mask]]:
-        starts_ns = time_ns - time_ns % PERIOD_NS
-        is_inside = (time_ns >= self._start_ns) & (time_ns < self._until_ns)
-        for start_ns in np.unique(starts_ns[is_inside]).tolist():
-            yield self._batches[start_ns], is_inside & (starts_ns == start_ns)
-
-
 if __name__ == "__main__":
     os.nice(_NICENESS)
     folder, scratch = map(Path, sys.argv[1:3])
     found = revise(
         folder, from_tagged(RevisionRequest, json.loads((scratch / REQUEST).read_bytes())), scratch
     )
-    (scratch / FOUND).write_text(json.dumps(list(map(to_tagged, found))), encoding="utf-8")
+    (scratch / FOUND).write_text(json.dumps(to_tagged(found)), encoding="utf-8")

@@ -152,6 +152,7 @@ class SiteRunner:
         slow_loop: list[Callable[[threading.Event], None]] = [
             watcher.run,
             partial(Reviser(self.store, self.durable, self._submit).run, self.system_alarms),
+            partial(self._transport.publish_revisions, self.store),
         ]
         if schedules:
             slow_loop.append(JobScheduler(site, self.system_alarms, settings.schedule_poll_s).run)

@@ -1,10 +1,12 @@
 """What a running site needs to know of the transport, HTTP or Kafka, that carries its input and results."""
 
 import math
+import threading
 import time
 
 from twin.results import Results
 from twin.service.settings import DEFAULT_SETTINGS, ServiceSettings
+from twin.store import Store
 
 
 class Transport:
@@ -20,6 +22,9 @@ class Transport:
 
     def publish(self, results: Results) -> None:
         """Takes results without waiting. After a restart it gets all those since the checkpoint again."""
+
+    def publish_revisions(self, store: Store, stop: threading.Event) -> None:
+        """Passes on the revisions that reach the store, until `stop` is set. It has a thread of its own."""
 
     def has_delivered(self) -> bool:
         """Says whether all that was published before this call has arrived. It may wait a little."""

@@ -27,6 +27,7 @@ _CROSSING_COLUMNS = (
     "dynamic_amplification",
     "overlaps",
     "calibrated",
+    "hindsight",
 )
 
 

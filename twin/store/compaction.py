@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from twin.journal import packed_samples
 from twin.journal.input_log import Journal
-from twin.store import parts, raw_parts
+from twin.store import parts, raw_parts, revision_index, revisions
 from twin.store.index import list_part
 from twin.store.part_reader import READ_ERRORS
 from twin.store.result_tables import TEXT
@@ -23,6 +23,7 @@ from twin.store.store import Store
 
 # Files are merged a dozen at a time until they are no longer small, and the rest once their day is over.
 SMALL_BYTES, LARGEST_BYTES, FEWEST_FILES = 24_000_000, 64_000_000, 12
+_SMALL_REVISED_BYTES = 2_000_000  # of one period, so that a day's file is written in seconds
 _MOST_OUTLINES = 12  # in one call
 
 _SMALL_FILES = """
@@ -41,6 +42,10 @@ class Merge(NamedTuple):
 
 
 def due_merges(store: Store, today: float) -> list[Merge]:
+    return [*_due_parts(store, today), *_due_revisions(store, today)]
+
+
+def _due_parts(store: Store, today: float) -> list[Merge]:
     """Groups the small files that share a folder and a day of storing, so that they also expire together."""
     runs: dict[tuple[str, str, int], list[list[str]]] = defaultdict(lambda: [[]])
     run_bytes: dict[tuple[str, str, int], int] = defaultdict(int)
@@ -60,10 +65,26 @@ def due_merges(store: Store, today: float) -> list[Merge]:
     ]
 
 
+def _due_revisions(store: Store, today: float) -> list[Merge]:
+    """Groups the small files of one kind and one date, once none of them has been revised today."""
+    by_target: dict[str, dict[str, float]] = defaultdict(dict)
+    query = "SELECT path, stored_day FROM revised WHERE bytes < ? AND path GLOB '*/[0-9]*'"
+    for name, stored_day in store.index.rows(query, _SMALL_REVISED_BYTES):
+        by_target[revisions.merged_name(name)][name] = stored_day
+    return [
+        Merge(revisions.FOLDER, list(days))
+        for days in by_target.values()
+        if len(days) > 1 and max(days.values()) < int(today)
+    ]
+
+
 def merge(store: Store, kind: str, paths: Sequence[str]) -> None:
     """Replaces these files by one. If any cannot be read, all stay as they are, and the store notes it."""
     try:
-        _merge(store, kind, paths)
+        if kind == revisions.FOLDER:
+            _merge_revisions(store, paths)
+        else:
+            _merge(store, kind, paths)
     except READ_ERRORS:
         store.files.check(paths)
         raise
@@ -89,6 +110,28 @@ def _merge(store: Store, kind: str, paths: Sequence[str]) -> None:
         with store.index.transaction() as database:
             list_part(database, name, kind, contents, (store.folder / name).stat().st_size)
         remove_files(store.folder / path for path in paths if path != name)
+
+
+def _merge_revisions(store: Store, names: Sequence[str]) -> None:
+    """The day's file keeps those of its periods that have not been revised again."""
+    folder, target = store.revisions.folder, revisions.merged_name(names[0])
+    with store.writing:
+        paths = [folder / name for name in (target, *names) if (folder / name).exists()]
+        newest = {content.batch: (content, path) for path in paths for content in parts.contents_of(path)}
+        if not (periods := sorted(newest.values())):
+            return
+        schema = _common_schema(paths)
+        tables = (
+            _with_schema(table, schema)
+            for content, path in periods
+            for table in revisions.read_periods(path, [content.batch])
+        )
+        parts.write(folder / target, schema, tables, [content for content, _ in periods])
+        merged = [name for name in names if folder / name in paths]
+        with store.index.transaction() as database:
+            revision_index.enter(folder, target, database)
+            database.executemany("DELETE FROM revised WHERE path = ?", zip(merged))
+        remove_files(folder / name for name in merged)
 
 
 def drop_second_copies(store: Store) -> int:

@@ -19,7 +19,8 @@ GROUP BY name, component, "of"
 """
 _OF_INDICATORS = """
 SELECT quantity, point, component, count(*), total(value), total(std), min(value), max(value), 0
-FROM indicators WHERE time_ns >= ? AND time_ns < ? AND +quantity IN (SELECT value FROM json_each(?))
+FROM indicators WHERE time_ns >= ? AND time_ns < ? AND NOT is_replaced
+    AND +quantity IN (SELECT value FROM json_each(?))
 GROUP BY point, component, quantity
 """
 

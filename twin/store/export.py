@@ -48,7 +48,7 @@ def export_period(
 ) -> Exported:
     """Writes the samples in `raw/`, and tables of each quantity, wind, statistics and alarms.
 
-    Where any of the period has been revised, `live/` has the estimates as they were at the time.
+    Where any of the period has been revised, `live/` has the estimates and indicators as they were then.
     """
     events = store.events(*period)
     if not events:
@@ -72,6 +72,8 @@ def export_period(
     if store.revisions.spans(*period):
         for quantity in store.quantities():
             write(f"live/{quantity.name}", partial(estimates_of, quantity, True))
+        if len(said := store.indicators(*period, live=True)):
+            _write_table(out / f"live/indicators.{table_format}", iter([said]))
     write("wind", store.wind)
     if len(indicators := store.indicators(*period)):
         _write_table(out / f"indicators.{table_format}", iter([indicators]))

@@ -22,13 +22,12 @@ from twin.config.site import Site
 from twin.journal import packed_samples
 from twin.journal.input_log import Journal
 from twin.journal.packed_samples import READ_ERRORS, SampleGroup
-from twin.monitor.period_statistics import PERIOD_NS
-from twin.store import parts, raw_parts, records
+from twin.store import parts, raw_parts, records, revision_index
 from twin.store.index import DAY_S, StoreIndex, list_part
 from twin.store.losses import Loss
 from twin.store.part_reader import is_the_systems_fault
 from twin.store.revisions import FOLDER as REVISED_FOLDER
-from twin.store.revisions import Revisions, period_of
+from twin.store.revisions import Revisions
 
 _KINDS_FOLDER = re.compile(r"raw|refused|wind|records|estimates(_.+)?")
 _PART = re.compile(r"\d+(-\d+)?(\.packed)?\.parquet")
@@ -66,7 +65,7 @@ class Survey:
         self.unknown_segments = [number for number in journal.numbers(last + 1) if number < stored_before]
         self.cut_segments = journal.cut_numbers(stored_before)
         listed, sizes = (
-            dict(index.rows("SELECT path, bytes FROM revised")),
+            dict(index.rows("SELECT path, bytes FROM revised GROUP BY path")),
             Revisions(folder / REVISED_FOLDER).sizes(),
         )
         self.changed_revisions = sorted({name for name, _ in listed.items() ^ sizes.items()})
@@ -110,8 +109,7 @@ class Healer:
                 self._restore(kind, batch, path, content)
             for number in self._survey.cut_segments:
                 self._note_cut_segment(number)
-            for name in self._survey.changed_revisions:
-                self._enter_revision(name)
+            self._enter_revisions()
 
     def clear_away(self) -> None:
         """Removes the redundant files, and renames the damaged ones, so that no Parquet client meets them."""
@@ -239,21 +237,22 @@ class Healer:
             path = self._journal.path(number).relative_to(self._folder).as_posix()
             self._lose("journal", number, path, left and left._replace(first_ns=left.last_ns, last_ns=None))
 
-    def _enter_revision(self, name: str) -> None:
-        path, start_ns = f"{REVISED_FOLDER}/{name}", period_of(name)
-        try:
-            Revisions(self._folder / REVISED_FOLDER).enter(name, self._database)
-        except READ_ERRORS as error:
-            if not isinstance(error, FileNotFoundError):
-                if is_the_systems_fault(error):
-                    return
-                self._damaged.append(path)
-            query = "SELECT stored_day FROM revised WHERE path = ?"
-            (stored_day,) = self._database.execute(query, (name,)).fetchone() or (self._today,)
-            self._database.execute("DELETE FROM revised WHERE path = ?", (name,))
-            content = parts.Content(start_ns, start_ns, start_ns + PERIOD_NS - 1, 0, stored_day)
-            if not self._has_expired(REVISED_FOLDER, content):
-                self._lose(REVISED_FOLDER, start_ns, path, content)
+    def _enter_revisions(self) -> None:
+        """Sound files come first, since a missing one may have been merged into one of them."""
+        unreadable = []
+        for name in self._survey.changed_revisions:
+            try:
+                revision_index.enter(self._folder / REVISED_FOLDER, name, self._database)
+            except FileNotFoundError:
+                unreadable.append(name)
+            except READ_ERRORS as error:
+                if not is_the_systems_fault(error):
+                    unreadable.append(name)
+                    self._damaged.append(f"{REVISED_FOLDER}/{name}")
+        for name in unreadable:
+            for content in revision_index.strike_out(name, self._today, self._database):
+                if not self._has_expired(REVISED_FOLDER, content):
+                    self._lose(REVISED_FOLDER, content.batch, f"{REVISED_FOLDER}/{name}", content)
 
     def _has_expired(self, kind: str, content: parts.Content) -> bool:
         days = self._site.store.days_of(kind)

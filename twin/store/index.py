@@ -16,7 +16,7 @@ DAY_S = 86_400
 # `stored_day` counts days since 1970 by the machine's clock. Retention goes by it, never by the stamps.
 # `parts` has a row for each kind and batch. Those of a merged file share its path, and divide its bytes.
 # `batches` lists those that are completely stored, and whether the journal may still hold their samples.
-# `revised` lists the files of hindsight estimates whose extremes and statistics are in the tables.
+# `revised` has a row for each period of each file of hindsight estimates, with the bytes of the whole file.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS parts (
     path TEXT, kind TEXT, batch INTEGER, first_ns INTEGER, last_ns INTEGER,
@@ -25,7 +25,10 @@ CREATE INDEX IF NOT EXISTS parts_by_end ON parts (kind, last_ns, first_ns);
 CREATE INDEX IF NOT EXISTS parts_by_start ON parts (kind, first_ns);
 CREATE INDEX IF NOT EXISTS parts_by_path ON parts (path, bytes);
 CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY, has_second_copy INTEGER DEFAULT 1);
-CREATE TABLE IF NOT EXISTS revised (path TEXT PRIMARY KEY, bytes INTEGER, stored_day REAL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS revised (
+    path TEXT, start_ns INTEGER, bytes INTEGER, stored_day REAL, PRIMARY KEY (path, start_ns)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS revised_by_start ON revised (start_ns);
+CREATE INDEX IF NOT EXISTS revised_by_day ON revised (stored_day);
 CREATE TABLE IF NOT EXISTS losses (
     kind TEXT, batch INTEGER, path TEXT, first_ns INTEGER, last_ns INTEGER, found_day REAL,
     PRIMARY KEY (batch, kind));
@@ -40,7 +43,8 @@ CREATE TABLE IF NOT EXISTS statistics (
     PRIMARY KEY (start_ns, "of", name, component)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS indicators (
     time_ns INTEGER, quantity TEXT, point TEXT, component TEXT, value REAL, std REAL, unit TEXT,
-    stored_day REAL, PRIMARY KEY (time_ns, quantity, point, component)) WITHOUT ROWID;
+    hindsight INTEGER, stored_day REAL, is_replaced INTEGER,
+    PRIMARY KEY (time_ns, quantity, point, component, hindsight)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS extremes (
     width_s INTEGER, name TEXT, component TEXT, start_ns INTEGER, low REAL, high REAL, std REAL,
     stored_day REAL, PRIMARY KEY (width_s, name, component, start_ns)) WITHOUT ROWID;

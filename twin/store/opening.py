@@ -34,7 +34,7 @@ def revisions_lock(folder: Path) -> AbstractContextManager[None]:
 
 
 def holds_a_store(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (INDEX_NAME, "raw", "records", "journal"))
+    return any((folder / name).exists() for name in (INDEX_NAME, "raw", "records", "revised", "journal"))
 
 
 def set_aside_damaged_databases(folder: Path) -> None:

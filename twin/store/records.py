@@ -21,7 +21,7 @@ _STATEMENTS = {
     "events": "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)",
     "health": "INSERT OR IGNORE INTO health VALUES (?, ?, ?, ?, ?)",
     "statistics": "INSERT OR REPLACE INTO statistics VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    "indicators": "INSERT OR REPLACE INTO indicators VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    "indicators": "INSERT OR REPLACE INTO indicators VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
     "extremes": (
         "INSERT INTO extremes VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
         "low = min(low, excluded.low), high = max(high, excluded.high), std = max(std, excluded.std)"

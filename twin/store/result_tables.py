@@ -31,7 +31,8 @@ TEXT = pa.dictionary(pa.int32(), pa.string())
 _KEY_FIELDS = (("time", TIME), ("point", TEXT), ("axis", TEXT))
 TRUTH_SCHEMA = pa.schema([*_KEY_FIELDS, ("value_m", pa.float64())])
 INDICATOR_SCHEMA = pa.schema(
-    dict.fromkeys(INDICATOR_COLUMNS, TEXT) | {"time": TIME, "value": pa.float64(), "std": pa.float64()}
+    dict.fromkeys(INDICATOR_COLUMNS, TEXT)
+    | {"time": TIME, "value": pa.float64(), "std": pa.float64(), "hindsight": pa.bool_()}
 )
 ALARM_COLUMNS = (
     "time",

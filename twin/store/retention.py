@@ -39,7 +39,7 @@ def apply_retention(store: Store, rows_too: bool = True, clock: Callable[[], flo
     remove_files(store.folder / path for (path,) in old_parts)
     old_revisions: list[tuple[str]] = []
     if retention.estimates_days:
-        query = "SELECT path FROM revised WHERE stored_day < ?"
+        query = "SELECT path FROM revised GROUP BY path HAVING max(stored_day) < ?"
         old_revisions = store.index.rows(query, today - retention.estimates_days)
     remove_files(store.revisions.folder / path for (path,) in old_revisions)
 

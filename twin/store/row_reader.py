@@ -28,7 +28,8 @@ _STATISTICS_SCHEMA = pl.Schema(
     | {name: pl.Int64 if name == "count" else pl.Float64 for name in _FIGURES}
 )
 _INDICATOR_SCHEMA = pl.Schema(
-    dict.fromkeys(INDICATOR_COLUMNS, pl.String) | {"time": pl.Int64, "value": pl.Float64, "std": pl.Float64}
+    dict.fromkeys(INDICATOR_COLUMNS, pl.String)
+    | {"time": pl.Int64, "value": pl.Float64, "std": pl.Float64, "hindsight": pl.Int8}
 )
 
 
@@ -54,19 +55,26 @@ class RowReader(StoreWriter):
             .cast(dict.fromkeys(("start", "end"), UTC_TIME))
         )
 
-    def indicators(self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS) -> pl.DataFrame:
-        """Returns `time`, `quantity`, `point`, `component`, `value`, `std` and the SI `unit` of those two."""
+    def indicators(
+        self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS, live: bool = False
+    ) -> pl.DataFrame:
+        """Returns `time`, `quantity`, `point`, `component`, `value`, `std`, their SI `unit` and `hindsight`.
+
+        They are those of a revision where there is one. With `live` it gives what was said at the time.
+        """
         unstored = [row for batch in self._unstored() for row in indicator_rows(batch.indicators)]
         key = INDICATOR_COLUMNS[:4]
         return (
             pl.DataFrame(
-                stored_indicators(self.index, start_ns, end_ns) + unstored, _INDICATOR_SCHEMA, orient="row"
+                stored_indicators(self.index, start_ns, end_ns, live) + unstored,
+                _INDICATOR_SCHEMA,
+                orient="row",
             )
             .filter(pl.col("time").is_between(start_ns, end_ns, closed="left"))
             .unique(key, keep="last")
             .sort(key)
             .fill_nan(None)
-            .cast({"time": UTC_TIME})
+            .cast({"time": UTC_TIME, "hindsight": pl.Boolean})
         )
 
     def events(
@@ -120,10 +128,9 @@ class RowReader(StoreWriter):
 def to_indicators(table: pl.DataFrame) -> Iterator[Indicator]:
     quantities = {quantity.name: quantity for quantity in (*INDICATOR_KINDS, *assessments.QUANTITIES)}
     rows = table.cast({"time": pl.Int64}).with_columns(pl.col("value", "std").fill_null(np.nan)).iter_rows()
-    for time_ns, name, point, component, value, std, unit in rows:
-        yield Indicator(
-            time_ns, quantities.get(name) or Quantity(name, unit, unit, 1), point, component, value, std
-        )
+    for time_ns, name, point, component, value, std, unit, hindsight in rows:
+        quantity = quantities.get(name) or Quantity(name, unit, unit, 1)
+        yield Indicator(time_ns, quantity, point, component, value, std, hindsight=hindsight)
 
 
 def to_statistics(table: pl.DataFrame) -> Iterator[Statistics]:

@@ -11,7 +11,7 @@ from twin.config.site import Site
 from twin.journal.input_log import Journal
 from twin.monitor.period_statistics import PERIOD_NS
 from twin.results import Estimates, Results
-from twin.store import parts
+from twin.store import parts, revision_index
 from twin.store.healing import Healer, Survey
 from twin.store.history_reader import HistoryReader
 from twin.store.journal_tail import JournalTail
@@ -77,7 +77,7 @@ class Store(HistoryReader):
         with revisions_lock(self.folder), self.writing:
             for first_ns in range(start_ns, end_ns, PERIOD_NS):
                 if not any(loss.reaches(first_ns, first_ns + PERIOD_NS) for loss in lacking):
-                    self.revisions.adopt(written, first_ns, self.index)
+                    revision_index.adopt(written, first_ns, self.revisions.folder, self.index)
 
     def losses(self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS) -> list[Loss]:
         """Returns what the store knows that it lacks of a range, since a file is missing or damaged."""

@@ -108,6 +108,7 @@ def _crossing_row(crossing: Crossing) -> tuple[str, ...]:
         "shared the deck": crossing.overlaps,
         "not calibrated": is_weighed and not crossing.calibrated,
         "not weighed": not is_weighed,
+        "in hindsight": crossing.hindsight,
     }
     return (
         moment(crossing.time_ns),

@@ -266,7 +266,7 @@ class LeasedSite(ExitStack):
         self.cut_off, self.stop = threading.Event(), threading.Event()
         away, timeouts = cluster(f"127.0.0.1:{free_port()}"), Timeouts(delivery_s=0, **timeouts)
         self.partition.end_offsets = end_offsets = EndOffsetPoller(away, timeouts)
-        topics = (away.estimates, away.outputs, away.alarms, away.dead_letters)
+        topics = (away.estimates, away.outputs, away.revisions, away.alarms, away.dead_letters)
         senders = {topic: TopicSender(TopicWriter(away, topic)) for topic in topics}
         context = WorkerContext(away, end_offsets, senders, "http://here/", False, timeouts, service)
         reader = self.partition.reader()

@@ -4,12 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 
+from streams.block import Block
 from testbed.moving_axles import MODULUS_PA, START_NS, Vehicle, blocks, readings, strain_at, write_site
+from testbed.simulated_service import SimulatedService
 from twin.assessments import Crossing, Fatigue
+from twin.config.site_file import load_site
 from twin.errors import SiteError
 from twin.jobs.replay import replay
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
+from twin.store.row_reader import to_indicators
 
 DETAILS = """
 [[detail]]
@@ -140,3 +144,32 @@ warning = 15
 def test_a_detail_that_cannot_be_counted_is_refused(tmp_path, keys, message):
     with pytest.raises(SiteError, match=message):
         write_site(tmp_path, f'[[detail]]\nname = "a"\n{keys}\n', has_model=False)
+
+
+def test_a_backlog_is_counted_and_weighed_once_and_the_live_results_stay_on_record(site, tmp_path):
+    lorries = [Vehicle(start_s, 22, 40) for start_s in (5, 25, 60)]
+    table = readings(lorries, 75)
+    service = SimulatedService(load_site(shutil.copytree(site.folder, tmp_path / "site")))
+    time_ns, values = table["time"].cast(pl.Int64).to_numpy(), table.drop("time")
+    record = Block(tuple(values.columns), time_ns - START_NS + service.date_ns(), values.to_numpy())
+
+    def deliver(start_s, end_s):
+        service.deliver(record.rows(slice(200 * start_s, 200 * end_s)))
+
+    for now_s in range(5, 130, 5):
+        service.wait_until(now_s)
+        if now_s <= 15 or 40 < now_s <= 75:
+            deliver(now_s - 5, now_s)
+    for _ in range(2):
+        deliver(15, 40)
+        service.start()
+        assert service.revise()
+    best, live = (list(to_indicators(service.store.indicators(live=live))) for live in (False, True))
+    assert [(round(one.tonnes, -1), one.hindsight) for one in Crossing.among(best)] == [(40, True)] * 3
+    assert [one.hindsight for one in Crossing.among(live)] == [False] * 2
+    whole, totals = (
+        latest(indicators(Monitor(site, load_predictors(site)), table))["weld"],
+        latest(best)["weld"],
+    )
+    assert totals.counted_days * 86_400 == pytest.approx(75, abs=2)
+    assert totals.damage_low == pytest.approx(whole.damage_low, rel=0.05)

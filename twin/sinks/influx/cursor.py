@@ -1,7 +1,7 @@
 """`influx.sqlite`: what InfluxDB has not yet acknowledged, kept beside the store to outlast the process.
 
-Results and tracked modes are stored elsewhere, so one position for each is enough. Heartbeats are stored
-nowhere else, so those that could not be sent wait here in an outbox.
+Results, revisions and tracked modes are stored elsewhere, so one position for each is enough. Heartbeats
+are stored nowhere else, so those that could not be sent wait here in an outbox.
 """
 
 import gzip
@@ -26,6 +26,7 @@ class Position(NamedTuple):
 
     results_ns: int  # It has every result from before this time.
     mode_serial: int  # It has the modes of every window up to this one.
+    revised_day: float = 0.0  # It has every revision that was stored up to then.
 
 
 class Heartbeat(NamedTuple):
@@ -50,10 +51,10 @@ class BacklogCursor:
         """Returns None if the site has never written to InfluxDB."""
         with self._file.opened() as database:
             marks = dict(database.execute("SELECT name, value FROM marks"))
-        return Position(marks["results"], marks["modes"]) if marks else None
+        return Position(marks["results"], marks["modes"], marks.get("revised", 0.0)) if marks else None
 
     def save(self, position: Position) -> None:
-        marks = [("results", position.results_ns), ("modes", position.mode_serial)]
+        marks = zip(("results", "modes", "revised"), position, strict=True)
         with self._file.transaction() as database:
             database.executemany("INSERT OR REPLACE INTO marks VALUES (?, ?)", marks)
 

@@ -5,6 +5,7 @@
    and the backlog is extended back to the earliest of them. Unsent heartbeats go to an outbox.
 3. After each round of live results, it sends one part of the backlog, which it reads from the store.
 4. The stored cursor passes only what InfluxDB has acknowledged. After a restart, the backlog begins there.
+5. Revised periods are read from the store too, in the order of their revision, and overwrite the live points.
 """
 
 import logging
@@ -27,6 +28,8 @@ from twin.sinks.influx.sink import InfluxError, InfluxSink, influx_of
 from twin.sinks.influx.status import HEARTBEAT_S, status_lines
 from twin.sinks.outbox import OutboxSender
 from twin.store import Store
+from twin.store.index import DAY_S
+from twin.store.revision_index import RevisedPeriod, next_revised
 from twin.store.time_range import EARLIEST_NS, LATEST_NS
 from twin.tracking import tracked_modes
 
@@ -63,11 +66,13 @@ class Forwarder(OutboxSender):
         self._cursor = BacklogCursor(store.folder / "influx.sqlite")
         saved = self._cursor.load()
         if saved is None:  # What was stored before the site had an InfluxDB is not sent.
-            saved = Position(max(store.span() or (), default=EARLIEST_NS), mode_serial=0)
+            saved = Position(max(store.span() or (), default=EARLIEST_NS), 0, time.time() / DAY_S)
             self._cursor.save(saved)
         self._saved, self._saved_s = saved, time.monotonic()
         self._live_from_ns = saved.results_ns  # Whatever is published from now on is stamped after this.
         self._backlog_from_ns: int | None = saved.results_ns
+        self._revised_day = saved.revised_day
+        self._unsent_revised: RevisedPeriod | None = None  # the rest of the period that is being sent
         self._mode_serial: int | None = None  # of the latest window whose modes have been sent
         self._modes_due_s = self._heartbeat_due_s = 0.0
 
@@ -100,7 +105,7 @@ class Forwarder(OutboxSender):
     @property
     def is_catching_up(self) -> bool:
         lacks_results = self._backlog_from_ns is not None or self._overflow_from_ns is not None
-        return lacks_results or len(self._cursor.heartbeats) > 0
+        return lacks_results or self._unsent_revised is not None or len(self._cursor.heartbeats) > 0
 
     def send_pending(self) -> float:
         had_dropped = self._sink.has_dropped
@@ -108,6 +113,7 @@ class Forwarder(OutboxSender):
             self._send_live()
             self._send_old_heartbeats()
             self._send_old_results()
+            self._send_revised()
             self._send_modes()
         finally:
             if self._sink.has_dropped and not had_dropped:
@@ -137,7 +143,7 @@ class Forwarder(OutboxSender):
         results_ns = _earliest(self._live_from_ns, self._backlog_from_ns, self._overflow_from_ns)
         assert results_ns is not None
         mode_serial = self._saved.mode_serial if self._mode_serial is None else self._mode_serial
-        return Position(results_ns, mode_serial)
+        return Position(results_ns, mode_serial, self._revised_day)
 
     def _send_live(self) -> None:
         with self._lock:
@@ -177,6 +183,18 @@ class Forwarder(OutboxSender):
         if is_last_step:  # A system alarm may bear a stamp from before the cursor.
             self._sink.write(Results(alarms=tuple(self._store.events(limit=_LATEST_EVENTS))))
         self._backlog_from_ns = None if is_last_step else end_ns
+
+    def _send_revised(self) -> None:
+        index = self._store.index
+        if not (period := self._unsent_revised or next_revised(index, self._revised_day)):
+            return
+        start_ns, end_ns = period.start_ns, min(period.start_ns + self._backlog_step_ns, period.end_ns)
+        self._sink.send(chain.from_iterable(points.of_revisable(self._store, start_ns, end_ns, start_ns)))
+        if end_ns < period.end_ns:
+            self._unsent_revised = period._replace(start_ns=end_ns)
+        else:
+            self._revised_day = period.stored_day
+            self._unsent_revised = next_revised(index, period.stored_day)
 
     def _send_modes(self) -> None:
         """Polls the mode database, since another process writes it."""

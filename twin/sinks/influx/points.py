@@ -61,11 +61,20 @@ def of_store(store: Store, start_ns: int, end_ns: int, statistics_from_ns: int) 
     site = store.site.name
     yield [_alarm_event(site, event) for event in store.events(start_ns, end_ns)]
     yield [_sensor_event(site, change) for change in store.health(start_ns, end_ns)]
+    yield from of_revisable(store, start_ns, end_ns, statistics_from_ns)
+
+
+def of_revisable(store: Store, start_ns: int, end_ns: int, statistics_from_ns: int) -> Lines:
+    """Yields those of them that a revision changes. They overwrite the live points with the same stamps."""
+    site = store.site.name
     for quantity in store.quantities():
         yield from _estimates(site, quantity, store.estimates(start_ns, end_ns, quantity=quantity))
     periods = store.statistics(statistics_from_ns, end_ns)
     yield _statistics(site, periods.cast(dict.fromkeys(("start", "end"), pl.Int64)).rows())
-    yield _indicators(site, store.indicators(statistics_from_ns, end_ns).cast({"time": pl.Int64}).rows())
+    best, live = (store.indicators(statistics_from_ns, end_ns, live) for live in (False, True))
+    replaced = live.join(best, ["time", "quantity", "point", "component"], "anti")
+    for table in (best, replaced):
+        yield _indicators(site, table.cast({"time": pl.Int64}).rows(), is_replaced=table is replaced)
     yield from _wind(site, store.wind(start_ns, end_ns))
 
 
@@ -96,6 +105,7 @@ def _estimates(site: str, quantity: Quantity, table: pl.DataFrame) -> Lines:
         "axis",
         pl.col(figures).round(parts.decimal_places(quantity)),
         "version",
+        hindsight=pl.when("hindsight").then(True),  # The live points are spared this field.
         site=pl.lit(site),
         caveats=pl.sum_horizontal(*caveats, pl.col("relative_to").is_not_null() * PROVISIONAL_ZERO),
     )
@@ -119,15 +129,16 @@ def _statistics(site: str, rows: Iterable[tuple[Any, ...]]) -> list[str]:
     ]
 
 
-def _indicators(site: str, rows: Iterable[IndicatorRow]) -> list[str]:
+def _indicators(site: str, rows: Iterable[IndicatorRow], is_replaced: bool = False) -> list[str]:
+    """A live point is marked as replaced if its revision has no point to overwrite it."""
     return [
         line(
             "twin_indicator",
             {"site": site, "quantity": quantity, "point": point, "component": component},
-            {"value": value, "std": std, "unit": unit},
+            {"value": value, "std": std, "unit": unit, "hindsight": hindsight, "replaced": is_replaced},
             time_ns,
         )
-        for time_ns, quantity, point, component, value, std, unit in rows
+        for time_ns, quantity, point, component, value, std, unit, hindsight in rows
     ]
 
 

@@ -50,6 +50,8 @@ def table_lines(measurement: str, table: pl.DataFrame, tags: Sequence[str]) -> I
             )
         elif table[name].dtype.is_integer():
             pieces.append(pl.concat_str(pl.lit(key), column, pl.lit("i")))
+        elif table[name].dtype == pl.Boolean:
+            pieces.append(pl.concat_str(pl.lit(key), column))
         elif table[name].null_count() < len(table):
             pieces.append(pl.when(column.is_finite()).then(pl.concat_str(pl.lit(key), column)))
     whole_line = pl.concat_str(*pieces, pl.lit(" "), pl.col("time").cast(pl.Int64), ignore_nulls=True)

@@ -60,7 +60,9 @@ def report_period(
         notes.append(f"After the last data came {counted(len(later), 'more alarm event')}, of: {rules}.")
     if revised := store.revisions.spans(start_ns, end_ns):
         spans = listed(f"from {moment(first_ns)} to {moment(last_ns)}" for first_ns, last_ns in revised)
-        notes.append(f"Estimates are those of hindsight {spans} UTC, and the live ones at other times.")
+        notes.append(
+            f"Estimates and indicators are those of hindsight {spans} UTC, and the live ones at other times."
+        )
     notes += describe(store.losses(start_ns, end_ns))
     document.write(path, notes)
     return notes

@@ -9,14 +9,24 @@ import pytest
 from streams.block import SECOND_NS
 from testbed import service
 from testbed.servers import until
-from testbed.synthetic_results import START_NS, results, times
+from testbed.synthetic_results import START_NS, results, revise_as, times
 from testbed.synthetic_site import GNSS, write_site
 from testbed.trial_output import ROTATION, add_rotation
+from twin.assessments import VEHICLE_WEIGHT
 from twin.config.influx import Influx
 from twin.grafana.alerts import rule_groups
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
-from twin.results import AlarmEvent, OperatorAction, Results, SensorHealth, Series, Statistics, Wind
+from twin.results import (
+    AlarmEvent,
+    Indicator,
+    OperatorAction,
+    Results,
+    SensorHealth,
+    Series,
+    Statistics,
+    Wind,
+)
 from twin.sinks.influx.forwarder import Forwarder
 from twin.sinks.influx.sink import InfluxSink
 from twin.store import Store
@@ -263,3 +273,19 @@ def test_tracked_modes_are_sent_once_acknowledged_and_again_if_tracking_begins_a
     track(range(40, 65), 0.3)
     site.restart()
     assert sent() == [0.201] + [0.3] * 25
+
+
+def test_a_revision_overwrites_the_live_points_even_after_a_restart(influx, site):
+    live, revised = (Indicator(int(times(at_s)), VEHICLE_WEIGHT, "deck", "gross", 1e3) for at_s in (70, 71))
+    site.produce(1)
+    site.store.write(Results(indicators=(live,)))
+    site.store.commit()
+    site.settle()
+    revise_as(site.store, {45: 0.25, 700: 0.5}, [revised])
+    site.restart()
+    site.settle()
+    points = influx.query("SELECT value_m FROM twin_displacement WHERE hindsight = true")
+    assert [point["value_m"] for point in points] == [0.25, 0.5]
+    assert len(influx.query("SELECT value_m FROM twin_displacement")) == 13
+    points = influx.query("SELECT hindsight, replaced FROM twin_indicator")
+    assert [(point["hindsight"], point["replaced"]) for point in points] == [(False, True), (True, False)]
