@@ -17,6 +17,7 @@ carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is
 this activity. It belongs to the zeros' variance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -50,6 +51,11 @@ class GaugeZerosState:
     # (periods, 2, gauges): the mean and the variance of the latest periods' readings, with the newest last.
     window: Annotated[Floats, "window"]
     pending: Annotated[Floats, "pending"]  # (rows, gauges), the readings of the period in progress
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether enough periods have been read to tell a zero from a load."""
+        return len(self.window) >= _FEWEST_PERIODS
 
     @property
     def weights(self) -> Floats:
@@ -89,6 +95,14 @@ class GaugeZeros:
     def rows_left(self, state: GaugeZerosState) -> int:
         """The number of rows for which the present zeros hold. The very first period is one row."""
         return self._period_rows - len(state.pending) if len(state.window) else 1
+
+    def periods(self, state: GaugeZerosState, strain: Floats) -> Iterator[slice]:
+        """Takes the readings (rows, gauges), and yields each run of rows while `state` is the one for it."""
+        rows = slice(0, 0)
+        while rows.stop < len(strain):
+            rows = slice(rows.stop, rows.stop + self.rows_left(state))
+            yield rows
+            self.add(state, strain[rows])
 
     def zeros(self, state: GaugeZerosState) -> Floats:
         """The zero of each gauge."""

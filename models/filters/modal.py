@@ -235,12 +235,9 @@ class ModalFilter:
         if not (self._zeros and state):
             return zeros, [(slice(0, len(strain)), None)]
         periods: list[tuple[slice, GaugeZerosState | None]] = []
-        rows = slice(0, 0)
-        while rows.stop < len(strain):
-            rows = slice(rows.stop, rows.stop + self._zeros.rows_left(state))
+        for rows in self._zeros.periods(state, strain):
             zeros[rows] = self._zeros.zeros(state)
             periods.append((rows, replace(state)))
-            self._zeros.add(state, strain[rows])
         return zeros, periods
 
     def _gauge_variances(

@@ -47,9 +47,7 @@ class TiltZeros(GaugeZeros):
         """Takes consecutive readings of all the filter's channels."""
         channels, warming, per_c = self._system.channels, self._warming, self._per_c
         at_rest = AtRest(np.zeros(readings.shape), *np.zeros((3, len(readings), per_c.shape[1])))
-        rows = slice(0, 0)
-        while rows.stop < len(readings):
-            rows = slice(rows.stop, rows.stop + self.rows_left(state))
+        for rows in self.periods(state, readings[:, channels]):
             at_rest.readings[rows, channels] = self.zeros(state)
             at_rest.thermal[rows] = thermal = state.weights @ state.means[:, warming] @ per_c
             learned = np.tensordot(state.weights, self._system.priors - state.covariances, 1)
@@ -58,5 +56,4 @@ class TiltZeros(GaugeZeros):
             at_rest.zero_variance[rows] = np.vecdot(
                 self._sensitivity @ self.covariance(state), self._sensitivity
             )
-            self.add(state, readings[rows, channels])
         return at_rest

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fem.modal import Probe
+from models.fatigue.denoising import denoised, octave_hz, octaves_of, white_noise
+from models.fatigue.resonance import ResonantStrains
 from models.fatigue.virtual_gauge import TypicalStrains, Use, VirtualGauge
-from models.gauges import STRAIN_DRIFT
+from models.gauges import APPARENT_STRAIN, STRAIN_DRIFT
 from streams.block import Block, Floats, Mask, Times
 from twin.config.crossings import is_footbridge, vehicles_of
 from twin.config.details import STRESS
@@ -18,6 +21,7 @@ from twin.registry.version import ModelVersion, ProvisionalZero
 from twin.results import Estimates
 
 _WORST_ADDED_ERROR = 0.25  # of a range. With gauges lost beyond that, the time counts as a gap.
+_MOST_NOISE = 5e-6  # or three times a gauge's stated noise. Whatever is louder is taken to be vibration.
 
 
 class DetailStrain(NamedTuple):
@@ -26,7 +30,7 @@ class DetailStrain(NamedTuple):
     value: Floats
     std: Floats
     range_error: Floats  # the standard deviation of the logarithm of a range
-    amplification: Floats  # of an error that every gauge has on its own, such as noise
+    noise_gain: Floats  # the factor on an error that every gauge has on its own
 
 
 class DetailStrains:
@@ -38,11 +42,12 @@ class DetailStrains:
         self._series, self._version = site.reported[STRESS], version.version
         self._pa_per_strain = np.array([detail.pa_per_strain for detail in site.details])
         self._error = np.hypot([channel.noise for channel in gauges], STRAIN_DRIFT)
+        self._most_noise = np.maximum([3 * channel.noise for channel in gauges], _MOST_NOISE)
         self._own = [
             next((number for number, each in enumerate(gauges) if detail.is_read_by(each, site.places)), None)
             for detail in site.details
         ]
-        self._typical = None
+        self._typical, self._resonant = None, None
         if version.model and version.layout:
             probes = [*map(probe_of, gauges)]
             probes += [
@@ -52,12 +57,19 @@ class DetailStrains:
             # Retraining corrects the model at the gauges and not at the details, so that is undone here.
             factors = np.array([1 / version.layout.strain_factors.get(probe.place, 1.0) for probe in probes])
             self._typical = TypicalStrains(version.model, probes, factors, _uses(site))
+            self._resonant = ResonantStrains(version.model, probes, factors)
         self._virtual_gauge = lru_cache(maxsize=64 * len(site.details))(self._fitted)
 
-    def run(self, zeroed: Block, zeros: Mapping[str, ProvisionalZero], delay_s: float) -> Estimates:
+    def run(
+        self,
+        zeroed: Block,
+        zeros: Mapping[str, ProvisionalZero],
+        delay_s: float,
+        at_rest: Floats | float = np.nan,
+    ) -> Estimates:
         """The stress at these rows."""
         zero_ns = min((zeros[name].time_ns for name in self.gauges if name in zeros), default=None)
-        return self.stress(zeroed.time_ns, self.of(zeroed.columns(self.gauges)), delay_s, zero_ns)
+        return self.stress(zeroed.time_ns, self.of(zeroed.columns(self.gauges), at_rest), delay_s, zero_ns)
 
     def stress(self, time_ns: Times, strains: DetailStrain, delay_s: float, zero_ns: int | None) -> Estimates:
         value, std = strains.value * self._pa_per_strain, strains.std * self._pa_per_strain
@@ -66,20 +78,55 @@ class DetailStrains:
             time_ns, self._series, value, std, {}, caveats, zeros_ns, delay_s, self._version, quantity=STRESS
         )
 
-    def of(self, gauges: Floats) -> DetailStrain:
-        """From the strains (rows, gauges), which are NaN where a gauge does not work."""
+    def of(self, gauges: Floats, at_rest: Floats | float = np.nan) -> DetailStrain:
+        """From the strains (rows, gauges), which are NaN where a gauge does not work.
+
+        What they read `at_rest`, where that is known, stays only in a detail's own gauge.
+        """
         result = DetailStrain(*np.full((4, len(gauges), len(self._own)), np.nan))
+        is_unknown = np.broadcast_to(np.isnan(at_rest), gauges.shape).any(axis=1)
+        at_rest = np.broadcast_to(np.nan_to_num(at_rest), gauges.shape)
         for works, rows in _patterns(np.isfinite(gauges)):
-            strain = np.nan_to_num(gauges[rows])
-            for detail in range(len(self._own)):
+            strain = np.nan_to_num(gauges[rows] - at_rest[rows])
+            for detail, own in enumerate(self._own):
                 if virtual := self._virtual_gauge(detail, works):
+                    value = strain @ virtual.weights
                     variance = np.sum(strain @ virtual.covariance * strain, axis=1)
                     variance += virtual.weights**2 @ self._error**2
-                    result.value[rows, detail] = strain @ virtual.weights
+                    if own is None:
+                        variance += is_unknown[rows] * (APPARENT_STRAIN * virtual.weights.sum()) ** 2
+                    result.value[rows, detail] = value if own is None else value + at_rest[rows, own]
                     result.std[rows, detail] = np.sqrt(variance)
                     result.range_error[rows, detail] = virtual.range_error
-                    result.amplification[rows, detail] = np.linalg.norm(virtual.weights)
+                    result.noise_gain[rows, detail] = np.linalg.norm(virtual.weights)
         return result
+
+    def refinement(self, gauges: Floats, step_s: float) -> tuple[Floats, Floats]:
+        """What to add to `of` (samples, details) to give vibration its own weights and to remove the noise.
+
+        The second result (details,) is the RMS of that noise.
+        """
+        change, noises = np.zeros((len(gauges), len(self._own))), np.zeros(len(self._own))
+        known = np.isfinite(gauges)
+        changes = 1 + np.flatnonzero((known[1:] != known[:-1]).any(axis=1))
+        for start, stop in pairwise([0, *changes, len(gauges)]):
+            works, rows = tuple(known[start].tolist()), slice(start, stop)
+            strain = np.nan_to_num(gauges[rows])
+            middles_hz = octave_hz(len(strain), step_s)
+            octaves, _ = octaves_of(strain, len(middles_hz))
+            noise = np.minimum(white_noise(strain), self._most_noise)
+            for detail in range(len(self._own)):
+                if len(middles_hz) and (virtual := self._virtual_gauge(detail, works)):
+                    weights = np.array([self._weights_at(detail, works, virtual, hz) for hz in middles_hz])
+                    clean = denoised(np.matvec(octaves, weights), np.linalg.norm(weights * noise, axis=1))
+                    change[rows, detail] = clean - octaves.sum(axis=0) @ virtual.weights
+                    noises[detail] = max(noises[detail], np.linalg.norm(virtual.weights * noise))
+        return change, noises
+
+    def _weights_at(self, detail: int, works: tuple[bool, ...], virtual: VirtualGauge, hz: float) -> Floats:
+        if not self._resonant or ((own := self._own[detail]) is not None and works[own]):
+            return virtual.weights
+        return self._resonant.weights(len(works) + detail, virtual.weights, np.array(works), hz)
 
     def _fitted(self, detail: int, works: tuple[bool, ...]) -> VirtualGauge | None:
         if (own := self._own[detail]) is not None and works[own]:

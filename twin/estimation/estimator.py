@@ -34,6 +34,7 @@ from twin.estimation.model_fit import ModelFit
 from twin.estimation.offsets import OffsetEstimator, is_relative
 from twin.estimation.readings import ReportedReadings
 from twin.estimation.state import filter_components, fusion_components, predictor_component
+from twin.estimation.strains_at_rest import StrainsAtRest
 from twin.estimation.uncertainty import modal_uncertainty, out_of_band_variance
 from twin.registry.version import ModelVersion, ProvisionalZero
 from twin.results import Caveat, Estimates, Series
@@ -117,6 +118,7 @@ class ModalEstimator:
         self._chain = EstimationChain(self.physics, self.fusion, self.uncertainty)
         self._stored, self._version = stored, stored.version
         self._stress = gauged_stress(site, stored)
+        self._unloaded = StrainsAtRest(site, stored, grid.step_s)
         at_rest = {quantity: [one.at_rest for one in outputs] for quantity, outputs in site.outputs.items()}
         self._at_rest = {quantity: np.array(values) for quantity, values in at_rest.items() if any(values)}
         # If no position sensor knows its zero, every output is relative to their provisional zeros.
@@ -134,7 +136,8 @@ class ModalEstimator:
         by_piece = [self._run_piece(rows.rows(piece), zeroed.rows(piece), delay_s) for piece in pieces]
         outputs = [Estimates.joined(each) for each in zip(*by_piece, strict=True)]
         if self._stress:
-            outputs.append(self._stress.run(zeroed, self.zeros.provisional_zeros(), delay_s))
+            zeros = self.zeros.provisional_zeros()
+            outputs.append(self._stress.run(zeroed, zeros, delay_s, self._unloaded.run(zeroed)))
         return EstimatedRows(outputs)
 
     def _run_piece(self, rows: Block, zeroed: Block, delay_s: float) -> list[Estimates]:
@@ -176,6 +179,7 @@ class ModalEstimator:
     def restart(self) -> None:
         self.physics.filter.restart()
         self.fusion.restart()
+        self._unloaded.restart()
 
     def filter_components(self) -> list[Component]:
         modal_filter = Component.of("filter", self.physics.filter, ModalFilterState)
@@ -191,6 +195,7 @@ class ModalEstimator:
             *fusion_components(self.fusion, self.reported[DISPLACEMENT]),
             *of_evidence,
             *([self.physics.warming.component()] if self.physics.warming else []),
+            *([self._unloaded.component("strains-at-rest")] if self._stress else []),
             *self.learning.components(digest),
             Component.of("model-error", self.uncertainty.model_error, ModelErrorState, self.physics.columns),
             Component.of("variance-inflation", self.uncertainty.inflation, VarianceInflationState),

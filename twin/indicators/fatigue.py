@@ -15,14 +15,16 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from models.fatigue.denoising import MARGIN_S, denoised
+from models.fatigue.denoising import MARGIN_S
 from models.gauges import STRAIN_DRIFT
+from models.learning.kriging import first_vertical_hz
 from models.outputs import Quantity
 from streams.block import SECOND_NS, Block, Floats, Times, concatenate
 from streams.timing.grid import Grid
 from twin.config.details import STRESS
 from twin.config.site import Site
 from twin.estimation.detail_strains import DetailStrain, gauged_stress
+from twin.estimation.strains_at_rest import StrainsAtRest
 from twin.indicators.fatigue_totals import DetailTotals, LateCycles
 from twin.indicators.stage import IndicatorStage
 from twin.registry.version import ModelVersion
@@ -32,7 +34,8 @@ from twin.util.components import Component, SavedComponents, fingerprint_of, tak
 _STRETCH_NS, _MARGIN_NS = 10 * SECOND_NS, round(MARGIN_S * SECOND_NS)
 _LONGEST_STEP_S = 0.11  # slower samples miss the peaks under vehicles
 _LARGEST_STRAIN = 0.1  # Anything larger is a fault, and would stay in the count for life.
-_MOST_NOISE = 5e-6  # or three times a gauge's stated noise. Whatever is louder is taken to be vibration.
+# A filter that has just started swings by more than the traffic does, for so many periods of the first mode.
+_SETTLING_PERIODS, _SETTLING_S = 20, (5.0, 60.0)
 
 
 @dataclass
@@ -40,6 +43,8 @@ class WaitingSamples:
     TAG: ClassVar[str] = "WaitingSamples"
     samples: Annotated[Block, "samples"]
     counted_until_ns: Annotated[int, "counted_until_ns"] = 0
+    at_rest: Annotated[Block | None, "at_rest"] = None  # what the gauges read with no load, in their rows
+    settled_ns: Annotated[int | None, "settled_ns"] = None  # from when the filter's estimates are counted
 
 
 class FatigueStage(IndicatorStage):
@@ -47,7 +52,6 @@ class FatigueStage(IndicatorStage):
         self._site, self._grid = site, grid
         self.sampled_channels = self._gauges = [channel.name for channel in site.strain_channels]
         self._pa_per_strain = np.array([detail.pa_per_strain for detail in site.details])
-        self._most_noise = max([_MOST_NOISE, *(3 * channel.noise for channel in site.strain_channels)])
         self._totals = [DetailTotals() for _ in site.details]
         of_filter = (f"{part} {detail.name}" for part in ("value", "std") for detail in site.details)
         self._columns = tuple(self._gauges or of_filter)
@@ -58,6 +62,9 @@ class FatigueStage(IndicatorStage):
         self._zero_ns: int | None = None
         self._live_totals: list[DetailTotals] = []  # These two are a revision's.
         self._late_span_ns = 0, 0
+        self._unloaded = StrainsAtRest(site, version, grid.step_s)
+        periods_s = _SETTLING_PERIODS / first_vertical_hz(version.model) if version.model else 0
+        self._settling_ns = round(np.clip(periods_s, *_SETTLING_S) * SECOND_NS)
         self.use(version)
 
     def use(self, version: ModelVersion) -> None:
@@ -67,10 +74,14 @@ class FatigueStage(IndicatorStage):
         self, rows: Block, estimates: Mapping[Quantity, Estimates], samples: Sequence[Block]
     ) -> list[Indicator]:
         stress = estimates[STRESS]
-        self._zero_ns = stress.relative_to_ns[0]
-        if not self._gauges:
+        self._zero_ns, state = stress.relative_to_ns[0], self.state
+        if self._gauges:
+            at_rest = Block(self._columns, rows.time_ns, self._unloaded.run(rows))
+            state.at_rest = concatenate([state.at_rest, at_rest]) if state.at_rest else at_rest
+        else:
+            state.settled_ns = state.settled_ns or int(rows.time_ns[0]) + self._settling_ns
             strain = np.c_[stress.measured / self._pa_per_strain, stress.std / self._pa_per_strain]
-            samples = [Block(self._columns, stress.time_ns, strain)]
+            samples = [Block(self._columns, stress.time_ns, strain).rows(stress.time_ns >= state.settled_ns)]
         own = (Block(self._columns, each.time_ns, each.columns(self._columns)) for each in samples)
         own = (each for each in own if not np.isnan(each.values).all())
         self.state.samples = concatenate([self.state.samples, *own])
@@ -89,6 +100,8 @@ class FatigueStage(IndicatorStage):
 
     def finish(self, last_row_ns: int) -> list[Indicator]:
         """Counts all that waits, where no row follows this one."""
+        self._unloaded.restart()
+        self.state.settled_ns = None
         if not len(self.state.samples):
             return []
         self._count_until(last_row_ns + self._grid.step_ns)
@@ -133,6 +146,7 @@ class FatigueStage(IndicatorStage):
         return [
             *self._totals_components(),
             Component.of("fatigue/waiting", self, WaitingSamples, self._columns),
+            self._unloaded.component("fatigue/at-rest"),
         ]
 
     def _totals_components(self) -> list[Component]:
@@ -163,7 +177,9 @@ class FatigueStage(IndicatorStage):
         due_ns = time_ns[(time_ns >= state.counted_until_ns) & (time_ns < until_ns)]
         for start_ns in (np.unique(due_ns // _STRETCH_NS) * _STRETCH_NS).tolist():
             self._count(max(start_ns, state.counted_until_ns), min(start_ns + _STRETCH_NS, until_ns))
-        self.state = WaitingSamples(state.samples.rows(time_ns >= until_ns - _MARGIN_NS), until_ns)
+        state.samples, state.counted_until_ns = state.samples.rows(time_ns >= until_ns - _MARGIN_NS), until_ns
+        if rest := state.at_rest:
+            state.at_rest = rest.rows(rest.time_ns >= until_ns - _MARGIN_NS - self._grid.step_ns)
 
     def _count(self, start_ns: int, end_ns: int) -> None:
         samples = self.state.samples
@@ -173,28 +189,47 @@ class FatigueStage(IndicatorStage):
             return
         step_s = float(np.median(np.diff(time_ns))) / SECOND_NS if len(time_ns) > 1 else self._grid.step_s
         is_blind = step_s > _LONGEST_STEP_S or not self._site.quasi_static_channels
-        strains = self._strains.of(values) if self._strains else _of_the_filter(values)
+        strains, absolute, jumps = self._strains_of(time_ns, values, step_s)
         for detail, totals in enumerate(self._totals):
-            strain, std, range_error, amplification = (array[:, detail] for array in strains)
-            counted = (known := np.abs(strain) < _LARGEST_STRAIN) & is_due
+            counted = (np.abs(strains.value[:, detail]) < _LARGEST_STRAIN) & is_due
             if self._live_totals:
                 counted &= (time_ns >= self._late_span_ns[0]) & (time_ns < self._late_span_ns[1])
                 counted &= ~self._live_totals[detail].has_counted(time_ns)
             if not counted.any():
                 continue
-            if self._strains:
-                gain = float(amplification[known].max())
-                strain[known], noise = denoised(strain[known], step_s, gain * self._most_noise)
-                absolute = math.hypot(noise, gain * STRAIN_DRIFT)
-            else:
-                absolute = math.sqrt(2) * float(std[counted].max())
-            relative = math.inf if is_blind else float(range_error[counted].mean())
-            totals.add(time_ns[counted], strain[counted], step_s, relative, absolute)
+            relative = math.inf if is_blind else float(strains.range_error[counted, detail].mean())
+            shift = jumps[counted, detail].cumsum()
+            strain, error = strains.value[counted, detail] - shift, float(absolute[counted, detail].max())
+            totals.add(time_ns[counted], strain, step_s, relative, error)
+            totals.count.residue = totals.count.residue + shift[-1]
         if self._stress_samples is not None and self._strains:
             delay_s = (_STRETCH_NS + _MARGIN_NS) / SECOND_NS
             self._stress_samples.append(
                 self._strains.stress(time_ns, strains, delay_s, self._zero_ns).rows(is_due)
             )
+
+    def _strains_of(
+        self, time_ns: Times, values: Floats, step_s: float
+    ) -> tuple[DetailStrain, Floats, Floats]:
+        """The strains, the error of a range whatever its size, and the jumps that are not cycles.
+
+        A strain jumps where what its gauges read at rest is first learned, or is found to have been wrong.
+        """
+        if not self._strains:
+            strains = _of_the_filter(values)
+            return strains, math.sqrt(2) * strains.std, np.zeros_like(strains.std)
+        values, rest = np.where(np.abs(values) < _LARGEST_STRAIN, values, np.nan), self.state.at_rest
+        at_rest = np.full(values.shape, np.nan)
+        if rest:
+            at_rest = rest.values[np.maximum(rest.time_ns.searchsorted(time_ns, "right") - 1, 0)]
+        strains = self._strains.of(values, at_rest)
+        change, noise = self._strains.refinement(values, step_s)
+        steps = np.diff(np.nan_to_num(at_rest), axis=0, prepend=np.nan_to_num(at_rest[:1]))
+        steps, jumps = steps * (np.abs(steps) > STRAIN_DRIFT), np.zeros_like(change)
+        if (rows := steps.any(axis=1)).any():
+            jumps[rows] = self._strains.of(0 * values[rows], steps[rows]).value
+        absolute = np.hypot(noise, strains.noise_gain * STRAIN_DRIFT)
+        return strains._replace(value=strains.value + change), absolute, jumps
 
 
 def _of_the_filter(values: Floats) -> DetailStrain:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from models.fatigue.damage import YEAR_S, Interval, damage_rate, miner_sum, remaining_years
-from models.fatigue.denoising import denoised
+from models.fatigue.denoising import denoised, octave_hz, octaves_of, white_noise
 from models.fatigue.sn_curves import SnCurve
 
 
@@ -28,10 +28,16 @@ def test_few_damaging_cycles_widen_the_interval_of_the_life():
     assert few.low < 40 < many.low == pytest.approx(79, abs=0.5)
 
 
+def without_noise(strain, step_s):
+    levels, [noise] = len(octave_hz(len(strain), step_s)), white_noise(strain[:, None])
+    octaves, smooth = octaves_of(strain[:, None], levels)
+    return smooth[:, 0] + denoised(octaves[:, :, 0], np.full(levels, noise)), noise
+
+
 def test_noise_is_removed_and_a_sharp_peak_is_kept():
     time_s = np.arange(4000) / 200
     peak = 100e-6 * np.maximum(1 - np.abs(time_s - 10) / 0.2, 0)
-    clean, noise = denoised(peak + np.random.default_rng(0).normal(0, 2e-6, 4000), 1 / 200, 5e-6)
+    clean, noise = without_noise(peak + np.random.default_rng(0).normal(0, 2e-6, 4000), 1 / 200)
     assert noise == pytest.approx(2e-6, rel=0.1)
     assert np.ptp(clean[:1500]) < 3e-6
     assert clean.max() == pytest.approx(100e-6, rel=0.06)
@@ -39,4 +45,4 @@ def test_noise_is_removed_and_a_sharp_peak_is_kept():
 
 def test_a_fast_steady_vibration_is_not_taken_for_noise():
     vibration = 30e-6 * np.sin(2 * np.pi * 17 * np.arange(1000) / 50)
-    assert np.ptp(denoised(vibration, 1 / 50, 5e-6)[0][100:-100]) == pytest.approx(60e-6, rel=0.03)
+    assert np.ptp(without_noise(vibration, 1 / 50)[0][100:-100]) == pytest.approx(60e-6, rel=0.03)

@@ -69,6 +69,18 @@ def test_a_replay_gives_the_stress_and_the_damage_between_gauges(site, tmp_path)
     assert "weld" in (tmp_path / "report.html").read_text(encoding="utf-8").split('id="fatigue"')[1]
 
 
+def test_what_temperature_adds_to_the_gauges_is_neither_stress_nor_a_cycle_between_them(site, tmp_path):
+    warm = readings(LORRIES, 45).with_columns(pl.exclude("time") + 30e-6)
+    warm.write_parquet(tmp_path / "record.parquet")
+    replay(site, [tmp_path / "record.parquet"], tmp_path)
+    stress = pl.read_parquet(tmp_path / "stress.parquet").filter(detail="weld")
+    assert stress["value_pa"][0] < 2 * stress["std_pa"][0]
+    assert abs(stress["value_pa"].tail(800).mean()) < 0.5e6
+    weld = pl.read_csv(tmp_path / "fatigue.csv").row(0, named=True)
+    assert weld["largest_range_mpa"] == pytest.approx(true_range_mpa(18), rel=0.04)
+    assert weld["cycles"] == pytest.approx(4, abs=0.5)
+
+
 def test_the_results_depend_neither_on_the_blocks_nor_on_a_restart(site):
     table, version = readings(LORRIES[:3], 32), load_predictors(site)
     whole = indicators(Monitor(site, version), table)
@@ -129,7 +141,7 @@ warning = 15
     (block,) = blocks(readings([Vehicle(590, 20, 40)], 30, start_s=580))
     results = Monitor(site, load_predictors(site)).feed(block)
     raised = {each.rule: (each.time_ns - START_NS) / 1e9 for each in results.alarms if each.event == "raised"}
-    assert raised == {"stress": pytest.approx(591, abs=0.5), "fatigue-damage": pytest.approx(601.7, abs=0.2)}
+    assert raised == {"stress": pytest.approx(591, abs=0.5), "fatigue-damage": pytest.approx(602.5, abs=0.2)}
 
 
 @pytest.mark.parametrize(
