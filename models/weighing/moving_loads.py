@@ -25,6 +25,8 @@ Spectra = NDArray[np.complex128]
 SPEEDS_M_S = np.geomspace(2, 100, 50)
 _SPEED_STEP = float(np.log(SPEEDS_M_S[1] / SPEEDS_M_S[0]))
 _LORRY_M = np.linspace(-10, 10, 11)  # where a lorry's loads may stand, about its centre
+_FASTEST_LORRY_M_S = 42.0
+_END_ERROR_M = 2.0  # A vehicle's fitted ends lie about this far within its first and last axles.
 _LORRY_SPREAD_M = 3.5  # the standard deviation of the places of a typical lorry's loads
 _MOST_FREQUENCIES, _MOST_TRAIN_LOADS, _MOST_LORRIES = 200, 300, 40  # these bound the time that a fit takes
 _LIGHTEST_TONNES, _LIGHTEST_SHARE = 0.8, 0.03  # the search ends at this weight, or this share of the heaviest
@@ -56,7 +58,7 @@ class MovingLoad:
     @property
     def _scattered(self) -> float:
         """The tonnes that the fit may scatter beyond either end."""
-        return min(0.08 * self.weight, 8.0)
+        return max(min(0.08 * self.weight, 8.0), 0.015 * self.weight)
 
     @property
     def ends_s(self) -> tuple[float, float]:
@@ -158,7 +160,8 @@ class Passage:
     def as_lorries(self) -> list[MovingLoad]:
         """The short rows of loads that fit best, in the order in which they enter."""
         found: list[MovingLoad] = []
-        search = _MatchedFilter(self.lines, self._speeds, self._hz, self._say, self._duration_s)
+        speeds = self._speeds[self._speeds <= max(_FASTEST_LORRY_M_S, self._speeds[0])]
+        search = _MatchedFilter(self.lines, speeds, self._hz, self._say, self._duration_s)
         while len(found) < _MOST_LORRIES:
             residual = self._residual(found)
             new = max(
@@ -184,7 +187,7 @@ class Passage:
 
     def share_the_deck(self, one: MovingLoad, other: MovingLoad) -> bool:
         enters_s, leaves_s = zip(self.on_deck_s(one), self.on_deck_s(other), strict=True)
-        return max(enters_s) < min(leaves_s)
+        return max(enters_s) < min(leaves_s) + _END_ERROR_M / one.speed_m_s + _END_ERROR_M / other.speed_m_s
 
     def errors(self, load: MovingLoad, others: list[MovingLoad]) -> tuple[float, float]:
         """The relative standard deviations of its speed and of its weight, from the residual around it."""

@@ -1,7 +1,7 @@
 """Finds the passages in a site's rows, and has each one weighed when it has ended."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -98,7 +98,8 @@ class CrossingStage(IndicatorStage):
             return unweighed(self.weigher, passage)
         if self.passages is not None:
             self.passages.append(passage)
-        return self.weigher.crossings(passage)
+        found = self.weigher.crossings(passage)
+        return [replace(each, overlaps=True) for each in found] if stretch.beside_standing_load else found
 
 
 def _means(values: Floats, starts: Times) -> Floats:

@@ -135,8 +135,11 @@ class ModelWeigher:
         if self._vehicles == "trains":
             return fit, [train]
         lorries = fit.as_lorries()
-        is_coupled = train.length_m > _SHORTEST_TRAIN_M and train.longest_gap_m < _LONGEST_BOGIE_GAP_M
-        return fit, [train] if is_coupled and fit.misfit([train]) < 1.2 * fit.misfit(lorries) else lorries
+        # Each lorry has a speed of its own, so many of them fit better than a train even where it is one.
+        is_likely = train.longest_gap_m < _LONGEST_BOGIE_GAP_M and len(lorries) > 2
+        allowed = 1.2 + 0.03 * len(lorries) if is_likely else 0.7
+        is_train = train.length_m > _SHORTEST_TRAIN_M and fit.misfit([train]) < allowed * fit.misfit(lorries)
+        return fit, [train] if is_train else lorries
 
 
 def _areas(lines: InfluenceLines) -> Floats:

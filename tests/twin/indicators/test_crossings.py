@@ -60,6 +60,19 @@ def test_lorries_that_share_the_deck_are_each_listed_and_marked(site):
     assert found["tonnes"].to_list() == pytest.approx([30, 35], rel=0.1)
 
 
+def test_lorries_are_weighed_beside_a_parked_load_and_in_busy_traffic_after_it(site):
+    table = readings([Vehicle(start_s, 20, 30) for start_s in (28, 46, 53, 60)], 66)
+    share = np.interp(np.arange(len(table)) / RATE_HZ, [4, 7, 36, 39], [0, 1, 1, 0])
+    found = crossings(site, table.with_columns(pl.exclude("time") + 90e-6 * share)).drop_nulls("tonnes")
+    assert found["tonnes"].to_list() == pytest.approx([30] * 4, rel=0.03)
+    assert found["overlaps"].to_list() == [True, False, False, False]
+
+
+def test_a_record_that_starts_under_a_lorry_loses_only_that_one(site):
+    found = crossings(site, readings([Vehicle(start_s, 15, 30) for start_s in (-0.9, 8, 15)], 21))
+    assert found.drop_nulls("tonnes")["enters_s"].to_list() == pytest.approx([8, 15], abs=0.2)
+
+
 def test_vibration_gives_the_dynamic_amplification_and_adds_no_weight(site):
     time_s = np.arange(12 * RATE_HZ) / RATE_HZ
     table, factor = readings([Vehicle(5, 10, 40)], 12), 1 + 0.2 * np.sin(2 * np.pi * 4.5 * time_s)
