@@ -24,7 +24,7 @@ def figures(folder: Path) -> Iterator[Figure]:
         name = f"A year of 200 channels, from {source}"
         yield Figure(f"{name}: processor time, s", time.process_time() - start_s, at_most=60)
         page = (folder / "report.html").read_text(encoding="utf-8")
-        marked = set(re.findall(r'<h4>([\w-]+),[^<]*<span class="tag">', page))
+        marked = set(re.findall(r'<h4>([\w-]+)[ ,][^<]*<span class="tag">', page))
         yield Figure(f"{name}: the report's size, MB", len(page) / 1e6)
         yield Figure(f"{name}: simulated steps and drifts marked, of 20", len(marked & set(names[:20])), 18)
         yield Figure(f"{name}: sound gauges marked, of 179", len(marked - set(names[:20])), at_most=2)
