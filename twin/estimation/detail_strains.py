@@ -84,7 +84,7 @@ class DetailStrains:
         What they read `at_rest`, where that is known, stays only in a detail's own gauge.
         """
         result = DetailStrain(*np.full((4, len(gauges), len(self._own)), np.nan))
-        is_unknown = np.broadcast_to(np.isnan(at_rest), gauges.shape).any(axis=1)
+        is_unknown = np.asarray(np.broadcast_to(np.isnan(at_rest), gauges.shape).any(axis=1))
         at_rest = np.broadcast_to(np.nan_to_num(at_rest), gauges.shape)
         for works, rows in _patterns(np.isfinite(gauges)):
             strain = np.nan_to_num(gauges[rows] - at_rest[rows])
