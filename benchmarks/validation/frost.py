@@ -15,7 +15,7 @@ from fem.tracking.times import DAY_NS, Times
 from testbed.frost_years import frost_year
 from twin.config.tracking import TrackingSettings
 
-SEEDS = range(6000, 6020)
+SEEDS = range(7000, 7020)
 _FALL, _WARM_C, _FIRST_DAYS, _FALLS_IN_YEAR = np.log(0.98), 2.0, 30, 3
 
 

@@ -1,4 +1,4 @@
-"""Change detection over simulated years. Its constants were set on seeds under 5,000, and not on these."""
+"""Change detection over simulated years. Its constants were set on seeds under 7,000, and not on these."""
 
 import copy
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from streams.times import HOUR_NS
 from testbed.seasons import Bridge, Year, long_span, short_span, year
 from twin.config.tracking import TrackingSettings
 
-SEEDS = range(5000, 5020)
+SEEDS = range(8000, 8020)
 DRIFT_HOURS = 182 * 24
 _LEAST_CHANGE = TrackingSettings().least_change
 _DROPS, _DROP_ROWS = 4, 120

@@ -4,8 +4,9 @@ The response to each is piecewise linear, written as a sum of hinge functions ma
 knot, 0). Each regressor has a normal prior on its slope, with a mean of zero.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from fem.tracking.times import DAY_NS, HOUR_NS, Times
 
 REFERENCE_C = 15.0
 FROST_REGRESSORS = slice(-6, None)  # These act only below freezing.
+_LAYER_DEGREE_HOURS = (120.0, 600.0, 3000.0)  # So much frost freezes each of three layers right through.
+LAYER_REGRESSORS = slice(len(_LAYER_DEGREE_HOURS))  # among the slow ones
 _SETTLING_H = 6.0  # A bridge shows the temperature of unmeasured hours for about this long.
 # These are the thermal time constants of a deck, its surfacing and concrete towers, and of the ice in them.
 _LAGS_H = (2.0, 12.0, 72.0, 5.0, 30.0)
@@ -72,13 +75,14 @@ def features(history: FeatureSeries) -> Features:
 
 
 def _slow_regressors(time_ns: Times, air: Floats, known: Mask) -> tuple[Floats, Floats]:
-    """Returns the ground's temperature, and the harmonics of the year that stand in for a thermometer.
+    """Returns the frozen layers, the ground's temperature, and the harmonics of the year.
 
-    The harmonics count from the last reading of the temperature, so they are zero while it is known.
+    The harmonics stand in for a thermometer. They count from its last reading, so are zero while it works.
     """
     year_angle = 2 * np.pi * (time_ns % _YEAR_NS) / _YEAR_NS
     last_known = _forward_filled(np.where(known, year_angle, np.nan), year_angle[0])
     columns = [
+        *((share, 2.0) for share in _frozen_shares(time_ns, air, known)),
         (_first_order_lag(time_ns, air, _GROUND_LAG_H) - REFERENCE_C, 0.01),
         *(
             (wave(harmonic * year_angle) - wave(harmonic * last_known), percent)
@@ -90,19 +94,36 @@ def _slow_regressors(time_ns: Times, air: Floats, known: Mask) -> tuple[Floats, 
     return np.column_stack(values), np.array(prior_percent) / 100
 
 
+def _frozen_shares(time_ns: Times, air: Floats, known: Mask) -> Iterator[Floats]:
+    """Yields the frozen share of a thin layer, such as the surfacing, and of ever thicker ones.
+
+    It is the root of the degree-hours of frost that the layer has stored (Stefan's law). A record that begins
+    cold begins with ice, whose effect stays unknown until some has melted. So its first thaw is no change.
+    """
+    cold, at_first = -air * known * _step_h(time_ns), float(np.clip(1 - air[0] / _MILD_C, 0, 1))
+    for most in _LAYER_DEGREE_HOURS:
+        added = (cold / most).tolist()
+        stored = accumulate(added, lambda share, more: min(max(share + more, 0), 1), initial=at_first)
+        yield np.sqrt(np.fromiter(stored, float)[1:])
+
+
 def _frost_c(time_ns: Times, temperatures: Floats) -> Floats:
     """Returns the degrees of frost, in the coldest part of the bridge or stored as ice.
 
     Ice outlasts a frost until as many degree-hours of warmth have passed as there were of cold, and its depth
     goes with the root of that freezing index (Stefan's law). A record that begins cold may begin with ice.
     """
-    step_h = np.minimum(np.abs(np.diff(time_ns, prepend=time_ns[:1])) / HOUR_NS, 24)
     at_first = max(_MILD_C - temperatures[0, 0], 0) * _ICE_HOURS
-    balance = at_first + np.cumsum((_MELTING_C - temperatures[0]) * step_h)
+    balance = at_first + np.cumsum((_MELTING_C - temperatures[0]) * _step_h(time_ns))
     freezing_index = balance - np.minimum(np.minimum.accumulate(balance), 0)
     return np.asarray(
         np.maximum(_FREEZING_C - temperatures.min(axis=0), np.sqrt(freezing_index / _ICE_HOURS))
     )
+
+
+def _step_h(time_ns: Times) -> Floats:
+    """Returns the hours for which each window's temperature counts, which after a gap is a day at most."""
+    return np.asarray(np.minimum(np.abs(np.diff(time_ns, prepend=time_ns[:1])) / HOUR_NS, 24))
 
 
 def _unseen_c(time_ns: Times, temperature_c: Floats) -> Floats:

@@ -16,6 +16,7 @@ NOISE_FLOOR = 1e-3  # No window's value is taken to be more precise than this sh
 _WEATHER_IN_PERIOD = 3e-3  # the standard deviation by which the weather moves a value within a period
 _OUTLIER_STDS = 3.0
 _PRIOR_WINDOWS, _LEAST_NOISE_FACTOR = 12, 0.5
+_NEIGHBOURS_NS = 36 * HOUR_NS  # Daily values lie further apart, and the weather would pass for their noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +87,16 @@ def periods_of(series: FeatureSeries) -> Periods:
 def _noise_factor(series: FeatureSeries, stated_variance: Floats) -> Floats:
     """Returns the real scatter of each value over the stated one, from the windows up to its own.
 
-    It is the mean absolute second difference of successive windows, in which the weather nearly cancels.
+    It is the mean absolute second difference of a feature's successive values, in which the weather nearly
+    cancels. They need not lie in successive windows, since a track of spurious poles is seldom observed.
     """
     ratio = np.full_like(stated_variance, np.nan)
-    std = np.sqrt(stated_variance[2:] + 4 * stated_variance[1:-1] + stated_variance[:-2])
-    are_close = np.abs(series.time_ns[2:] - series.time_ns[:-2]) <= PERIOD_NS
-    ratio[2:][are_close] = (np.sqrt(np.pi / 2) * np.abs(np.diff(series.values, 2, axis=0)) / std)[are_close]
+    for feature, is_seen in enumerate(np.isfinite(stated_variance).T):
+        rows, time_ns = np.flatnonzero(is_seen), series.time_ns[is_seen]
+        values, variance = series.values[rows, feature], stated_variance[rows, feature]
+        std = np.sqrt(variance[2:] + 4 * variance[1:-1] + variance[:-2])
+        are_close = np.abs(time_ns[2:] - time_ns[:-2]) <= _NEIGHBOURS_NS
+        ratio[rows[2:], feature] = np.where(are_close, np.abs(np.diff(values, 2)) / std, np.nan)
+    ratio *= np.sqrt(np.pi / 2)
     factor = (_PRIOR_WINDOWS + np.nancumsum(ratio, axis=0)) / (_PRIOR_WINDOWS + np.isfinite(ratio).cumsum(0))
     return np.asarray(np.maximum(factor, _LEAST_NOISE_FACTOR))

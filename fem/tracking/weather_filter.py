@@ -16,21 +16,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fem.modal import Floats, Mask
-from fem.tracking.features import FROST_REGRESSORS
+from fem.tracking.features import FROST_REGRESSORS, LAYER_REGRESSORS
 from fem.tracking.periods import Periods
 from fem.tracking.robust_averages import median
 
-_LEVEL, _OFFSET, _DAILY, _SEASONAL, _DECK_ICE, _GROUND_ICE, _UNSEEN, _UNMEASURED, _FIRST_SLOPE = range(9)
+_FIRST_SLOPE = 9
+_LEVEL, _OFFSET, _DAILY, _SEASONAL, _DECK_ICE, _GROUND_ICE, _MELT, _UNSEEN, _UNMEASURED = range(_FIRST_SLOPE)
 _DISTURBANCES, _SLOPES = slice(_DAILY, _FIRST_SLOPE), slice(_FIRST_SLOPE, None)
 _ICE = [_DECK_ICE, _GROUND_ICE]
 _ANY_LEVEL_STD, _ANY_CHANGE_STD = 1.0, 0.1
 
 # The disturbances are daily and seasonal noise, as shares of a value; ice in the deck and in the ground, as
-# shares for each degree of frost; the same for each degree beyond the range seen; and unmeasured degrees.
-_TIME_CONSTANTS_H = np.array([36.0, 90 * 24.0, 24.0, 240.0, 24.0, 72.0])
-_FIRST_SIZES = np.array([2e-3, 2.4e-3, 2e-3, 2e-3, 5e-4, 6.0])
-_LEAST_SIZES = np.array([1e-3, 1.2e-3, 1e-4, 1e-4, 5e-4, 3.0])
-_LARGEST_SIZES = np.array([0.1, 0.12, 0.01, 0.01, 5e-4, 100.0])
+# shares for each degree of frost; the error of the frozen layers, as a share of their effect; a share for
+# each degree beyond the range seen; and unmeasured degrees.
+_TIME_CONSTANTS_H = np.array([36.0, 90 * 24.0, 24.0, 240.0, 240.0, 24.0, 72.0])
+_FIRST_SIZES = np.array([2e-3, 2.4e-3, 2e-3, 2e-3, 0.3, 5e-4, 6.0])
+_LEAST_SIZES = np.array([1e-3, 1.2e-3, 1e-4, 1e-4, 0.3, 5e-4, 3.0])
+_LARGEST_SIZES = np.array([0.1, 0.12, 0.01, 0.01, 0.3, 5e-4, 100.0])
 _NEW_WEATHER_STD = 5e-3  # With more error than this from ice or new weather, a period counts as not judged.
 
 _LIGHT_FROST_C, _DEEP_FROST_C = 2.0, 5.0  # In a deep frost, whatever can freeze has frozen.
@@ -82,7 +84,7 @@ class WeatherFilter:
         self._noise_information = np.zeros((count, hypotheses))
         self._counts, self._counts_at_onset = np.zeros(count), np.zeros((count, hypotheses))
 
-        self._smoothed, self._last_innovation = np.zeros((2, count))
+        self._smoothed, self._last_innovations = np.zeros(count), np.zeros((2, count))
         self._unfrozen_h = 0.0
         self._mild_periods = 0
         self.innovation_covariance = np.eye(count)  # of the smoothed, standardised innovations
@@ -102,7 +104,8 @@ class WeatherFilter:
 
         frost_variance = self._unmeasured_frost_variance(index, observation, innovation, is_seen)
         stds = observation * self._sizes
-        is_extreme = (stds[:, [_DECK_ICE, _UNSEEN]] ** 2).sum(axis=1) + frost_variance > _NEW_WEATHER_STD**2
+        weather_variance = (stds[:, [_DECK_ICE, _MELT, _UNSEEN]] ** 2).sum(axis=1) + frost_variance
+        is_extreme = weather_variance > _NEW_WEATHER_STD**2
         self.is_judged = bool(2 * (is_extreme & is_seen).sum() <= is_seen.sum())
         self._variances[:, _SEASONAL] += (_THAW_WEAKENING * stds[:, _GROUND_ICE]) ** 2
         self.unmeasured_std = stds[:, _UNMEASURED]
@@ -174,6 +177,8 @@ class WeatherFilter:
         rows[:, _SLOPES] = periods.regressors[index]
         if frost_c := min(periods.frost_c[index], _DEEP_FROST_C):
             rows[:, _ICE] = np.minimum(frost_c, self._most_frost_c(index, rows))[:, None]
+        # Nothing says just when the ice of a layer will be gone, so the error grows with what it adds.
+        rows[:, _MELT] = np.maximum((rows * self._state)[:, _SLOPES][:, LAYER_REGRESSORS].sum(axis=1), 0)
         rows[:, _UNSEEN] = periods.unseen_c[index]
         if (unmeasured := max(periods.without_temperature[index], periods.gap_effect[index])) > 0.01:
             per_degree = periods.per_degree[index]
@@ -220,11 +225,14 @@ class WeatherFilter:
         return variance
 
     def _outlier_variance(self, innovation: Floats, variance: Floats, is_seen: Mask) -> Floats:
-        """Returns the variance to add to a value that neither the last one nor other features bear out."""
-        departure = np.minimum(np.abs(innovation), np.abs(innovation - self._last_innovation))
+        """Returns the variance to add to a value that neither the last two nor other features bear out.
+
+        One mode can be taken for another for two periods, and the filter must not learn that as weather.
+        """
+        departure = np.minimum(np.abs(innovation), np.abs(innovation - self._last_innovations).max(axis=0))
         if is_seen.sum() > 2:
             departure = np.minimum(departure, np.abs(innovation - median(innovation[is_seen])))
-        self._last_innovation = np.where(is_seen, innovation, self._last_innovation)
+        self._last_innovations[:, is_seen] = [innovation[is_seen], self._last_innovations[0, is_seen]]
         return np.where(departure**2 > _OUTLIER_STDS**2 * variance, departure**2, 0)
 
     def _learn_sizes(self, index: int, standardised: Floats, is_used: Mask, frost_c: Floats) -> None:

@@ -9,9 +9,11 @@ from fem.tracking.change_detection import detect_modal_changes
 from fem.tracking.environmental_regression import EnvironmentalRegression
 from fem.tracking.localisation import FeSensitivity, compare_with_model, rank_parameters
 from fem.tracking.observations import DetectorState
+from fem.tracking.periods import periods_of
 from fem.tracking.robust_averages import clipped_mean
 from fem.tracking.sequential_test import detect_changes
 from fem.tracking.shift import Shift
+from fem.tracking.times import DAY_NS
 from fem.tracking.weather_correction import correct_for_weather
 from testbed import seasons
 from testbed.frost_years import frost_year
@@ -193,6 +195,21 @@ def test_ice_that_outlasts_its_frost_raises_nothing_and_damage_under_it_is_not_l
     assert min(frost.alarm_stops(frost.with_fall(prepared(year), coldest, coldest + 400))) > coldest
 
 
+@pytest.mark.parametrize(("seed", "days"), [(6002, 60), (6010, 85), (6015, 50)])
+def test_the_first_thaw_of_a_record_that_begins_frozen_raises_nothing(seed, days):
+    year = frost_year(seed)
+    stop = int(year.time_ns.searchsorted(year.time_ns[0] + days * DAY_NS))
+    assert frost.alarm_stops(frost.with_fall(year, stop, stop)) == []
+
+
+def test_the_wide_scatter_of_a_track_that_is_seldom_observed_is_learned_and_raises_nothing():
+    hours = history(air(60), np.random.default_rng(1).normal(size=(24 * 60, 1)) * [0, 0, 0.04])
+    is_missed = np.arange(len(hours)) % 7 > 0
+    hours.log_hz[is_missed, 2] = hours.relative_std[is_missed, 2] = np.nan
+    assert np.sqrt(periods_of(hours.series).variance[-8:, 2].min()) == pytest.approx(0.04, rel=0.3)
+    assert first(hours, start=24 * 14) is None
+
+
 def test_without_a_thermometer_one_mode_is_judged_against_the_others():
     weather = lfilter([0.25], [1, -0.97], np.random.default_rng(0).normal(size=24 * 60))
     swings = history(15 + 6 * weather, step(60, 55, -0.02) * [0, 1, 0], np.full(24 * 60, np.nan))
@@ -201,8 +218,9 @@ def test_without_a_thermometer_one_mode_is_judged_against_the_others():
     assert np.flatnonzero(detection.fitted).tolist() == [1]
 
 
-def test_one_mode_that_is_mistaken_for_hours_raises_nothing():
-    assert first(history(air(24), (step(24, 20, -0.03) - step(24, 20.25, -0.03)) * [1, 0, 0])) is None
+@pytest.mark.parametrize("days", [0.25, 0.5])
+def test_one_mode_that_is_mistaken_for_hours_raises_nothing(days):
+    assert first(history(air(24), (step(24, 20, -0.03) - step(24, 20 + days, -0.03)) * [1, 0, 0])) is None
 
 
 def test_other_features_are_tested_in_their_given_pattern_and_in_both_directions():
