@@ -153,7 +153,7 @@ def _test_and_store(
     site, time_ns = data.site, data.slow.time_ns
     new = with_baseline_kept(candidate, current)
     comparisons = tuple(compare_versions(data, current, new, progress))
-    rejection = gate.rejection_reason(comparisons, has_changed(site, current, new))
+    rejection = gate.rejection_reason(comparisons, has_changed(data, current, new))
     provenance = Provenance(
         made_by="retrain",
         sources=data.sources,

@@ -11,7 +11,8 @@ from models.evaluation.paired_comparison import PooledChange, pooled_change
 from twin.registry.provenance import Comparison
 
 _ALLOWED_SIMULATED_LOSS = 0.02  # a few minutes of simulation cannot resolve less
-_ALLOWED_SINGLE_LOSS = 0.1  # in any one comparison
+# In any one comparison, and in a measured one whose loss is beyond doubt.
+_ALLOWED_SINGLE_LOSS, _ALLOWED_CERTAIN_LOSS = 0.1, 0.05
 # In standard errors: Student's t with seven degrees of freedom exceeds these by chance in 1 and 5 % of cases.
 _DECISIVE_STDS, _LOST_STDS = 3.0, 1.9
 
@@ -19,7 +20,7 @@ _DECISIVE_STDS, _LOST_STDS = 3.0, 1.9
 def rejection_reason(comparisons: Sequence[Comparison], has_changed: bool = False) -> str | None:
     """Says why the candidate must not be promoted, or returns None if it passes.
 
-    If the modes show that the bridge `has_changed`, a gain need not be statistically significant.
+    If the bridge or its sensors' noise `has_changed`, a gain need not be statistically significant.
     """
     measured = _pooled(comparisons, is_simulated=False)
     if measured is None:
@@ -80,11 +81,16 @@ def _loss(comparisons: Sequence[Comparison]) -> str | None:
         return (
             f"The candidate is worse in the simulated extremes: its error is {_in_words(simulated.change)}."
         )
-    worst = max(comparisons, key=lambda comparison: comparison.change, default=None)
-    if worst and worst.change > _ALLOWED_SINGLE_LOSS:
+    if worst := max(filter(_is_lost, comparisons), key=lambda comparison: comparison.change, default=None):
         error = _in_words(worst.change)
         return f"The candidate is worse in one comparison ({worst.name}): its error is {error}."
     return None
+
+
+def _is_lost(comparison: Comparison) -> bool:
+    change = comparison.change
+    is_certain = not comparison.is_simulated and np.log1p(change) > _DECISIVE_STDS * comparison.standard_error
+    return change > (_ALLOWED_CERTAIN_LOSS if is_certain else _ALLOWED_SINGLE_LOSS)
 
 
 def _pooled(comparisons: Sequence[Comparison], is_simulated: bool) -> PooledChange | None:

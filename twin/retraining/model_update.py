@@ -10,10 +10,12 @@ from fem.static.shapes import Shape
 from fem.updating.pairing import Measured
 from fem.updating.refinement import refine
 from models.predictors.metadata import MhaBiLstmMetadata
+from models.statespace.gauge_system import has_separate_zeros
 from models.training.datasets import FOLDS
 from streams.timing.grid import choose_grid
 from twin.config.site import Site
 from twin.errors import SiteError
+from twin.estimation.priors import noise_of
 from twin.estimation.rate import rate_hz
 from twin.layout import Layout
 from twin.registry.version import ModelVersion, StoredPredictor
@@ -34,6 +36,7 @@ _LEAST_FREQUENCY_SHIFT = 0.002  # in any of the lowest modes
 _LEAST_STRAIN_CHANGE = 0.02  # as the RMS over the gauges
 _LOWEST_MODES = 20
 _MASS_UNCERTAINTY = 0.05
+_WRONG_NOISE_FACTOR = 3.0
 
 
 def update_model(
@@ -87,7 +90,8 @@ def update_model(
 def learn_sensor_errors(candidate: Candidate, data: RetrainingData) -> None:
     """Gives the candidate the gauges' scale and the noise that the training records show.
 
-    The drift stays as it is, because the gate's segments are too short to judge it.
+    The drift stays as it is, because the gate's segments are too short to judge it. On a short span so does
+    the gauges' noise: the monitor measures that as it runs, and did worse when it was given a figure too.
     """
     version = candidate.version
     if not version.model:
@@ -95,7 +99,10 @@ def learn_sensor_errors(candidate: Candidate, data: RetrainingData) -> None:
     learner = SiteLearner(data.site, version.model, data.grid)
     for stretch in data.training_stretches:
         learner.add(data.zeros.apply_final_offsets(stretch))
-    if not (learned := learner.learned.model_copy(update={"drift": {}})).is_empty:
+    learned, gauges = learner.learned, data.site.strain_channels
+    followed = {gauge.name for gauge in gauges if has_separate_zeros(version.model, data.grid.step_s)}
+    noise = {channel: rms for channel, rms in learned.noise.items() if channel not in followed}
+    if not (learned := learned.model_copy(update={"noise": noise, "drift": {}})).is_empty:
         candidate.version = replace(version, learned=learned.over(version.learned.valid_for(data.site)))
 
 
@@ -124,11 +131,20 @@ def _fitted_factors(
     return layout.factors, ()
 
 
-def has_changed(site: Site, current: ModelVersion, new: ModelVersion) -> bool:
-    """Whether the update has moved a frequency by over twice the error that a sound model may have."""
+def has_changed(data: RetrainingData, current: ModelVersion, new: ModelVersion) -> bool:
+    """Whether the records show, apart from any comparison, that the current version is wrong.
+
+    A frequency has moved by over twice the error of a sound model, or a noise is far from the one assumed.
+    """
     if not (current.model and new.model):
         return False
-    return _largest_frequency_shift(current.model, new.model) > 2 * site.update.model_error
+    site, step_s = data.site, data.grid.step_s
+    old_noise, new_noise = (
+        np.log([noise_of(channel, version.learned, step_s) for channel in site.filter_channels])
+        for version in (current, new)
+    )
+    has_moved = _largest_frequency_shift(current.model, new.model) > 2 * site.update.model_error
+    return has_moved or bool((np.abs(new_noise - old_noise) > np.log(_WRONG_NOISE_FACTOR)).any())
 
 
 def commissioned_factors(current: ModelVersion) -> dict[str, float] | None:

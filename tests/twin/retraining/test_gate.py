@@ -105,3 +105,11 @@ def test_one_decisive_gain_is_enough_unless_another_comparison_is_clearly_lost(s
     steady = compared(candidate_m=1 + steady_change, standard_error=0.02)
     telling = compared(candidate_m=0.5, standard_error=0.15)
     assert (gate.rejection_reason([steady, telling]) is None) == passes
+
+
+@pytest.mark.parametrize(("standard_error", "passes"), [(0.04, True), (0.02, False)])
+def test_no_gain_makes_up_for_a_moderate_loss_that_is_beyond_doubt(standard_error, passes):
+    compared = partial(Comparison, name="", is_simulated=False, current_m=1)
+    lost = compared(candidate_m=1.08, standard_error=standard_error)
+    won = compared(candidate_m=0.7, standard_error=0.02)
+    assert (gate.rejection_reason([lost, won]) is None) == passes

@@ -48,8 +48,9 @@ def site(tmp_path):
 def test_from_commissioning_through_a_promotion_and_a_change_to_its_acceptance(site, first_day, tmp_path):
     retrained = answer("retrain", site, *first_day.files)
     assert (retrained["outcome"], retrained["alarm"]) == ("promoted", ""), retrained
-    factors = load_predictors(load_site(site)).layout.strain_factors
-    assert list(factors.values()) == pytest.approx([0.82] * 3, abs=0.07)
+    version = load_predictors(load_site(site))
+    assert list(version.layout.strain_factors.values()) == pytest.approx([0.82] * 3, abs=0.07)
+    assert {channel.split("-")[0] for channel in version.learned.noise} == {"accelerometer"}
 
     def alarm_after(days, bridge):
         files = [file for day in days for file in recorded(tmp_path, day, 5, bridge).files]
