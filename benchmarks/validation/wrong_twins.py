@@ -1,14 +1,19 @@
 """What one pass of retraining gains on the population's twins, which are wrong as in the wide conditions.
 
 One record of traffic stands for the week. The error is that of the vertical response to load, on a record of
-another day. `python -m benchmarks.validation.wrong_twins 2 3 7` scores those seeds, for development.
+another day. The twin as commissioned is scored with its online learning off and then on, so what the monitor
+learns by itself is told apart from what the pass adds.
+
+`python -m benchmarks.validation.wrong_twins 2 3 7` scores those seeds, for development.
 """
 
 import argparse
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -16,6 +21,11 @@ import polars as pl
 
 from benchmarks.figures import Figure
 from benchmarks.validation.population import spread
+from models.arrays import Integers
+from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
+from models.filters.slow_levels import SlowLevels
+from models.statespace.assembly import modal_system
+from models.statespace.system import StateSpace
 from testbed.population import FIRST_FINAL_SEED
 from testbed.population.bridge import TRAINING
 from testbed.population.cache import Cache, draw
@@ -27,10 +37,12 @@ from twin.jobs.retrain import retrain
 from twin.registry.storage import load_predictors, store_predictors
 from twin.registry.version import ModelVersion
 
+_OFF, _ON = "as commissioned", "online learning"
+
 
 @dataclass(frozen=True)
 class Plan:
-    seeds: Sequence[int] = range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + 16)
+    seeds: Sequence[int] = range(2 * FIRST_FINAL_SEED, 2 * FIRST_FINAL_SEED + 16)
     training_minutes: float = 24
     test_minutes: float = 5
     thoroughness: float = 0.0  # of `twin commission`; at 0 the model is solved and no network is trained
@@ -45,18 +57,38 @@ class Outcome:
     errors_m: dict[str, float] = field(default_factory=dict)
     whole_ratio: float = 1.0  # of the vertical displacement with its thermal part, after over before
 
-    @property
-    def ratio(self) -> float:
-        errors_m = list(self.errors_m.values())
-        return errors_m[-1] / errors_m[0]
+    def ratio(self, to: str) -> float:
+        return list(self.errors_m.values())[-1] / self.errors_m[to]
 
     def __str__(self) -> str:
         bridge = draw(self.seed)
         errors = ", ".join(f"{name} {1e3 * error_m:.4f}" for name, error_m in self.errors_m.items())
         return (
             f"{self.seed}: {bridge.design.frame.use} {bridge.design.frame.form}, {bridge.instruments.mix}. "
-            f"{self.verdict}\n  mm: {errors}; ratio {self.ratio:.2f}, with thermal {self.whole_ratio:.2f}"
+            f"{self.verdict}\n  mm: {errors}; ratios {self.ratio(_OFF):.2f} and {self.ratio(_ON):.2f}, "
+            f"with thermal {self.whole_ratio:.2f}"
         )
+
+
+@contextmanager
+def learning_off() -> Iterator[None]:
+    """The monitor keeps the assumed scale, noise, drift and multipath. It still follows zeros and loads."""
+    adapt = SlowLevels.__init__
+
+    def stated_noise(zeros: GaugeZeros, state: GaugeZerosState) -> None:
+        state.white = zeros._stated_white
+
+    def only_loads(levels: SlowLevels, space: StateSpace, groups: dict[str, Integers], *rest: Any) -> None:
+        adapt(levels, space, {name: groups[name] for name in groups.keys() & {"standing_loads"}}, *rest)
+
+    with (
+        patch.object(RunningScale, "add"),
+        patch.object(GaugeZeros, "_measure_noise", stated_noise),
+        patch.object(SlowLevels, "__init__", only_loads),
+        patch("models.statespace.gauge_system._DRIFT_LEVELS", np.ones(1)),
+        patch("twin.estimation.filters._last_system", modal_system),  # whose cache has every level of drift
+    ):
+        yield
 
 
 def steps(old: ModelVersion, new: ModelVersion) -> Iterator[tuple[str, ModelVersion]]:
@@ -84,13 +116,14 @@ def outcome_of(seed: int, plan: Plan, cache: Cache) -> Outcome:
             )
 
         def scored(name: str) -> Scores:
-            with patch.object(RunningScale, "add"):  # so that the monitor learns no scale of its own
-                replay(site, record.files, out)
+            replay(site, record.files, out)
             scores = Scores.of(pl.read_parquet(out / "displacement.parquet"), record)
             outcome.errors_m[name] = scores.load.rmse_m
             return scores
 
-        old, before = load_predictors(site), scored("as commissioned")
+        with learning_off():
+            old, before = load_predictors(site), scored(_OFF)
+        outcome.whole_ratio = scored(_ON).vertical.rmse_m / before.vertical.rmse_m
         result = retrain(site, cache.record(seed, plan.training_minutes, TRAINING).files)
         outcome.verdict = f"{result.outcome}: {result.reason}" + " It raised an alarm." * bool(result.alarm)
         for name, version in steps(old, load_predictors(site)) if result.promoted else ():
@@ -104,11 +137,13 @@ def figures_of(plan: Plan, folder: Path) -> Iterator[Figure]:
     for seed in plan.seeds:
         outcomes.append(outcome_of(seed, plan, cache))
         print(outcomes[-1], flush=True)
-    name, ratios = "Simulated, error after one pass over that before", [each.ratio for each in outcomes]
+    name = "Simulated, error after one pass over that before, with learning off"
+    ratios, of_pass = ([each.ratio(to) for each in outcomes] for to in (_OFF, _ON))
     yield from spread(name, ratios, at_most=0.5)
     yield Figure(f"{name}: the largest", max(ratios), at_most=1.05)
     yield from spread(f"{name}, with thermal movement", [each.whole_ratio for each in outcomes])
-    yield Figure("Passes that were promoted", sum(len(each.errors_m) > 1 for each in outcomes))
+    yield from spread("Simulated, error after one pass over that before, with learning on", of_pass)
+    yield Figure("Passes that were promoted", sum(len(each.errors_m) > 2 for each in outcomes))
     gains: dict[str, float] = {}
     for each in outcomes:
         for step, gain in zip([*each.errors_m][1:], -np.diff(np.log([*each.errors_m.values()])), strict=True):
