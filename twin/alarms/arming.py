@@ -22,7 +22,9 @@ from twin.util.formatting import listed
 
 _WIDEST_MARGIN = 0.1  # half the interval's width, as a fraction of the limit
 _SHORTEST_DELAY_NS = 3 * SECOND_NS
-_LONGEST_DELAY_NS = _RECOVERY_NS = 30 * SECOND_NS
+_LONGEST_DELAY_NS = 60 * SECOND_NS
+_RECOVERY_NS = 30 * SECOND_NS
+_HARMLESS_SHARE = 0.05  # of a rule's window; an outage of this length hardly changes the value
 _SETTLING_NS = 10 * SECOND_NS  # A filter's first intervals are those of its prior.
 # A first value is awaited for this long, plus the time that half fills the rule's window, up to a limit.
 _FIRST_VALUE_S, _LONGEST_FILLING_S = 60.0, 300.0
@@ -49,6 +51,7 @@ class ArmingState:
     reason: Annotated[str, "reason"] = ""  # why the rule is not armed; empty if it is
     began_ns: Annotated[int | None, "began_ns"] = None
     resumed_ns: Annotated[int | None, "resumed_ns"] = None  # the first row since the start or since a gap
+    disarmed_ns: Annotated[int, "disarmed_ns"] = _NEVER  # of the latest change that had a reason
 
 
 class ArmingChange(NamedTuple):
@@ -74,7 +77,8 @@ class Arming:
         self._lowest_limit = min(rule.limits)
         self._on_delay_ns = round(rule.on_delay_s * SECOND_NS)
         # An exceedance that is shorter than the on delay raises nothing, so neither does such an outage.
-        delay_ns = min(max(self._on_delay_ns, _SHORTEST_DELAY_NS), _LONGEST_DELAY_NS)
+        harmless_ns = max(self._on_delay_ns, round(_HARMLESS_SHARE * evaluator.window_s * SECOND_NS))
+        delay_ns = min(max(harmless_ns, _SHORTEST_DELAY_NS), _LONGEST_DELAY_NS)
         self._delay_ns = max(delay_ns, 3 * grid.step_ns)
         self._doubt_lasts_ns = max(round(rule.off_delay_s * SECOND_NS), _RECOVERY_NS, 3 * grid.step_ns)
         filling_s = min(evaluator.window_s / 2, _LONGEST_FILLING_S)
@@ -190,5 +194,6 @@ class Arming:
         )
         if state.reason == told or (subjects and not is_news):
             return []
+        state.disarmed_ns = time_ns if subjects else state.disarmed_ns
         everyone = list(dict.fromkeys(name for names in subjects.values() for name in names))
         return [ArmingChange(time_ns, listed(everyone) if everyone else "", state.reason)]

@@ -1,33 +1,31 @@
 """Runs all of a site's alarm rules: evaluators, then latches, then the lifecycle, then captures."""
 
-import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from models.outputs import Quantity
 from streams.block import SECOND_NS, Block, Times
-from twin.alarms.arming import Arming, ArmingChange, ArmingState
+from twin.alarms.arming import Arming, ArmingChange
+from twin.alarms.arming_notices import ArmingNotices
 from twin.alarms.captures import Captures, CaptureState
 from twin.alarms.kinds.evaluator import (
-    LATCH_KEYS,
     AlarmContext,
     AlarmInputs,
     Bounds,
     Evaluator,
-    EvaluatorState,
     SignalEvaluator,
 )
 from twin.alarms.kinds.output_limit import EstimateEvaluator
 from twin.alarms.kinds.registry import sensor_evaluators, signal_evaluators
 from twin.alarms.kinds.sensor_condition import SensorEvaluator
-from twin.alarms.latches import NO_LEVEL, AlarmLatches, Counts, LatchState
+from twin.alarms.latches import NO_LEVEL, AlarmLatches, Counts
 from twin.alarms.lifecycle import EASED, AlarmLifecycle, Cause, LifecycleState
 from twin.alarms.liveness import LivenessState, SensorLiveness, SensorStatus
+from twin.alarms.members import describe, locate, members_of
+from twin.alarms.rule_state import rule_components
 from twin.config.alarm_rules import STORM
 from twin.quality.sensor_health import ScreenedRows
 from twin.results import (
@@ -44,19 +42,11 @@ from twin.results import (
     SensorHealth,
     Wind,
 )
-from twin.util.components import Component, fingerprint_of, within
+from twin.util.components import Component, within
 
 _STALE_NS = 30 * SECOND_NS
 _RULE_REMOVED = "Its rule has left the site file."
 _REPORTED_KEY = "reported"  # the key of a cause that comes from a `Condition`, and so has no latch
-
-
-class _Member(NamedTuple):
-    """A member of a rule, as one column of the latches."""
-
-    evaluator: Evaluator
-    position: int  # among the evaluator's own members
-    key: str  # of the cause that it gives its alarm
 
 
 @dataclass
@@ -75,17 +65,16 @@ class AlarmEngine:
         self._sensor_evaluators = sensor_evaluators(site)
         self._signal_evaluators = signal_evaluators(context)
         self._evaluators: list[Evaluator] = [*self._sensor_evaluators, *self._signal_evaluators]
-        self._members = _members_of(self._evaluators)
+        self._members = members_of(self._evaluators)
         self._sensor_member_count = sum(len(evaluator.members) for evaluator in self._sensor_evaluators)
 
         rules = [evaluator.rule for evaluator in self._evaluators]
         member_counts = [len(evaluator.members) for evaluator in self._evaluators]
         self.liveness = SensorLiveness(site, grid, [evaluator.rule for evaluator in self._sensor_evaluators])
         self._latches = AlarmLatches(rules, member_counts, grid.step_ns)
-        self._armings = [Arming(evaluator, grid) for evaluator in self._signal_evaluators]
+        self._notices = ArmingNotices(self._evaluators, grid)
         self._lifecycle = AlarmLifecycle(site.name)
         self._captures = Captures(site.capture)
-        self._has_announced_unarmed = False
         self._events = _Events()
 
     def run(
@@ -101,10 +90,8 @@ class AlarmEngine:
         before_ns = first_ns - self.context.grid.step_ns
         self.liveness.begin(before_ns)
         self.advance_to(before_ns)
-        if not self._has_announced_unarmed:
-            self._has_announced_unarmed = True
-            for rule, reason in self._never_armed.items():
-                self._events.alarms.append(self._lifecycle.arming(rule, first_ns, "", reason))
+        for rule, change in self._notices.announce(first_ns):
+            self._events.alarms.append(self._lifecycle.arming(rule, *change))
         status = self.liveness.update(zeroed, screened.codes, screened.clock_messages)
         inputs = AlarmInputs(
             screened.judged, estimates, wind, status.working if status else None, screened.within, indicators
@@ -181,20 +168,7 @@ class AlarmEngine:
 
     @property
     def unarmed(self) -> dict[str, str]:
-        unarmed = self._never_armed
-        for arming in self._armings:
-            if (rule := arming.evaluator.rule.name) != STORM and arming.state.reason:
-                unarmed[rule] = f"{unarmed.get(rule, '')} {arming.state.reason}".strip()
-        return unarmed
-
-    @property
-    def _never_armed(self) -> dict[str, str]:
-        """The reason for each rule that the site's settings keep from watching all that it names."""
-        return {
-            evaluator.rule.name: evaluator.unarmed_reason
-            for evaluator in self._evaluators
-            if evaluator.unarmed_reason
-        }
+        return self._notices.unarmed
 
     @property
     def rule_names(self) -> set[str]:
@@ -202,24 +176,9 @@ class AlarmEngine:
 
     def _follow_arming(self, step: Callable[[int, Arming], list[ArmingChange]], first_event: int) -> None:
         """Takes a step with each rule's arming, and sorts its events among those from `first_event` on."""
-        unarmed = {arming for arming in self._armings if arming.state.reason}
-        changes = [
-            (change, arming)
-            for index, arming in enumerate(self._armings)
-            if arming.evaluator.rule.name != STORM
-            for change in step(index, arming)
-        ]
-        events, told = self._events.alarms, set()
-        for change, arming in sorted(changes, key=lambda pair: pair[0].time_ns):
-            rule = arming.evaluator.rule.name
-            unarmed = unarmed | {arming} if change.reason else unarmed - {arming}
-            # Rules that share a name are armed again only once all of them are.
-            still_unarmed = {*self._never_armed, *(other.evaluator.rule.name for other in unarmed)}
-            if (change.reason or rule not in still_unarmed) and (rule, change) not in told:
-                told.add((rule, change))
-                events.append(self._lifecycle.arming(rule, *change))
-        if changes:
-            events[first_event:] = sorted(events[first_event:], key=lambda event: event.time_ns)
+        events = self._events.alarms
+        if notices := [self._lifecycle.arming(rule, *change) for rule, change in self._notices.follow(step)]:
+            events[first_event:] = sorted(events[first_event:] + notices, key=lambda event: event.time_ns)
 
     def _latch(self, times_ns: Times, status: SensorStatus | None, signal_bounds: list[Bounds]) -> None:
         """Adds the bounds of the sensors' own rules, and runs the latches."""
@@ -249,7 +208,7 @@ class AlarmEngine:
                 (evaluator, position, key), level = self._members[column], int(levels_after[column])
                 message = EASED
                 if level > levels_before[column]:
-                    message = _describe(all_bounds, row, column, evaluator, level)
+                    message = describe(all_bounds, row, column, evaluator, level)
                 _, causes = by_alarm.setdefault(evaluator.rule.name, (evaluator, []))
                 causes.append(Cause(key, level, evaluator.members[position].subject, message))
             for evaluator, causes in by_alarm.values():
@@ -264,15 +223,15 @@ class AlarmEngine:
             evaluator, level = self._members[column].evaluator, int(levels[column])
             if not isinstance(evaluator, SignalEvaluator):
                 continue
-            bounds, member = _locate(all_bounds, column)
+            bounds, member = locate(all_bounds, column)
             lower, limit = bounds.lower[rows, member], evaluator.rule.limits[level]
             margin = np.broadcast_to(bounds.margin, bounds.lower.shape)[rows, member]
             ratio = np.where(lower > limit, lower + margin, 0) / limit
             if ratio.any():
-                describe = partial(
-                    _describe, all_bounds, rows.start + int(ratio.argmax()), column, evaluator, level
+                message = partial(
+                    describe, all_bounds, rows.start + int(ratio.argmax()), column, evaluator, level
                 )
-                self._lifecycle.note_value(evaluator.rule.name, level, float(ratio.max()), describe)
+                self._lifecycle.note_value(evaluator.rule.name, level, float(ratio.max()), message)
 
     def _update_alarm(
         self, evaluator: Evaluator, time_ns: int, causes: list[Cause], unobserved_keys: set[str]
@@ -339,65 +298,5 @@ class AlarmEngine:
 
     def rule_components(self) -> list[Component]:
         """The latches and the moving windows of each rule, which depend on no other rule."""
-        components, start = [], 0
-        arming_of = {arming.evaluator: arming for arming in self._armings}
-        latches = self._latches.state
-        names = _numbered(json.dumps([evaluator.rule.name, evaluator.TAG]) for evaluator in self._evaluators)
-        for evaluator, name in zip(self._evaluators, names, strict=True):
-            rule, members = evaluator.rule, slice(start, start + len(evaluator.members))
-            start = members.stop
-            keys = [member.key for member in self._members[members]]
-            fingerprint = fingerprint_of(rule.model_dump_json(), keys)
-            get_state, set_state = partial(latches.of_members, members), partial(latches.set_members, members)
-            components.append(
-                Component(f"alarms/latches/{name}", fingerprint, LatchState, get_state, set_state)
-            )
-            if isinstance(evaluator, SignalEvaluator):
-                settings = rule.model_dump_json(exclude=LATCH_KEYS)
-                components.append(
-                    Component.of(f"alarms/evaluators/{name}", evaluator, EvaluatorState, settings)
-                )
-                components.append(
-                    Component.of(f"alarms/arming/{name}", arming_of[evaluator], ArmingState, fingerprint)
-                )
-
-        # The rules that are not armed are announced again whenever any rule has changed.
-        of_all_rules = fingerprint_of(*(component.fingerprint for component in components))
-        announcement = Component(
-            "alarms/not-armed", of_all_rules, bool, lambda: self._has_announced_unarmed, self._set_announced
-        )
-        return within("", [*components, announcement], self.context.fingerprint)
-
-    def _set_announced(self, has_announced: bool) -> None:
-        self._has_announced_unarmed = has_announced
-
-
-def _members_of(evaluators: Sequence[Evaluator]) -> list[_Member]:
-    """Gives each member a key that stays the same when the site file gains or loses other rules."""
-    places = [(evaluator, position) for evaluator in evaluators for position in range(len(evaluator.members))]
-    keys = _numbered(
-        json.dumps([evaluator.rule.name, evaluator.TAG, *evaluator.members[position]])
-        for evaluator, position in places
-    )
-    return [_Member(*place, key) for place, key in zip(places, keys, strict=True)]
-
-
-def _numbered(names: Iterable[str]) -> Iterator[str]:
-    """Makes the names unique, by adding to each how often it has occurred so far."""
-    occurrences: Counter[str] = Counter()
-    for name in names:
-        occurrences[name] += 1
-        yield f"{name} {occurrences[name]}"
-
-
-def _locate(all_bounds: list[Bounds], column: int) -> tuple[Bounds, int]:
-    """The bounds that hold a column of the latches, and its place in them."""
-    starts = np.cumsum([0, *(bounds.lower.shape[1] for bounds in all_bounds)])
-    index = starts.searchsorted(column, "right") - 1
-    return all_bounds[index], int(column - starts[index])
-
-
-def _describe(all_bounds: list[Bounds], row: int, column: int, evaluator: Evaluator, level: int) -> str:
-    """The message for a column of the latches that is past the limit of this level."""
-    bounds, member = _locate(all_bounds, column)
-    return bounds.describe(row, member) + evaluator.limit_message(level)
+        components = rule_components(self._evaluators, self._members, self._latches.state, self._notices)
+        return within("", components, self.context.fingerprint)
