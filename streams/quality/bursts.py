@@ -29,6 +29,7 @@ _SIGMAS_AFTER_OUTAGE = 60.0  # one of this size that an outage brings needs no o
 _FULL_SHARE, _ABRUPT_S = 0.25, 0.25  # a glitch ends within this time of having that share of its size
 _USUAL_MEMORY_S = 10.0
 _NAMED_S = 2.0
+_DISTRUSTED_S = 60.0  # after a glitch, since several in a row look like ringing
 
 
 @dataclass
@@ -121,8 +122,10 @@ class BurstTest:
         shaken = peak * (peak > SHAKEN_SIGMAS * self._usual)
         is_felt = is_open & ((self._confirming * shaken).max(axis=1) > FELT_SHARE_OF_JOLT * size)
         is_alone, has_ended = is_open & ~is_felt, time_s - state.loud_s >= RISE_S
+        has_ended &= ~has_step | (time_s - state.began_s >= DECISION_S)  # A knock is still being judged.
         has_faded = state.loud_s - state.full_s > _ABRUPT_S
         is_ringing = is_alone & np.where(has_ended, has_faded, time_s - state.began_s >= DECISION_S)
+        is_ringing &= time_s - state.glitched_s > _DISTRUSTED_S
         state.glitched_s[is_alone & has_ended & ~(has_faded | has_step)] = time_s
         state.believed_s[is_felt | is_ringing] = time_s
         state.is_independent |= is_ringing

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair, ClockState, check_clocks
+from streams.quality.explanations import Patterns
 from streams.quality.gain_and_lag import apparent_gain
 from streams.quality.gain_errors import SOUND_TOLERANCE, WITHHOLD_TOLERANCE, is_gain_wrong
 from streams.quality.leave_one_out import (
@@ -67,6 +68,7 @@ class ChannelCovariance:
     band: Floats | float = 0.5
     clock_pairs: list[ClockPair] = field(default_factory=list)
     prompt_shifts: Floats | None = None  # the covariance for `shifts.ShiftTest`, which needs a model
+    patterns: Patterns | None = None  # for the same test
     # With a model, the pairs of accelerometers on one axis, each also with itself. See `is_corroborated`.
     peers: Mask | None = None
 
@@ -94,6 +96,7 @@ class ConsistencyChecksState:
     clocks: Annotated[ClockState | None, "clocks"] = None
     relations: Annotated[RelationState | None, "relations"] = None
     prompt: Annotated[ShiftState | None, "prompt"] = None
+    has_reshaped: Annotated[bool, "has_reshaped"] = False  # in this window, beyond what the model explains
 
     @classmethod
     def at(cls, row: int, rows: int, channels: int) -> "ConsistencyChecksState":
@@ -136,8 +139,10 @@ class ConsistencyChecks:
         )
         self.prompt = state.prompt = state.prompt or ShiftState.none(len(state.baseline))
         self._shift_test = None
-        if expected.prompt_shifts is not None and expected.has_level.any():
-            self._shift_test = ShiftTest(expected.prompt_shifts, expected.noise, references, self.prompt)
+        if expected.prompt_shifts is not None and expected.patterns and expected.has_level.any():
+            self._shift_test = ShiftTest(
+                expected.prompt_shifts, expected.patterns, expected.noise, references, self.prompt
+            )
 
     @property
     def verdicts(self) -> NDArray[np.uint8]:
@@ -157,10 +162,11 @@ class ConsistencyChecks:
         mistimed[[pair.accelerometer for pair in self._expected.clock_pairs]] = self._clocks.is_mistimed
         return mistimed
 
-    def add(self, first: int, values: Floats, has_moved: Mask) -> bool:
+    def add(self, first: int, values: Floats, has_moved: Mask, is_jolted: bool) -> bool:
         """Takes the rows from number `first` on, which lie in one period, and says if a finding may be new.
 
-        `has_moved` marks the channels that have made a step that other sensors felt.
+        `has_moved` marks the channels that have made a step that other sensors felt. The bridge `is_jolted`
+        if many of its accelerometers have just been shaken suddenly.
         """
         state, length = self._state, len(self._state.window)
         if first >= state.start + length:  # after a gap
@@ -168,7 +174,7 @@ class ConsistencyChecks:
             state.window[:] = np.nan
             self._clocks.forget_readings()
         state.window[first - state.start :][: len(values)] = values
-        is_new = self._check_period(first + len(values), has_moved)
+        is_new = self._check_period(first + len(values), has_moved, is_jolted)
         if first + len(values) < state.start + length:
             return is_new
         check_clocks(self._expected.clock_pairs, self._clocks, state.window, self._step_s)
@@ -180,11 +186,11 @@ class ConsistencyChecks:
             _with_short_gaps_filled(state.window / self._expected.noise, max_gap_rows), has_moved
         )
         self._check_pairs()
-        state.start += length
+        state.start, state.has_reshaped = state.start + length, False
         state.window[:] = np.nan
         return True
 
-    def _check_period(self, stop: int, has_moved: Mask) -> bool:
+    def _check_period(self, stop: int, has_moved: Mask, is_jolted: bool) -> bool:
         state, prompt, rows = self._state, self.prompt, period_rows(self._step_s)
         if not self._shift_test or stop % rows:
             return False
@@ -197,8 +203,9 @@ class ConsistencyChecks:
         slow = self._verdicts.states
         is_believed = has_moved | (slow == State.MOVED) | (slow == State.UNCONFIRMED)
         self._shift_test.add(
-            means, rows * self._step_s, (slow == State.FAULTY) | self.inconsistent, is_believed
+            means, rows * self._step_s, (slow == State.FAULTY) | self.inconsistent, is_believed, is_jolted
         )
+        state.has_reshaped |= prompt.is_beyond_model
         return bool(had_findings or prompt.states.any())
 
     def _check_window(self, window: Floats, has_moved: Mask) -> None:
@@ -207,6 +214,8 @@ class ConsistencyChecks:
             changes = window[lag:] - window[:-lag]
             gains = check_gains(changes, expected.changes, state.flagged[_GAIN], expected.peers)
             in_band, is_strong = is_within_band(changes, expected.band), self._is_earthquake(changes)
+            # While the bridge changes its shape, the model does not say which way a gauge should go.
+            in_band &= self._references.is_acceleration | (not state.has_reshaped)
             is_described = in_band & (not is_strong)
             log_ratio = outcome_log_ratio(gains.failed & is_described, gains.passed, state.flagged[_GAIN])
             cusum(state.flagged[_GAIN], state.evidence[_GAIN], log_ratio)
@@ -217,7 +226,9 @@ class ConsistencyChecks:
         shifts = means - state.baseline
         trusted = self._test_levels(_LEVEL, means, expected.levels, expected.has_level)
         self._test_levels(_SHIFT, shifts, expected.shifts, expected.has_shift)
-        self._judge_deviations(means, shifts, trusted, has_moved)
+        self._judge_deviations(
+            means, shifts, trusted, has_moved | (self.prompt.has_settled & expected.has_level)
+        )
 
         # A channel that returns from an outage takes up the shift that the others imply for it.
         known = np.isfinite(shifts) & ~state.deviating

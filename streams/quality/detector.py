@@ -34,6 +34,7 @@ class Findings:
     withheld: Mask
     mistimed: Mask  # sound readings, which must not be combined with those of other sensors
     is_beyond_model: Mask  # (rows, 1): several sensors agree on a shape that no load explains
+    may_have_reshaped: Mask  # (rows, 1): the first signs of a settlement or of a lost cable
 
 
 class FaultDetector:
@@ -64,14 +65,14 @@ class FaultDetector:
         """Judges the rows from number `first` on."""
         states, codes = np.zeros((2, *values.shape), np.uint8)
         withheld, mistimed = np.zeros((2, *values.shape), bool)
-        found = Findings(
-            np.empty_like(values), states, codes, withheld, mistimed, np.zeros((len(values), 1), bool)
-        )
+        of_the_bridge = np.zeros((2, len(values), 1), bool)
+        found = Findings(np.empty_like(values), states, codes, withheld, mistimed, *of_the_bridge)
         for start in range(-(first % self._period_rows), len(values), self._period_rows):
             rows = slice(max(start, 0), start + self._period_rows)
             signal = self._signal.run(first + rows.start, values[rows], marks.rows(rows))
             found.values[rows], mistimed[rows] = signal.values, self._mistimed
             found.is_beyond_model[rows] = self._consistency.prompt.is_beyond_model
+            found.may_have_reshaped[rows] = self._consistency.prompt.may_have_reshaped
             withheld[rows] = signal.withheld | self._withheld
             states[rows] = np.maximum(signal.states, self._states)
             faults = self._faults | signal.faults
@@ -79,7 +80,11 @@ class FaultDetector:
                 if np.count_nonzero(faults[fault]):
                     np.copyto(codes[rows], CODES[fault], where=faults[fault])
             trusted = np.where(signal.withheld | marks.poor[rows], np.nan, signal.values)[:, self._compared]
-            if self._consistency.add(first + rows.start, trusted, self._signal.has_moved[self._compared]):
+            has_moved, is_jolted = (
+                self._signal.has_moved[self._compared],
+                self._signal.is_jolted(first + rows.start + len(trusted)),
+            )
+            if self._consistency.add(first + rows.start, trusted, has_moved, is_jolted):
                 self._take_slow_findings()
         states[~STILL_USED[codes]] = State.FAULTY
         return found

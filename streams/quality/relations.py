@@ -26,6 +26,8 @@ _LEAST_EXPLAINED = 0.7
 _MOST_MISFIT_LEFT = 0.35
 _AGREEING, _UNRELATED = 0.7, 0.3  # correlations of a channel with what the others imply
 _LEAST_IMPLIED_SHARE = 0.25  # of the channel's power
+_UNEXPLAINED_FACTOR = 6.0  # an accelerometer's unexplained share may be this many times the usual one
+_DOUBTED_WINDOWS = 4  # only one in so many is learned, so that a fault is named before it becomes usual
 
 
 @dataclass
@@ -37,6 +39,7 @@ class RelationState:
     is_flagged: Annotated[Mask, "is_flagged"]
     evidence: Annotated[Floats, "evidence"]
     failed_in_spell: Annotated[Mask, "failed_in_spell"]  # of strong motion, which is still going on
+    doubted: Annotated[int, "doubted"] = 0  # the windows so far in which a relation did not hold
 
     @classmethod
     def none(cls, channels: int) -> "RelationState":
@@ -81,8 +84,12 @@ class RelationTest:
         state.evidence *= decay
         outcome = 1.0 * (failed & ~is_repeat) - (static.passed | vibration.passed)
         cusum(state.is_flagged, state.evidence, MOST_EVIDENCE * outcome)
-        # A channel that is missing or in doubt is replaced by what the others imply, and so teaches nothing.
         sound = present & is_acceleration & ~(state.is_flagged | failed)
+        if _test(moments[np.ix_(sound, sound)], learned[np.ix_(sound, sound)], by_sign=False)[0].any():
+            state.doubted += 1
+            if state.doubted % _DOUBTED_WINDOWS:
+                return
+        # A channel that is missing or in doubt is replaced by what the others imply, and so teaches nothing.
         weights = np.linalg.solve(learned[np.ix_(sound, sound)], learned[sound])
         state.moments = decay * state.moments + weights.T @ moments[np.ix_(sound, sound)] @ weights
 
@@ -101,6 +108,8 @@ def _outcome(moments: Floats, covariance: Floats, present: Mask, flagged: Mask, 
         if np.count_nonzero(used) > 2:
             found, among = np.zeros((2, len(present)), bool), np.ix_(used, used)
             found[:, used] = _test(moments[among], covariance[among], by_sign)
+            if found[0].any():
+                found[0, used] &= _is_culprit(moments[among], np.asarray(np.linalg.inv(covariance[among])))
             judged = used if extra is None else is_extra
             failed[judged], passed[judged] = found[:, judged]
     return Outcome(failed, passed)
@@ -113,12 +122,13 @@ def _test(moments: Floats, covariance: Floats, by_sign: bool) -> tuple[Mask, Mas
     reading, cross = np.diag(moments), np.diag(weights @ moments)
     implied = np.sum(weights @ moments * weights, axis=1)
     correlation = cross / np.sqrt(reading * implied + 1e-300)
-    is_predictable = 1 - 1 / (own * np.diag(covariance)) > _LEAST_EXPLAINED
-    failed = is_predictable & (correlation < (-_AGREEING if by_sign else _UNRELATED))
+    unexplained = 1 / (own * np.diag(covariance))
+    # A change holds the noise of two readings, of the channel itself and of each that implies it.
+    noise = (2 + 2 * np.sum(weights**2, axis=1)) / (reading + 1e-300)
+    least = np.sqrt(np.maximum(1 - _UNEXPLAINED_FACTOR * (unexplained + noise), _UNRELATED**2))
+    failed = (1 - unexplained > _LEAST_EXPLAINED) & (correlation < (-_AGREEING if by_sign else least))
     failed &= implied > _LEAST_IMPLIED_SHARE * reading
-    if failed.any():
-        failed &= _is_culprit(moments, precision)
-    return failed, correlation > _AGREEING
+    return failed, (correlation > _AGREEING) & ~failed
 
 
 def _is_culprit(moments: Floats, precision: Floats) -> Mask:

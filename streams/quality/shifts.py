@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
+from streams.quality.explanations import Explanation, Patterns, explain
 from streams.quality.leave_one_out import (
     DEVIANT_SIGMAS,
+    FOLLOWED_SHARE,
     SOUND_SIGMAS,
     level_sigmas,
     neighbours_stand_still,
@@ -23,7 +25,12 @@ from streams.quality.states import References, State, verdict
 BASELINE_S = 300.0
 _FIRST_PERIODS = 5
 _DOUBTFUL_SIGMAS = 3.5
-_NEAR_CORRELATION, _LEAST_LOAD_LEVEL = 0.5, 0.1
+# Against the best load, a sound channel stays within the first of these, as the load is no longer its noise.
+_SOUND_FAULT_SIGMAS, _DEVIANT_FAULT_SIGMAS = 2.5, 6.5
+# An error bar can be far too narrow before a settlement is sure, so from this on the estimates have a caveat.
+_FIRST_SETTLEMENT_SIGMAS = 1.5
+_NOTICED_SHARE = 0.5  # of the least shift that can be a fault
+_LEAST_LOAD_LEVEL = 0.1  # of the prior, which allows for the heaviest load
 _NAMED_AFTER_S = 40.0  # a load may stand on one sensor for a while
 
 
@@ -39,6 +46,9 @@ class ShiftState:
     contradicted_s: Annotated[Floats, "contradicted_s"]  # for how long the others have contradicted it
     states: Annotated[NDArray[np.uint8], "states"]  # of `State`
     is_beyond_model: Annotated[bool, "is_beyond_model"] = False  # several have shifted as no load explains
+    has_settled: Annotated[bool, "has_settled"] = False  # the settlement of a support explains them best
+    may_have_reshaped: Annotated[bool, "may_have_reshaped"] = False  # there are first signs of either
+    jolted_channel: Annotated[int | None, "jolted_channel"] = None  # a receiver that a jolt has left shifted
 
     @classmethod
     def none(cls, channels: int) -> "ShiftState":
@@ -56,55 +66,88 @@ class ShiftState:
 class ShiftTest:
     """`covariance` is that of the shifts, in units of `noise`."""
 
-    def __init__(self, covariance: Floats, noise: Floats, references: References, state: ShiftState) -> None:
+    def __init__(
+        self, covariance: Floats, patterns: Patterns, noise: Floats, references: References, state: ShiftState
+    ) -> None:
         self._covariance, self._noise, self._references, self._state = covariance, noise, references, state
-        variance = np.diag(covariance)
-        self._are_near = references.alike & (
-            covariance**2 > _NEAR_CORRELATION**2 * np.outer(variance, variance)
-        )
+        self._patterns, self._least_shift = patterns, references.least_shift / noise
+        own_error = np.where(references.is_acceleration, 1, self._least_shift / _DOUBTFUL_SIGMAS)
+        self._when_empty = _LEAST_LOAD_LEVEL**2 * covariance + np.diag(own_error**2)
 
-    def add(self, means: Floats, period_s: float, is_faulty: Mask, is_believed: Mask) -> None:
+    def add(
+        self, means: Floats, period_s: float, is_faulty: Mask, is_believed: Mask, is_jolted: bool
+    ) -> None:
         """Takes a period's `means`. Other tests have found that a channel `is_faulty`, or `is_believed`."""
         state, references = self._state, self._references
-        present = np.isfinite(means) & ~references.is_acceleration
-        change = np.where(present, means - state.baseline, 0)
-        shifts = np.where(present & (state.periods >= _FIRST_PERIODS), change, np.nan)
-        # The baselines of the others go on, so a channel that has been away begins afresh.
-        state.periods = (state.periods + 1) * present
-        state.baseline += change * np.maximum(1 / np.maximum(state.periods, 1), period_s / BASELINE_S)
-
+        shifts = self._shifts(means, period_s)
         sigmas, trusted = level_sigmas(shifts, self._covariance, state.is_flagged | is_faulty)
         is_lost = np.isnan(sigmas) & np.isfinite(shifts)  # too many deviate for any to be judged
-        sigmas = np.nan_to_num(sigmas) / self._load_level(np.nan_to_num(shifts) * ~is_faulty)
-        cusum(state.is_flagged, state.evidence, gaussian_log_ratio(sigmas, SOUND_SIGMAS, DEVIANT_SIGMAS))
-        deviates = ((sigmas > _DOUBTFUL_SIGMAS) | is_lost) & ~is_faulty
-        is_confirmed = is_believed | (references.alike @ deviates)
+        best, sigmas = self._explain(shifts, np.isfinite(shifts) & ~is_faulty), np.nan_to_num(sigmas)
+        log_ratio = np.maximum(
+            gaussian_log_ratio(sigmas, SOUND_SIGMAS, DEVIANT_SIGMAS),
+            gaussian_log_ratio(best.fault_sigmas, _SOUND_FAULT_SIGMAS, _DEVIANT_FAULT_SIGMAS),
+        )
+        cusum(state.is_flagged, state.evidence, log_ratio)
+
+        deviates = (sigmas > _DOUBTFUL_SIGMAS) | (best.fault_sigmas > _SOUND_FAULT_SIGMAS) | is_lost
+        deviates, sigmas = deviates & ~is_faulty, np.maximum(sigmas, best.fault_sigmas)
+        follows = deviates & (is_lost | (sigmas > FOLLOWED_SHARE * sigmas[:, None]))
+        state.has_settled = bool(best.settlement_sigmas > _DOUBTFUL_SIGMAS)
+        is_confirmed = is_believed | state.has_settled | (references.alike & follows).any(axis=1)
+
+        # A position that drifts would pass a limit before it is flagged, so it is set aside in the meantime.
+        is_judged = (state.is_flagged | (references.is_position & (state.evidence > 0))) & np.isfinite(shifts)
         is_contradicted = np.zeros(len(means), bool)
-        for channel in np.flatnonzero(state.is_flagged & np.isfinite(shifts)).tolist():
-            found = verdict(
-                is_confirmed=is_confirmed[channel],
-                is_contradicted=self._is_contradicted(channel, shifts, trusted, is_faulty),
+        for channel in np.flatnonzero(is_judged & (deviates | (state.contradicted_s > 0))).tolist():
+            # A passing load does not undo a contradiction.
+            still = state.contradicted_s[channel] > 0 or self._is_contradicted(
+                channel, shifts, trusted, is_faulty
             )
-            is_contradicted[channel] = found == State.FAULTY
+            is_contradicted[channel] = (
+                verdict(is_confirmed=is_confirmed[channel], is_contradicted=still) == State.FAULTY
+            )
         state.contradicted_s = (state.contradicted_s + period_s) * is_contradicted
         is_doubtful = deviates & ~is_confirmed & (references.is_position | state.is_flagged)
         state.states = np.select(
             [state.contradicted_s > _NAMED_AFTER_S, is_contradicted | is_doubtful],
             [State.FAULTY, State.SUSPECT],
         ).astype(np.uint8)
-        state.is_beyond_model = bool((is_lost | (deviates & is_confirmed & ~trusted)).any())
 
-    def _load_level(self, shifts: Floats) -> Floats:
-        """The load as a share of the prior's, for a channel that has shifted while the others are still.
+        state.is_beyond_model = state.has_settled or bool(
+            (is_lost | (deviates & is_confirmed & ~trusted)).any()
+        )
+        self._follow_jolt(np.where(is_faulty, np.nan, shifts), is_jolted)
+        state.may_have_reshaped = (
+            bool(best.settlement_sigmas > _FIRST_SETTLEMENT_SIGMAS) or state.jolted_channel is not None
+        )
 
-        The prior allows for the heaviest load, which would strain the sensors near this one too.
-        """
-        level, own = np.ones(len(shifts)), np.abs(shifts) / np.sqrt(np.diag(self._covariance))
-        largest = own.argmax()
-        is_large = abs(shifts[largest]) * self._noise[largest] > self._references.least_shift[largest]
-        if is_large and (self._are_near[largest] & (shifts != 0)).any():
-            level[largest] = np.clip(np.delete(own, largest).max(), _LEAST_LOAD_LEVEL, 1)
-        return level
+    def _shifts(self, means: Floats, period_s: float) -> Floats:
+        """The means less their baselines, which it moves on."""
+        state, present = self._state, np.isfinite(means) & ~self._references.is_acceleration
+        change = np.where(present, means - state.baseline, 0)
+        shifts = np.where(present & (state.periods >= _FIRST_PERIODS), change, np.nan)
+        # The baselines of the others go on, so a channel that has been away begins afresh.
+        state.periods = (state.periods + 1) * present
+        state.baseline += change * np.maximum(1 / np.maximum(state.periods, 1), period_s / BASELINE_S)
+        return shifts
+
+    def _follow_jolt(self, shifts: Floats, is_jolted: bool) -> None:
+        """A lost cable bends a long span as a load would, but no load jolts the whole bridge."""
+        state, size = (
+            self._state,
+            np.nan_to_num(np.abs(shifts)) / self._least_shift * self._references.is_receiver,
+        )
+        if is_jolted and size.max() > _NOTICED_SHARE:
+            state.jolted_channel = int(size.argmax())
+        elif state.jolted_channel is not None and size[state.jolted_channel] < _NOTICED_SHARE:
+            state.jolted_channel = None
+
+    def _explain(self, shifts: Floats, used: Mask) -> Explanation:
+        size = np.where(used, np.abs(shifts) / self._least_shift, 0)
+        if size.max() < _NOTICED_SHARE:
+            return Explanation(np.zeros(len(shifts)), 0.0)
+        best = explain(shifts, used, self._when_empty, self._patterns)
+        return best._replace(fault_sigmas=best.fault_sigmas * (size > 1))
 
     def _is_contradicted(self, channel: int, shifts: Floats, trusted: Mask, is_faulty: Mask) -> bool:
         if self._references.is_position[channel]:

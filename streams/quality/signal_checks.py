@@ -16,9 +16,11 @@ from streams.quality.bursts import BurstState, BurstTest
 from streams.quality.faults import Fault
 from streams.quality.gaps import Gaps
 from streams.quality.integration import OUTLIER_SIGMAS, IntegrationState, PositionPredictor
+from streams.quality.offsets import Offsets
 from streams.quality.sequential import THRESHOLD, cusum, period_rows, poisson_log_ratio
 from streams.quality.states import References, State
 from streams.quality.steps import (
+    DECISION_S,
     JUMP_SIGMAS,
     MAX_INTERVAL_S,
     SHAKEN_SIGMAS,
@@ -80,6 +82,7 @@ class StepMemory:
     bias: Annotated[Floats, "bias"]  # what knocks have added to each accelerometer
     gaps: Annotated[Gaps, "gaps"]
     bursts: Annotated[BurstState, "bursts"]
+    offsets: Annotated[Offsets | None, "offsets"] = None
 
     @classmethod
     def initial(cls, channels: int, pairs: int, period_rows: int) -> "StepMemory":
@@ -169,6 +172,7 @@ class SignalChecks:
         self._memory = state.memory = state.memory or StepMemory.initial(
             len(self._columns), len(positions), self._period_rows
         )
+        self._offsets = self._memory.offsets = self._memory.offsets or Offsets.none(len(self._columns))
         self._predictor = PositionPredictor(thresholds.noise[positions], self._memory.integration, step_s)
         self._step_test = StepTest(thresholds.references, self._memory.shaking, step_s)
         self._burst_test = BurstTest(references, thresholds.noise, self._memory.bursts, step_s)
@@ -179,6 +183,12 @@ class SignalChecks:
         has_moved = np.zeros(len(self._columns), bool)
         has_moved[[step.channel for step in self._state.steps if step.is_movement and step.is_felt]] = True
         return has_moved
+
+    def is_jolted(self, row: int) -> bool:
+        """Whether several accelerometers, and a quarter of all, were shaken suddenly just before this row."""
+        is_acceleration = self._thresholds.references.is_acceleration
+        shaken = is_acceleration & (self._memory.shaking.last_s > row * self._step_s - DECISION_S)
+        return bool(np.count_nonzero(shaken) > max(2, np.count_nonzero(is_acceleration) / 4))
 
     def run(self, first: int, values: Floats, marks: Marks) -> SignalFaults:
         """Checks the rows from number `first` on, which must all lie in one period."""
@@ -342,7 +352,12 @@ class SignalChecks:
         self._end_steps_period()
         self._memory.gaps.end_period(self._step_s)
         self._burst_test.end_period(self._period_rows * self._step_s)
-        readings, repeated, _, squares, spikes = state.period_sums
+        readings, repeated, values, squares, spikes = state.period_sums
+        is_judged = self._thresholds.references.is_acceleration & np.isfinite(self._min_jump) & (readings > 0)
+        is_judged &= not self.has_moved.any()  # for the deck may have tilted
+        means = values / np.where(is_judged, readings, np.nan)
+        for step in self._offsets.add(means, self._recent_mean, self._usual_change):
+            state.steps = [*(other for other in state.steps if other.channel != step.channel), step]
         # What was usual is forgotten only as new readings replace it.
         state.usual_sums *= np.where(readings > 0, self._decay, 1)
         state.usual_sums[0] += readings

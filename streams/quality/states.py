@@ -41,6 +41,7 @@ class References:
     alike: Mask  # the other sensors whose lasting change, at the same time, shows that the bridge moved
     is_acceleration: Mask
     is_position: Mask
+    is_receiver: Mask
     has_known_zero: Mask  # a jump to its zero ends a fault, and does not start one
     least_shift: Floats  # a smaller one may be the weather's doing at this sensor alone
     impossible_step: Floats  # a larger one is not used until it has lasted, even if nothing contradicts it

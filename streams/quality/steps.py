@@ -29,7 +29,7 @@ _FELT_SHARE, FELT_SHARE_OF_JOLT = 0.25, 0.05
 # To move by d in the time T takes an acceleration of 4 d / T². A tenth of that must reach an accelerometer.
 _FELT_ACCELERATION = 0.4
 _IMPOSSIBLE_MEAN_M_S2 = 2.0  # while a step is judged, this would move the bridge by metres
-_LARGEST_TILT_M_S2 = 0.3  # what a deck that tilts by a thirtieth adds to a level accelerometer
+LARGEST_TILT_M_S2 = 0.3  # what a deck that tilts by a thirtieth adds to a level accelerometer
 # After a step, a channel is still if its changes are usual, or amount to this share of the step a second.
 _STILL_SIGMAS, _STILL_RATE = 3.0, 0.5
 # A jump is undone once less than this fraction of it is left.
@@ -228,7 +228,7 @@ class StepTest:
         step.is_felt = (
             step.is_integrated or (step.is_felt and step.age_s > RISE_S) or self._is_felt(step, row)
         )
-        if step.is_felt and is_acceleration and step.age_s > RISE_S and step.size < _LARGEST_TILT_M_S2:
+        if step.is_felt and is_acceleration and step.age_s > RISE_S and step.size < LARGEST_TILT_M_S2:
             return False
         if self._is_knock(step):
             step.is_felt, step.grace_s = False, 0.0
@@ -264,7 +264,7 @@ class StepTest:
 
     def _is_knock(self, step: Step) -> bool:
         """Whether an accelerometer has come to rest at a level that no tilt of the deck explains."""
-        has_risen = step.is_pending and step.age_s > 2 * RISE_S and step.size >= _LARGEST_TILT_M_S2
+        has_risen = step.is_pending and step.age_s > 2 * RISE_S and step.size >= LARGEST_TILT_M_S2
         is_acceleration = bool(self._references.is_acceleration[step.channel])
         return has_risen and is_acceleration and _is_still(step) and step.has_new_level
 

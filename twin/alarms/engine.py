@@ -94,7 +94,13 @@ class AlarmEngine:
             self._events.alarms.append(self._lifecycle.arming(rule, *change))
         status = self.liveness.update(zeroed, screened.codes, screened.clock_messages)
         inputs = AlarmInputs(
-            screened.judged, estimates, wind, status.working if status else None, screened.within, indicators
+            screened.judged,
+            estimates,
+            wind,
+            status.working if status else None,
+            screened.within,
+            indicators,
+            screened.is_beyond_model,
         )
         signal_bounds = [evaluator.evaluate(inputs) for evaluator in self._signal_evaluators]
         first_event = len(self._events.alarms)

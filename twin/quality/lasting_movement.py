@@ -46,13 +46,18 @@ class LastingMovement:
         """`outputs` are the estimates of the `screened` rows, with displacement first."""
         if screened.is_beyond_model.any():
             outputs = [each.marked(Caveat.POOR_FIT, screened.is_beyond_model) for each in outputs]
+        if screened.may_have_reshaped.any():
+            outputs = [
+                each.marked(Caveat.UNCONFIRMED, screened.may_have_reshaped & ~screened.is_beyond_model)
+                for each in outputs
+            ]
         displacement, *others = outputs
         states, zeroed = screened.states, screened.zeroed
         if self._anchoring:
             own = states[:, self._columns]
             is_left_out = (self._noise_scale(zeroed) > POOR) | (own == State.FAULTY)
             reading_m = np.where(is_left_out, np.nan, zeroed.values[:, self._columns])
-            masks = own != State.SOUND, own == State.MOVED
+            masks = (own == State.MOVED) | (own == State.UNCONFIRMED), own == State.MOVED
             if anchored := self._anchoring.run(
                 zeroed.time_ns, reading_m, *masks, displacement.value, displacement.std
             ):

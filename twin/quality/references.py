@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.modal import ModalModel, Probe
+from fem.modal import TWISTING, UPWARD, ModalModel, Probe
 from models.learning.kriging import kriging
 from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair
+from streams.quality.explanations import Patterns
 from streams.quality.states import References
+from twin.config.sensor_kinds import AXES
 from twin.config.sensors import Channel
 from twin.quality.channel_covariance import colocated, equal_labels, redundant
 
@@ -55,8 +57,9 @@ def references(channels: Sequence[Channel], model: ModalModel | None) -> Referen
         alike=alike & is_other,
         is_acceleration=is_acceleration,
         is_position=is_position,
+        is_receiver=is_receiver,
         has_known_zero=is_position & [channel.zero is not None for channel in channels],
-        least_shift=2 * np.array([channel.model.faults.min_step for channel in channels], float),
+        least_shift=np.array([channel.model.faults.min_step for channel in channels], float),
         impossible_step=np.array([channel.model.faults.impossible_step for channel in channels], float),
     )
 
@@ -103,6 +106,20 @@ def clock_pairs(channels: Sequence[Channel], model: ModalModel | None) -> Iterat
             weights = _deflection_weights(model, [channels[each] for each in inferring.tolist()], channel)
             if weights is not None:
                 yield ClockPair(column, inferring, weights, True, words)
+
+
+def patterns(channels: Sequence[Channel], model: ModalModel, noise: Floats) -> Patterns:
+    """The steady readings under a weight at each place of the deck, and after each support has settled."""
+    probes = _probes(model, channels)
+    influence = model.load_shapes / model.angular_frequency**2 @ model.shapes[probes].T
+    influence += model.load_flexibility[..., probes]
+    lanes = map(model.lane, model.lanes_y_m if len(model.lanes_y_m) else [0.0])
+    loads = [influence[UPWARD, rows] + lever_m * influence[TWISTING, rows] for rows, lever_m in lanes]
+    # A change of temperature shifts all the sensors of a kind alike, which is as harmless as a load.
+    kinds = [channel.kind for channel in channels]
+    loads.append(np.unique(equal_labels(kinds), axis=0) & [not each.traits.is_motion for each in channels])
+    settlements = model.supports.influence[AXES.index("z")][:, probes] if model.supports else loads[0][:0]
+    return Patterns(np.vstack(loads) / noise, settlements / noise)
 
 
 def _deflection_weights(model: ModalModel, given: Sequence[Channel], at: Channel) -> Floats | None:

@@ -25,7 +25,7 @@ from twin.quality.channel_covariance import (
     equal_labels,
     redundant,
 )
-from twin.quality.references import clock_pairs
+from twin.quality.references import clock_pairs, patterns
 from twin.quality.thresholds import signal_thresholds
 
 # A spike is at least this many times its channel's noise. A smaller one may be the flicker of the last digit.
@@ -45,6 +45,7 @@ class ScreenedRows:
     clock_messages: dict[int, str]  # by column, what says more than the message of "mistimed"
     within: WithinRows  # the samples behind the rows of the filter's channels
     is_beyond_model: Mask  # (rows, 1): several sensors agree on a shape that no load explains
+    may_have_reshaped: Mask  # (rows, 1): the first signs of a settlement or of a lost cable
 
 
 @dataclass
@@ -77,6 +78,7 @@ class HealthChecks:
         channels = site.filter_channels
         if model:
             expected = covariance_with_model(site, model, grid.step_s, self._window_rows)
+            expected = replace(expected, patterns=patterns(channels, model, expected.noise))
         else:
             expected = covariance_without_model(channels)
         self._expected = replace(expected, clock_pairs=list(clock_pairs(channels, model)))
@@ -132,7 +134,16 @@ class HealthChecks:
         in_time = replace(judged, values=np.where(found.mistimed, np.nan, judged.values))
         changes = self._changes(rows, codes, clock_messages)
         return ScreenedRows(
-            kept, judged, in_time, found.states, codes, changes, clock_messages, within, found.is_beyond_model
+            kept,
+            judged,
+            in_time,
+            found.states,
+            codes,
+            changes,
+            clock_messages,
+            within,
+            found.is_beyond_model,
+            found.may_have_reshaped,
         )
 
     def _begin(self, row: int) -> ConsistencyChecksState:

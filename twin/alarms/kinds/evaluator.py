@@ -103,6 +103,9 @@ class AlarmInputs:
     working: Mask | None  # (rows, channels): neither overdue nor faulty. It is None if all channels work.
     within_rows: WithinRows | None = None  # the samples behind the rows, where there are any
     indicators: Sequence[Indicator] = ()  # those that these rows have completed
+    is_beyond_model: Mask | None = (
+        None  # (rows, 1): the bridge has a shape that no load on its model explains
+    )
 
     def readings(self, columns: Columns) -> Floats:
         return self.rows.values.take(columns, axis=1)

@@ -27,6 +27,7 @@ from twin.results import Caveat, Series
 from twin.util.formatting import listed
 
 _Z_95 = 1.96  # A message gives the 95 % interval, whatever the rule's confidence.
+_BEYOND_MODEL = "the sensors show a shape that no load explains, as after a settlement"
 
 
 class EstimateEvaluator(SignalEvaluator):
@@ -67,6 +68,9 @@ class EstimateEvaluator(SignalEvaluator):
             observing = static if static and not self._is_dynamic else static + vibration
             self._observed_by[context.columns(observing), index] = 1
 
+        self._is_measured = np.array(
+            [quantity == DISPLACEMENT and bool(site.positions_at(one)) for one in series]
+        )
         self._armed = np.array([self._is_dynamic or one not in context.relative_series for one in series])
         if points := [one.point for one, armed in zip(series, self._armed, strict=True) if not armed]:
             self.unarmed_reason = f"The zero of {listed(points)} is provisional. Set it with: twin zero"
@@ -118,7 +122,14 @@ class EstimateEvaluator(SignalEvaluator):
                 caveats &= ~Caveat.LACKS_SLOW_PART
             return with_caveats(message, caveats)
 
-        return Bounds(size - margin, self._where_observed(inputs, size + margin), describe, margin)
+        bounds = Bounds(size - margin, self._where_observed(inputs, size + margin), describe, margin)
+        if self._is_dynamic or inputs.is_beyond_model is None or not inputs.is_beyond_model.any():
+            return bounds
+        # Only a sensor at the very point bounds a shape that the model does not know.
+        unfit = inputs.is_beyond_model & ~self._is_measured.reshape(len(self.members), -1).all(axis=1)
+        return bounds._replace(
+            upper=np.where(unfit, np.nan, bounds.upper), unfit=unfit, why_unfit=_BEYOND_MODEL
+        )
 
     def _where_observed(self, inputs: AlarmInputs, upper: Floats) -> Floats:
         """Makes the upper bound NaN where no sensor observes the member, so that it cannot clear an alarm."""
