@@ -48,7 +48,9 @@ class ShiftState:
     is_beyond_model: Annotated[bool, "is_beyond_model"] = False  # several have shifted as no load explains
     has_settled: Annotated[bool, "has_settled"] = False  # the settlement of a support explains them best
     may_have_reshaped: Annotated[bool, "may_have_reshaped"] = False  # there are first signs of either
-    jolted_channel: Annotated[int | None, "jolted_channel"] = None  # a receiver that a jolt has left shifted
+    # Of the receivers' shifts since a jolt, over the least shift, for as long as their mean stands out.
+    sum_since_jolt: Annotated[Floats | None, "sum_since_jolt"] = None
+    periods_since_jolt: Annotated[int, "periods_since_jolt"] = 0
 
     @classmethod
     def none(cls, channels: int) -> "ShiftState":
@@ -118,7 +120,7 @@ class ShiftTest:
         )
         self._follow_jolt(np.where(is_faulty, np.nan, shifts), is_jolted)
         state.may_have_reshaped = (
-            bool(best.settlement_sigmas > _FIRST_SETTLEMENT_SIGMAS) or state.jolted_channel is not None
+            bool(best.settlement_sigmas > _FIRST_SETTLEMENT_SIGMAS) or state.periods_since_jolt > 0
         )
 
     def _shifts(self, means: Floats, period_s: float) -> Floats:
@@ -133,14 +135,14 @@ class ShiftTest:
 
     def _follow_jolt(self, shifts: Floats, is_jolted: bool) -> None:
         """A lost cable bends a long span as a load would, but no load jolts the whole bridge."""
-        state, size = (
-            self._state,
-            np.nan_to_num(np.abs(shifts)) / self._least_shift * self._references.is_receiver,
-        )
-        if is_jolted and size.max() > _NOTICED_SHARE:
-            state.jolted_channel = int(size.argmax())
-        elif state.jolted_channel is not None and size[state.jolted_channel] < _NOTICED_SHARE:
-            state.jolted_channel = None
+        state = self._state
+        if not (is_jolted or state.periods_since_jolt):
+            return
+        size = np.nan_to_num(shifts) / self._least_shift * self._references.is_receiver
+        state.sum_since_jolt = size + (0 if state.sum_since_jolt is None else state.sum_since_jolt)
+        state.periods_since_jolt += 1
+        if np.abs(state.sum_since_jolt).max() < _NOTICED_SHARE * state.periods_since_jolt:
+            state.sum_since_jolt, state.periods_since_jolt = None, 0
 
     def _explain(self, shifts: Floats, used: Mask) -> Explanation:
         size = np.where(used, np.abs(shifts) / self._least_shift, 0)
