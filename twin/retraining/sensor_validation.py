@@ -220,23 +220,35 @@ def _against_filter(data: RetrainingData, current: ModelVersion) -> Iterator[_Ga
         """The change from one second's mean to the next, which is a band-pass around the lowest modes."""
         return np.convolve(values, np.repeat([1, -1], mean_rows) / mean_rows, "valid")
 
+    pairs = {}
     for group in range(min(_GROUPS, len(sensors))):
         withheld = [channel for channel in channels if sensors.index(channel.sensor) % _GROUPS == group]
         physics.filter.restart()
         _, implied = physics.run(common.without(rows, [channel.name for channel in withheld]))
         for channel in withheld:
-            read = rows.columns([channel.name])[settled, 0]
-            expected = implied.columns([channel.name])[settled, 0]
-            if not is_within_band(np.ma.masked_invalid(read).anom().filled(0), USABLE_BAND):
-                continue  # it follows modes that are above the filter's band
-            # Horizontal accelerations rest on the bearings and the deck's tilt, which a model knows least.
-            is_horizontal = channel.traits.is_acceleration and channel.component != "z"
-            noise, tolerance = (0, WITHHOLD_TOLERANCE) if is_horizontal else (channel.noise, STEADY_TOLERANCE)
-            gain = wrong_gain(read, expected, noise, tolerance)
-            if gain is None and not (is_horizontal or channel.traits.is_strain):
-                gain = wrong_gain(low_modes(read), low_modes(expected), channel.noise, LOW_MODES_TOLERANCE)
-            if gain is not None and _peers_corroborate(data, current.model, rows, channel, gain):
-                yield _GainError(channel.name, gain, "what the other sensors imply")
+            pairs[channel.name] = [block.columns([channel.name])[settled, 0] for block in (rows, implied)]
+    gauges = {each.name: pairs[each.name] for each in channels if each.traits.is_strain}
+    for channel in channels:
+        read, expected = pairs[channel.name]
+        if not is_within_band(np.ma.masked_invalid(read).anom().filled(0), USABLE_BAND):
+            continue  # it follows modes that are above the filter's band
+        # Horizontal accelerations rest on the bearings and the deck's tilt, which a model knows least.
+        is_horizontal = channel.traits.is_acceleration and channel.component != "z"
+        noise, tolerance = (0, WITHHOLD_TOLERANCE) if is_horizontal else (channel.noise, STEADY_TOLERANCE)
+        gain = wrong_gain(read, expected, noise, tolerance)
+        if gain is None and not (is_horizontal or channel.traits.is_strain):
+            gain = wrong_gain(low_modes(read), low_modes(expected), channel.noise, LOW_MODES_TOLERANCE)
+        if gain is not None and gain > 1 and channel.name in gauges:
+            shortfall = _shortfall([pair for name, pair in gauges.items() if name != channel.name])
+            gain = wrong_gain(read, shortfall * expected, noise, tolerance) and gain
+        if gain is not None and _peers_corroborate(data, current.model, rows, channel, gain):
+            yield _GainError(channel.name, gain, "what the other sensors imply")
+
+
+def _shortfall(pairs: list[list[Floats]]) -> float:
+    """The factor by which gauges commonly read more than a filter with few inputs implies."""
+    ratios = [np.nanstd(read) / (np.nanstd(implied) + 1e-30) for read, implied in pairs]
+    return float(np.clip(np.median(ratios or [1]), 1, STEADY_TOLERANCE))
 
 
 def _peers_corroborate(
