@@ -67,7 +67,7 @@ PLANTED = {
     "a gauge reads 2.5 times too much": Planted(_GAUGE, "at-odds", lambda x, s: x * np.minimum(1 + s, 2.5)),
     "a gauge spikes": Planted(_GAUGE, "spiking", lambda x, s: x + 1e-3 * (s % 0.5 < 0.01)),
     # In a storm's shaking, a small knock shows only in the mean.
-    "an accelerometer is knocked by 0.5 m/s²": Planted(_ACCELEROMETER, "drifting", lambda x, _: x + 0.5),
+    "an accelerometer is knocked by 0.5 m/s²": Planted(_ACCELEROMETER, "jumped", lambda x, _: x + 0.5),
     "an accelerometer is knocked by 0.05 m/s²": Planted(_ACCELEROMETER, None, lambda x, _: x + 0.05),
     "an accelerometer is knocked by 3 m/s²": Planted(_ACCELEROMETER, "jumped", lambda x, _: x + 3),
     "an accelerometer is reversed": Planted(_ACCELEROMETER, "at-odds", lambda x, _: -x),

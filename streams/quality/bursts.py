@@ -87,7 +87,7 @@ class BurstTest:
                 withheld[row], glitched_s[row:] = state.size > 0, state.glitched_s
         state.peak = peak[-1]
         squares = np.minimum(amplitude, self._least) ** 2
-        state.period_sums += works.sum(axis=0), squares.sum(axis=0)
+        state.period_sums += (works & ~withheld).sum(axis=0), (squares * ~withheld).sum(axis=0)
         return withheld, time_s[:, None] - glitched_s < _NAMED_S
 
     def end_period(self, period_s: float) -> None:

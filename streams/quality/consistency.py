@@ -157,6 +157,12 @@ class ConsistencyChecks:
         )
 
     @property
+    def in_doubt(self) -> Mask:
+        """The channels to set aside until they are named or cleared. A wrong position spoils much at once."""
+        has_failed = (self._state.evidence[_GAIN] > 0) & self._references.is_position
+        return np.asarray(has_failed | (self.prompt.contradicted_s > 0))
+
+    @property
     def mistimed(self) -> Mask:
         mistimed = np.zeros(len(self.verdicts), bool)
         mistimed[[pair.accelerometer for pair in self._expected.clock_pairs]] = self._clocks.is_mistimed

@@ -95,7 +95,7 @@ class FaultDetector:
         mistimed, verdicts = checks.mistimed, checks.verdicts
         flagged = np.array([verdicts == State.FAULTY, checks.inconsistent & ~mistimed])
         found = np.zeros((5, len(self._compared)), np.uint8)
-        withheld = (flagged.any(axis=0) | (checks.prompt.contradicted_s > 0)) & ~self._rivals.any(axis=1)
+        withheld = (flagged.any(axis=0) | checks.in_doubt) & ~self._rivals.any(axis=1)
         found[:, self._compared] = [*(flagged | flagged @ self._rivals), mistimed, withheld, verdicts]
         drifting, at_odds, self._mistimed, self._withheld = found[:4] > 0
         self._states = found[4]

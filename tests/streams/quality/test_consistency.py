@@ -43,5 +43,7 @@ def test_vibration_above_the_band_that_is_described_flags_nothing(frequency_hz, 
     checks = ConsistencyChecks(expected, NO_REFERENCES, ConsistencyChecksState.at(0, ROWS, CHANNELS), 0.1)
     motion = 100 * np.outer(np.sin(2 * np.pi * frequency_hz * np.arange(ROWS) / 10), FIRST_REVERSED)
     for number in range(3):
-        checks.add(number * ROWS, motion + np.random.default_rng(number).normal(size=motion.shape), none, False)
+        checks.add(
+            number * ROWS, motion + np.random.default_rng(number).normal(size=motion.shape), none, False
+        )
     assert np.flatnonzero(checks.inconsistent).tolist() == flagged

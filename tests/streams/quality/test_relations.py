@@ -34,3 +34,8 @@ def test_a_channel_that_stops_following_is_named_at_the_second_train_and_returns
 @pytest.mark.parametrize("shapes", [[SECOND], [FIRST, 3 * SECOND], [FIRST, 10 * THIRD_SENSOR]])
 def test_a_new_mode_or_a_local_vibration_blames_no_sensor(shapes):
     assert flagged(shapes, shapes, shapes) == []
+
+
+def test_a_channel_that_follows_far_less_closely_than_before_is_named():
+    partly_late = [FIRST * (1 - 0.4 * THIRD_SENSOR), 0.8 * FIRST * THIRD_SENSOR]
+    assert flagged(partly_late, partly_late, partly_late) == [2]

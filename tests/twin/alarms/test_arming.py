@@ -93,3 +93,23 @@ def test_accelerometers_alone_cannot_watch_a_total_displacement(tmp_path):
         rule("displacement", name=part, part=part, unit="mm", warning=99) for part in ("total", "dynamic")
     ]
     assert Rig(tmp_path, sensor("acc"), *rules).play(100).arming == [(0, "total", "not-armed")]
+
+
+def test_rules_of_one_name_give_one_notice_of_one_outage(tmp_path):
+    rules = [
+        rule("displacement", name="own", points=name, unit="mm", warning=100) for name in ("laser", "gnss")
+    ]
+    rig = Rig(tmp_path, sensor("laser"), sensor("gnss", extra="zero = 0"), sensor("acc"), *rules)
+    rig.play(80, {"laser.z": missing(REST, 20, 30), "gnss.z": missing(REST, 21, 30)})
+    assert [event for *_, event in rig.arming] == ["not-armed", "armed"]
+
+
+@pytest.mark.parametrize(("outage_s", "told"), [(8, False), (20, True)])
+def test_an_outage_that_is_short_beside_the_window_is_not_told(tmp_path, outage_s, told):
+    rig = Rig(
+        tmp_path,
+        sensor("acc"),
+        sensor("laser"),
+        rule("rms-acceleration", unit="m/s2", warning=1, window_s=200),
+    )
+    assert bool(rig.play(160, {"acc.z": missing(REST, 120, 120 + outage_s)}).arming) == told

@@ -94,3 +94,24 @@ def test_on_a_footbridge_a_drifting_gauge_raises_nothing_and_an_overload_does(tm
     drift, overload = trials.fault("drift"), trials.event("overload")
     assert (drift.raised, drift.blamed) == (set(), {drift.detail})
     assert (overload.raised, overload.blamed) == ({"sag"}, set())
+
+
+def test_a_settlement_in_a_span_without_a_position_sensor_blames_no_gauge_and_is_not_hidden(tmp_path):
+    outcome = Trials(1021, Cache(tmp_path), tmp_path / "site").event("settlement")
+    assert not outcome.blamed
+    assert "sag" in outcome.not_armed
+    assert outcome.wrong_s <= 2
+
+
+def test_glitches_in_a_row_do_not_pass_for_a_span_that_rings(tmp_path):
+    begins_s = np.r_[20, np.arange(30, 36, 0.4), 50]
+    in_glitch = (np.abs(TIME_S[:, None] - begins_s) < 0.05).any(axis=1)
+    rig = shaken(
+        tmp_path, np.outer(np.random.default_rng(1).normal(0, 10, len(TIME_S)) * in_glitch, [1, 0, 0])
+    )
+    assert (rig.history, blamed(rig)) == ([], {"acc-0"})
+
+
+def test_a_knock_that_strong_vibration_hides_is_named(tmp_path):
+    rig = shaken(tmp_path, np.sin(15 * TIME_S)[:, None] + np.outer(TIME_S > 30, [0.6, 0, 0]))
+    assert blamed(rig) == {"acc-0"}
