@@ -19,9 +19,10 @@ from pydantic.dataclasses import dataclass as pydantic_dataclass
 
 from streams.units import known_units
 from testbed.paths import ROOT
-from twin.config.alarm_rules import DEFAULT_GAP, DEFAULT_RULES, RULE_CLASSES, IndicatorLimit, OutputLimit
+from twin.config.alarm_rules import DEFAULT_GAP, DEFAULT_RULES, RULE_CLASSES
 from twin.config.bearings import DEFAULT_STICKING_RULE
 from twin.config.cables import DEFAULT_LOSS_RULE
+from twin.config.rules.estimates import IndicatorLimit, OutputLimit
 from twin.config.sensor_kinds import SENSOR_KINDS
 from twin.config.sensors import DatedCalibration, Sensor
 from twin.config.site import Site

@@ -40,7 +40,7 @@ def explain(shifts: Floats, used: Mask, covariance: Floats, patterns: Patterns) 
 
     by_load, by_settlement = most_explained(patterns.loads), most_explained(patterns.settlements)
     by_fault = weighted**2 / np.diag(precision)
-    left = weighted @ shifts[used] - max(by_load, by_settlement, by_fault.max())
+    left = float(weighted @ shifts[used] - max(by_load, by_settlement, by_fault.max()))
     variance = max(left / max(len(weighted) - 1, 1), 1)
     fault_sigmas = np.zeros(len(shifts))
     fault_sigmas[np.flatnonzero(used)[by_fault.argmax()]] = np.sqrt(

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Floats, Mask, Times
-from twin.config.alarm_rules import Rule, SensorRule
+from twin.config.rules.base import Rule
+from twin.config.rules.readings import SensorRule
 from twin.results import LEVELS
 
 Counts = NDArray[np.int64]

@@ -11,7 +11,7 @@ from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.quality.faults import FAULTS, MESSAGES, STILL_USED
 from streams.timing.grid import Grid
 from twin.alarms.latches import Counts, run_lengths
-from twin.config.alarm_rules import SensorRule
+from twin.config.rules.readings import SensorRule
 from twin.config.site import Site
 from twin.results import SensorHealth
 from twin.util.formatting import listed

@@ -15,7 +15,7 @@ from models.outputs import DISPLACEMENT, Output, Quantity
 from models.predictors.runtime import Device
 from models.statespace.priors import DEFAULT_PRIORS, Priors
 from streams.readers import ReadOptions
-from twin.config.alarm_rules import MOST_RULES, AlarmRule, CaptureSettings, Twist, check_alarms
+from twin.config.alarm_rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
 from twin.config.base import Name, Position, Settings, optional
 from twin.config.bearings import DEFAULT_STICKING_RULE, Bearing, check_bearings
 from twin.config.cables import DEFAULT_LOSS_RULE, Cable, ModelledCable, check_cables, modelled_cables
@@ -29,6 +29,7 @@ from twin.config.outputs import OUTPUT_KINDS
 from twin.config.places import Place
 from twin.config.report import ReportSettings
 from twin.config.retraining import RetrainSettings
+from twin.config.rules.estimates import Twist
 from twin.config.sensor_kinds import SENSOR_KINDS, SensorKind
 from twin.config.sensors import Channel, Sensor
 from twin.config.site_tables import Point

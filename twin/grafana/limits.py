@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable
 
 from models.outputs import Quantity
-from twin.config.alarm_rules import OutputLimit, Rule, WindSpeed
+from twin.config.rules.base import Rule
+from twin.config.rules.estimates import OutputLimit
+from twin.config.rules.readings import WindSpeed
 from twin.config.site import Site
 from twin.grafana.names import Json
 from twin.grafana.panels import LEVEL_COLOURS, thresholds

@@ -16,7 +16,8 @@ from typing import Annotated, ClassVar
 
 from streams.block import SECOND_NS, Block
 from twin.alarms.exceedances import Exceedance, exceedances
-from twin.config.alarm_rules import SensorRule, all_rules
+from twin.config.alarm_rules import all_rules
+from twin.config.rules.readings import SensorRule
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.indicators.fatigue_totals import LateCycles

@@ -1,5 +1,5 @@
 """One evaluator for each kind of alarm rule.
 
-A new kind takes a subclass of `Rule` in `twin/config/alarm_rules.py`, a subclass of `SignalEvaluator` in a
+A new kind takes a subclass of `Rule` in `twin/config/rules/`, a subclass of `SignalEvaluator` in a
 module here, and one line in `registry.EVALUATORS`.
 """

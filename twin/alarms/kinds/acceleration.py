@@ -14,7 +14,7 @@ from twin.alarms.kinds.evaluator import (
     Member,
     SignalEvaluator,
 )
-from twin.config.alarm_rules import AccelerationRule
+from twin.config.rules.readings import AccelerationRule
 
 _SAMPLES_A_PERIOD = 2.2  # Nyquist's two, and a tenth for a logger's anti-alias filter
 _RATE_TOLERANCE = 0.95  # for jitter

@@ -6,7 +6,7 @@ import numpy as np
 
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
 from twin.assessments import DECK, VEHICLE_WEIGHT, Crossing
-from twin.config.alarm_rules import CrossingLimit
+from twin.config.rules.estimates import CrossingLimit
 from twin.results import Indicator
 from twin.util.formatting import Z_95, moment
 

@@ -6,7 +6,7 @@ from streams.block import Floats, Times
 from streams.stats.rolling import MovingMean
 from twin.alarms.kinds.acceleration import AccelerationEvaluator
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member
-from twin.config.alarm_rules import Earthquake
+from twin.config.rules.readings import Earthquake
 
 _SHORT_TERM_S = 2.0
 _LONG_TERM_S, _LONG_TERM_LAG_S = 600.0, 30.0  # The lag keeps an earthquake out of its own background.

@@ -14,7 +14,7 @@ from twin.alarms.kinds.evaluator import (
     SignalEvaluator,
     with_caveats,
 )
-from twin.config.alarm_rules import Gap
+from twin.config.rules.estimates import Gap
 from twin.results import Caveat, Series
 from twin.util.formatting import listed
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
-from twin.config.alarm_rules import IndicatorLimit
+from twin.config.rules.estimates import IndicatorLimit
 from twin.results import Series
 from twin.util.formatting import Z_95
 

@@ -18,8 +18,8 @@ from twin.alarms.kinds.evaluator import (
     SignalEvaluator,
     with_caveats,
 )
-from twin.config.alarm_rules import OutputLimit, Twist
 from twin.config.details import NORMAL
+from twin.config.rules.estimates import OutputLimit, Twist
 from twin.config.sensor_kinds import AXES
 from twin.config.sensors import Channel
 from twin.config.site import Site

@@ -5,7 +5,7 @@ import numpy as np
 from streams.block import Floats
 from streams.stats.rolling import MovingMean
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
-from twin.config.alarm_rules import ChannelRule, Rate, Reading
+from twin.config.rules.readings import ChannelRule, Rate, Reading
 from twin.util.formatting import listed
 
 _MOST_UNEVEN = 0.05

@@ -16,29 +16,31 @@ from twin.alarms.kinds.twist import TwistEvaluator
 from twin.alarms.kinds.vortex import VortexEvaluator
 from twin.alarms.kinds.wind_speed import WindEvaluator
 from twin.config import alarm_rules
+from twin.config.rules import estimates, readings
+from twin.config.rules.base import Rule
 from twin.config.site import Site
 
 # The evaluator for each class of rule. `SensorRule` has other inputs, and is built by `sensor_evaluators`.
-EVALUATORS: dict[type[alarm_rules.Rule], Callable[[Any, AlarmContext], SignalEvaluator]] = {
-    alarm_rules.OutputLimit: OutputEvaluator,
-    alarm_rules.Displacement: OutputEvaluator,
-    alarm_rules.Reading: ReadingEvaluator,
-    alarm_rules.Rate: RateEvaluator,
-    alarm_rules.IndicatorLimit: IndicatorEvaluator,
-    alarm_rules.CrossingLimit: CrossingEvaluator,
-    alarm_rules.Twist: TwistEvaluator,
-    alarm_rules.Gap: GapEvaluator,
-    alarm_rules.WindSpeed: WindEvaluator,
-    alarm_rules.RmsAcceleration: RmsEvaluator,
-    alarm_rules.Vortex: VortexEvaluator,
-    alarm_rules.Earthquake: EarthquakeEvaluator,
+EVALUATORS: dict[type[Rule], Callable[[Any, AlarmContext], SignalEvaluator]] = {
+    estimates.OutputLimit: OutputEvaluator,
+    estimates.Displacement: OutputEvaluator,
+    readings.Reading: ReadingEvaluator,
+    readings.Rate: RateEvaluator,
+    estimates.IndicatorLimit: IndicatorEvaluator,
+    estimates.CrossingLimit: CrossingEvaluator,
+    estimates.Twist: TwistEvaluator,
+    estimates.Gap: GapEvaluator,
+    readings.WindSpeed: WindEvaluator,
+    readings.RmsAcceleration: RmsEvaluator,
+    readings.Vortex: VortexEvaluator,
+    readings.Earthquake: EarthquakeEvaluator,
 }
 
 
 def signal_evaluators(context: AlarmContext) -> list[SignalEvaluator]:
     """Those of the site's own rules, then that of the default gap rule, then the one that captures storms."""
     site = context.site
-    rules = [rule for rule in site.alarms if not isinstance(rule, alarm_rules.SensorRule)]
+    rules = [rule for rule in site.alarms if not isinstance(rule, readings.SensorRule)]
     evaluators = [EVALUATORS[type(rule)](rule, context) for rule in rules]
     if context.predicted_channels and alarm_rules.gap_rules(site)[0] is alarm_rules.DEFAULT_GAP:
         default_gap = GapEvaluator(alarm_rules.DEFAULT_GAP, context)
@@ -56,7 +58,7 @@ def sensor_evaluators(site: Site) -> list[SensorEvaluator]:
     for default in alarm_rules.DEFAULT_RULES:
         uncovered = {sensor.name for sensor in site.sensors}
         for rule in site.alarms:
-            if isinstance(rule, alarm_rules.SensorRule) and rule.kind == default.kind:
+            if isinstance(rule, readings.SensorRule) and rule.kind == default.kind:
                 sensors = {channel.sensor for channel in rule.targets(site)}
                 evaluators.append(SensorEvaluator(rule, site, sensors))
                 uncovered -= sensors

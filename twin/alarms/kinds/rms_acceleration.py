@@ -5,7 +5,7 @@ import numpy as np
 from streams.stats.rolling import MovingMean
 from twin.alarms.kinds.acceleration import AccelerationEvaluator
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds
-from twin.config.alarm_rules import RmsAcceleration
+from twin.config.rules.readings import RmsAcceleration
 
 
 class RmsEvaluator(AccelerationEvaluator):

@@ -6,7 +6,7 @@ import numpy as np
 
 from twin.alarms.kinds.evaluator import Bounds, Evaluator, Member
 from twin.alarms.liveness import SensorStatus
-from twin.config.alarm_rules import SensorRule
+from twin.config.rules.readings import SensorRule
 from twin.config.site import Site
 
 

@@ -6,7 +6,7 @@ from models.outputs import DISPLACEMENT
 from streams.block import Floats
 from twin.alarms.kinds.evaluator import AlarmContext, Member
 from twin.alarms.kinds.output_limit import EstimateEvaluator
-from twin.config.alarm_rules import Twist
+from twin.config.rules.estimates import Twist
 from twin.config.twists import TWIST, twist_series
 
 

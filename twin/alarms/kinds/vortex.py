@@ -11,7 +11,7 @@ from streams.stats.spectra import SHORTEST_TONE_SEGMENT, hann_window, strongest_
 from streams.timing.timebases import gather, split_by_timebase
 from twin.alarms.kinds.acceleration import AccelerationEvaluator
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds
-from twin.config.alarm_rules import Vortex
+from twin.config.rules.readings import Vortex
 from twin.results import Wind
 
 _WINDOW_S = 60

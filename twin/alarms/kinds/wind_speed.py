@@ -3,7 +3,7 @@
 import numpy as np
 
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
-from twin.config.alarm_rules import WindSpeed
+from twin.config.rules.readings import WindSpeed
 from twin.results import GUST_S, MEAN_S
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from models.outputs import DISPLACEMENT
 from models.seasonal_change import FEWEST_EARLIER_DAYS
 from streams.times import HOUR_NS
-from twin.config.alarm_rules import SensorRule, all_rules
+from twin.config.alarm_rules import all_rules
 from twin.config.cables import AXIAL, CABLE_FORCE_LOSS
+from twin.config.rules.readings import SensorRule
 from twin.config.sensors import Channel
 from twin.results import SystemAlarmName, statistics_group
 from twin.util.formatting import AXIS_WORDS, Z_95, counted, listed, moment, percent, significant
