@@ -135,10 +135,10 @@ class ShiftTest:
 
     def _follow_jolt(self, shifts: Floats, is_jolted: bool) -> None:
         """A lost cable bends a long span as a load would, but no load jolts the whole bridge."""
-        state = self._state
+        state, references = self._state, self._references
         if not (is_jolted or state.periods_since_jolt):
             return
-        size = np.nan_to_num(shifts) / self._least_shift * self._references.is_receiver
+        size = np.nan_to_num(shifts) / self._least_shift * (references.is_receiver & references.is_vertical)
         state.sum_since_jolt = size + (0 if state.sum_since_jolt is None else state.sum_since_jolt)
         state.periods_since_jolt += 1
         if np.abs(state.sum_since_jolt).max() < _NOTICED_SHARE * state.periods_since_jolt:

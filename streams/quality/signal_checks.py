@@ -185,10 +185,19 @@ class SignalChecks:
         return has_moved
 
     def is_jolted(self, row: int) -> bool:
-        """Whether several accelerometers, and a quarter of all, were shaken suddenly just before this row."""
-        is_acceleration = self._thresholds.references.is_acceleration
-        shaken = is_acceleration & (self._memory.shaking.last_s > row * self._step_s - DECISION_S)
-        return bool(np.count_nonzero(shaken) > max(2, np.count_nonzero(is_acceleration) / 4))
+        """Whether the deck was shaken suddenly just before this row: widely, and mainly up and down.
+
+        An earthquake shakes it sideways about as much.
+        """
+        references, shaking = self._thresholds.references, self._memory.shaking
+        shaken = references.is_acceleration & (shaking.last_s > row * self._step_s - DECISION_S)
+        vertical, level = (
+            shaking.change[shaken & on] for on in (references.is_vertical, ~references.is_vertical)
+        )
+        is_wide = len(vertical) > max(
+            2, np.count_nonzero(references.is_acceleration & references.is_vertical) / 2
+        )
+        return bool(is_wide and vertical.max() > 2 * level.max(initial=0))
 
     def run(self, first: int, values: Floats, marks: Marks) -> SignalFaults:
         """Checks the rows from number `first` on, which must all lie in one period."""

@@ -42,6 +42,7 @@ class References:
     is_acceleration: Mask
     is_position: Mask
     is_receiver: Mask
+    is_vertical: Mask
     has_known_zero: Mask  # a jump to its zero ends a fault, and does not start one
     least_shift: Floats  # a smaller one may be the weather's doing at this sensor alone
     impossible_step: Floats  # a larger one is not used until it has lasted, even if nothing contradicts it

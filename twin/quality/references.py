@@ -58,6 +58,7 @@ def references(channels: Sequence[Channel], model: ModalModel | None) -> Referen
         is_acceleration=is_acceleration,
         is_position=is_position,
         is_receiver=is_receiver,
+        is_vertical=np.array([channel.component == "z" for channel in channels], bool),
         has_known_zero=is_position & [channel.zero is not None for channel in channels],
         least_shift=np.array([channel.model.faults.min_step for channel in channels], float),
         impossible_step=np.array([channel.model.faults.impossible_step for channel in channels], float),

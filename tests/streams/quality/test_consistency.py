@@ -8,7 +8,7 @@ from streams.quality.states import References
 
 CHANNELS, ROWS = 6, 200
 USUAL, FIRST_REVERSED = np.ones(CHANNELS), np.r_[-1, np.ones(CHANNELS - 1)]
-NO_REFERENCES = References(*np.zeros((5, CHANNELS, CHANNELS), bool), *np.zeros((6, CHANNELS), bool))
+NO_REFERENCES = References(*np.zeros((5, CHANNELS, CHANNELS), bool), *np.zeros((7, CHANNELS), bool))
 
 
 def inconsistent(*patterns):
