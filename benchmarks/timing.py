@@ -1,7 +1,10 @@
 """The one way to measure: a command in a process of its own, start-up included, or a call in this one."""
 
+import compileall
+import io
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import NamedTuple
 from benchmarks.figures import Figure
 
 TWIN = Path(sys.executable).with_name("twin")
+RELEASED = "97fdb57"  # the commit of release 0.1.0
 RSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e3
 
 # A child's peak memory counts its parent's at the fork, so a small process stands between it and this one.
@@ -21,6 +25,15 @@ usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(status)
 """
+# It takes a site's folder and its records.
+MONITOR_SCRIPT = """
+import pathlib, sys, twin
+site = twin.load_site(sys.argv[1])
+recordings = twin.Recordings(site, [pathlib.Path(sys.argv[2])])
+monitor = twin.Monitor(site, twin.load_predictors(site), recordings.fastest)
+results = (monitor.feed(*blocks) for blocks in recordings.slices())
+assert sum(len(each.outputs) + len(each.indicators) for each in results)
+"""
 
 
 class Cost(NamedTuple):
@@ -29,12 +42,40 @@ class Cost(NamedTuple):
     peak_mb: float
 
     def __str__(self) -> str:
-        return f"{self.wall_s:.2f} s in {self.peak_mb:.0f} MB"
+        return f"{self.wall_s:.2f} s, {self.cpu_s:.2f} s of CPU, {self.peak_mb:.0f} MB"
 
 
 def cost(*arguments: object) -> Cost:
     """Of a `twin` command."""
     return _metered(TWIN, *arguments)
+
+
+def released_cost(source: Path, *arguments: object) -> Cost:
+    """Of a `twin` command as the last release ran it. `source` is what `released_source` gave."""
+    return python_cost(
+        f"import sys; sys.path[0] = {str(source)!r}; import twin.cli; twin.cli.main()", *arguments
+    )
+
+
+def released_source(folder: Path) -> Path:
+    """Writes the source of the last release in a new folder, from this repository's history."""
+    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=Path(__file__).parents[1])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    compileall.compile_dir(folder, quiet=2)
+    return folder
+
+
+def beside_the_release(title: str, ours: Cost, released: Cost, at_least: float | None = None) -> Figure:
+    detail = f"{ours}, against {released}"
+    return Figure(
+        f"{title}: times as fast as release 0.1.0", released.wall_s / ours.wall_s, at_least, detail=detail
+    )
+
+
+def pace(title: str, minutes: float, taken: Cost, at_least: float | None = None) -> Figure:
+    name = f"{title}, {minutes:,g} min: times real time"
+    return Figure(name, 60 * minutes / taken.wall_s, at_least, detail=str(taken))
 
 
 def python_cost(script: str, *arguments: object) -> Cost:

@@ -6,26 +6,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.figures import Figure
-from benchmarks.timing import Cost, cost, python_cost
+from benchmarks.timing import MONITOR_SCRIPT, Cost, cost, pace, python_cost
 from testbed.synthetic_site import ACCELEROMETER, SURVEYED_GNSS, record, write_site
 
 MINUTES = (2, 20)
 
-_MONITOR = """
-import pathlib, sys, twin
-site = twin.load_site(sys.argv[1])
-recordings = twin.Recordings(site, [pathlib.Path(sys.argv[2])])
-monitor = twin.Monitor(site, twin.load_predictors(site), recordings.fastest)
-assert sum(len(monitor.feed(*blocks).estimates) for blocks in recordings.slices())
-"""
-
 
 def _taken(title: str, taken: Cost) -> Figure:
     return Figure(f"{title}: s", taken.wall_s, detail=str(taken))
-
-
-def _pace(title: str, minutes: int, taken: Cost) -> Figure:
-    return Figure(f"{title}, {minutes} min: times real time", 60 * minutes / taken.wall_s, detail=str(taken))
 
 
 def figures(folder: Path) -> Iterator[Figure]:
@@ -49,15 +37,15 @@ def figures(folder: Path) -> Iterator[Figure]:
             simulated = cost(
                 "simulate", site, "--minutes", minutes, "--seed", 950 + minutes, "--out", out / name
             )
-            yield _pace(f"twin simulate, {name}", minutes, simulated)
+            yield pace(f"twin simulate, {name}", minutes, simulated)
             replayed = cost("replay", site, out / name / "sensors", "--out", out)
-            yield _pace(f"twin replay, {name}", minutes, replayed)
+            yield pace(f"twin replay, {name}", minutes, replayed)
 
     site, path = write_site(folder / "plain", ACCELEROMETER, SURVEYED_GNSS).folder, folder / "record.csv"
     for minutes in (6, 60):
         record(60 * minutes, seed=minutes).write_csv(path, float_precision=6)
-        yield _pace("twin replay, a point with no model", minutes, cost("replay", site, path, "--out", out))
-        yield _pace("Python's Monitor, the same point", minutes, python_cost(_MONITOR, site, path))
+        yield pace("twin replay, a point with no model", minutes, cost("replay", site, path, "--out", out))
+        yield pace("Python's Monitor, the same point", minutes, python_cost(MONITOR_SCRIPT, site, path))
     for minutes in MINUTES:
         cost("simulate", sutong, "--minutes", minutes, "--seed", 950 + minutes, "--out", out)
-        yield _pace("Python's Monitor, Sutong", minutes, python_cost(_MONITOR, sutong, out / "sensors"))
+        yield pace("Python's Monitor, Sutong", minutes, python_cost(MONITOR_SCRIPT, sutong, out / "sensors"))

@@ -83,7 +83,7 @@ def beside_pyoma2(folder: Path, python: str) -> Iterator[Figure]:
     with_s, without_s = float(theirs["seconds_with_uncertainty"]), np.median(theirs["seconds"])
     yield Figure(f"{name}: CPU s at pyOMA2's settings", equal_s)
     yield Figure(f"{name}: times as fast as pyOMA2, both with uncertainty", with_s / equal_s, at_least=2)
-    yield Figure(f"{name}: times as fast as pyOMA2 without its uncertainty", without_s / equal_s)
+    yield Figure(f"{name}: times as fast as pyOMA2 without its uncertainty", without_s / equal_s, at_least=2)
     yield Figure(f"{name}: CPU s over all octaves, with modes picked", np.median(seconds))
     yield Figure(
         f"{name}: that, times as fast as pyOMA2 with uncertainty", with_s / np.median(seconds), at_least=2

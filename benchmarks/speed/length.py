@@ -83,6 +83,7 @@ def without_a_model(folder: Path, hours: int) -> dict[str, Cost]:
     return {
         f"report, {stored}": cost("report", site.folder, "--out", folder / "report.html"),
         f"export, {stored}": cost("export", site.folder, "--out", folder / "exported"),
+        f"backup, {stored}": cost("backup", site.folder, folder / "copy"),
         f"track, {stored}": cost("track", site.folder),
         "track, a CSV of 1 h": cost("track", write_site(folder / "untracked", *sensors).folder, record),
         "init --from, a CSV of 1 h": cost("init", folder / "drafted", "--from", record),
@@ -98,6 +99,7 @@ def of_sutong(folder: Path, times: int) -> dict[str, Cost]:
         "inspect": ("inspect", sensors / "accelerometer.parquet"),
         "check": ("check", site, sensors),
         "report": ("report", site, sensors, "--out", folder / "report.html"),
+        "replay --hindsight": ("replay", site, sensors, "--hindsight", "--out", folder / "hindsight"),
         "score": ("score", site, record, "--method", "filter", "--out", folder / "scores"),
         "identify": ("identify", site, sensors),
         "simulate --wind": ("simulate", site, "--wind", sensors, "--minutes", 1, "--out", folder / "windy"),
