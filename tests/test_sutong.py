@@ -5,6 +5,7 @@ import pytest
 from benchmarks import simulated_records
 from benchmarks.validation.estimate import LEAST_LOSS
 from benchmarks.validation.sutong import SEED, failing
+from models.filters.gain_schedule import reusing_gains
 from twin.config.site_file import load_site
 from twin.jobs.init import EXAMPLES, init
 from twin.registry.storage import load_predictors
@@ -15,6 +16,12 @@ from twin.scoring.training_data import TrainingData
 from twin.simulation.records import simulate_site, true_bridge
 
 STORMS = simulated_records.Trial(seeds=range(101, 105), minutes=4, bridges=1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gains_designed_once():
+    with reusing_gains():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -64,18 +64,18 @@ def add_support(problem: Problem, node: int, tags: Iterator[int]) -> None:
     ops.element("zeroLength", tag, ground, node, "-mat", *[tag] * len(directions), "-dir", *directions)
 
 
-def prepare() -> None:
+def prepare(system: str = "ProfileSPD") -> None:
     """Sets up a linear static analysis, whose matrix is factored once."""
     ops.wipeAnalysis()
     ops.constraints("Transformation")
     ops.numberer("RCM")
-    ops.system("ProfileSPD")
+    ops.system(system)
     ops.algorithm("Linear", "-factorOnce")
     ops.integrator("LoadControl", 1.0)
     ops.analysis("Static")
 
 
-def displacements(loads: NDArray[np.float64]) -> NDArray[np.float64]:
+def displacements(loads: NDArray[np.float64], system: str) -> NDArray[np.float64]:
     """Solves each load case as one step of a linear analysis, so that the matrix is factored once.
 
     A case that fails, and all after it, are NaN.
@@ -85,7 +85,7 @@ def displacements(loads: NDArray[np.float64]) -> NDArray[np.float64]:
         ops.pattern("Plain", step, step)
         for node in np.flatnonzero(load.any(axis=1)).tolist():
             ops.load(node, *load[node].tolist())
-    prepare()
+    prepare(system)
     fields = np.full_like(loads, np.nan)
     for field in fields:
         if ops.analyze(1) != 0:
@@ -114,7 +114,8 @@ def support_fields(support_of_node: list[int], load_cases: int) -> NDArray[np.fl
 def main(problem_path: str, answer_path: str) -> None:
     problem = dict(np.load(problem_path))
     build(problem)
-    fields = displacements(problem["loads"])
+    # SuperLU is up to seventy times as quick with stay cables, but the eigensolver cannot work with it.
+    fields = displacements(problem["loads"], "ProfileSPD" if problem["modes"] else "SuperLU")
     modes = int(problem["modes"]) if np.isfinite(fields).all() else 0
     eigenvalues = ops.eigen(modes) if modes else []
     nodes = range(len(problem["nodes_m"]))

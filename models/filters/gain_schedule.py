@@ -5,7 +5,9 @@ The covariance does not depend on the readings, only on which channels report. S
 after a start and grow through an outage as they should.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -18,6 +20,23 @@ from models.statespace.system import StateSpace
 
 _SINGLE_STEPS = 4  # the covariance falls too steeply at first for a gain to be held
 _LONGEST_SEGMENT = 2**14
+_REUSED_SEGMENTS = 96  # those of about seven sets of channels, from their start
+
+# The segment that follows each start, with the one that was used longest ago first.
+_reused: ContextVar[dict[Hashable, GainSegment] | None] = ContextVar("reused segments", default=None)
+
+
+@contextmanager
+def reusing_gains() -> Iterator[None]:
+    """Within this, a filter that starts again with the same channels has the gains that it had before.
+
+    On records of a few minutes, that saves most of a long span's time. A monitor cannot spare the memory.
+    """
+    token = _reused.set({})
+    try:
+        yield
+    finally:
+        _reused.reset(token)
 
 
 @dataclass
@@ -28,6 +47,8 @@ class ScheduleState:
     # The steps from the last change of the sample fractions to the start of this segment.
     elapsed: Annotated[int, "elapsed"] = 0
     step: Annotated[int, "step"] = 0  # within this segment
+    # At the end of this segment, once it is known. A restart would take many doublings to find it again.
+    end_covariance: Annotated[Floats | None, "end_covariance"] = None
 
 
 class GainSchedule:
@@ -37,6 +58,8 @@ class GainSchedule:
         self.system, self.state = system, state
         self.segment = GainSegment(system, state.covariance, state.sample_fraction)
         self._next: GainSegment | None = None
+        if state.end_covariance is not None:
+            self._next = GainSegment(system, state.end_covariance, state.sample_fraction)
         self._riccati_maps: Iterator[RiccatiMap] = iter(())
         self._riccati_map: RiccatiMap | None = None
 
@@ -74,23 +97,37 @@ class GainSchedule:
         self._riccati_map = None
         self._begin(GainSegment(self.system, covariance, sample_fraction), elapsed=0)
 
-    def covariance(self) -> Floats:
+    def covariance(self, regime: int | slice = slice(None)) -> Floats:
         """P at this step, interpolated between the ends of the segment."""
+        at_the_start: Floats = self.state.covariance[regime]
         if fraction := self.state.step / self.segment_steps:
-            return (1 - fraction) * self.state.covariance + fraction * self._next_segment().covariance
-        return self.state.covariance
+            return (1 - fraction) * at_the_start + fraction * self._next_segment().covariance[regime]
+        return at_the_start
 
     def _begin(self, segment: GainSegment, elapsed: int) -> None:
         self.segment, self._next = segment, None
         self.state.covariance, self.state.sample_fraction = segment.covariance, segment.sample_fraction
-        self.state.elapsed, self.state.step = elapsed, 0
+        self.state.elapsed, self.state.step, self.state.end_covariance = elapsed, 0, None
 
     def _next_segment(self) -> GainSegment:
         if self._next is None:
-            is_single_step = self.segment_steps == 1
-            covariance = self.segment.next_covariance() if is_single_step else self._covariance_at_the_end()
-            self._next = GainSegment(self.system, covariance, self.state.sample_fraction)
+            reused = _reused.get()
+            self._next = self._new_segment() if reused is None else self._reused_segment(reused)
+            self.state.end_covariance = self._next.covariance
         return self._next
+
+    def _reused_segment(self, reused: dict[Hashable, GainSegment]) -> GainSegment:
+        start = self.state.covariance.tobytes() + self.state.sample_fraction.tobytes()
+        key = self.system, self.segment_steps, hash(start)
+        reused[key] = reused.pop(key) if key in reused else self._new_segment()
+        if len(reused) > _REUSED_SEGMENTS:
+            del reused[next(iter(reused))]
+        return reused[key]
+
+    def _new_segment(self) -> GainSegment:
+        is_single_step = self.segment_steps == 1
+        covariance = self.segment.next_covariance() if is_single_step else self._covariance_at_the_end()
+        return GainSegment(self.system, covariance, self.state.sample_fraction)
 
     def _covariance_at_the_end(self) -> Floats:
         if self._riccati_map is None or self.segment.has_slow_channels:  # Their noise depends on P.

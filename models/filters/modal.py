@@ -346,18 +346,18 @@ class ModalFilter:
 
     def _adapt_slow_levels(self, likeliest: int, zeros: GaugeZerosState | None) -> None:
         """Starts a new gain schedule where a settlement or a change of level adds variance."""
-        state, covariance = self._state, self._schedule.covariance()
+        state, covariance = self._state, self._schedule.covariance(likeliest)
         state.slow_levels.steps = 0
         mean, prior = state.means[likeliest], self._space.prior[likeliest]
         noise_ratios = self._zeros.noise_ratios(zeros) if self._zeros and zeros else np.ones(1)
-        if (settled := missed_settlement(self._system, prior, mean, covariance[likeliest])) is not None:
+        if (settled := missed_settlement(self._system, prior, mean, covariance)) is not None:
             state.means = state.means + settled
-            covariance = covariance + np.outer(settled, settled)
+            covariance = self._schedule.covariance() + np.outer(settled, settled)
             state.schedule = ScheduleState(covariance, state.schedule.sample_fraction)
             self._schedule = GainSchedule(self._space, state.schedule)
-        elif self._slow_levels.test(state.slow_levels, mean, covariance[likeliest], noise_ratios):
+        elif self._slow_levels.test(state.slow_levels, mean, covariance, noise_ratios):
             space = self._slow_levels.space_at(state.slow_levels.levels)
-            covariance = covariance + np.maximum(space.prior - self._space.prior, 0)
+            covariance = self._schedule.covariance() + np.maximum(space.prior - self._space.prior, 0)
             state.schedule = ScheduleState(covariance, state.schedule.sample_fraction)
             self._space, self._schedule = space, GainSchedule(space, state.schedule)
 

@@ -8,6 +8,7 @@ import numpy as np
 from fem.modal import ModalModel
 from models.estimator import PredictorFusion
 from models.evaluation.scores import SETTLING_S
+from models.filters.gain_schedule import reusing_gains
 from models.measurements import Measurements, Readings
 from models.outputs import Estimate
 from models.training.calibration import ValidationErrors, with_shares, with_variance
@@ -56,6 +57,7 @@ class _FilteredRun:
     truth_m: Floats
 
 
+@reusing_gains()
 def calibrate_fusion(
     site: Site,
     version: ModelVersion,

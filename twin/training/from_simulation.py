@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fem.modal import ModalModel
+from models.filters.gain_schedule import reusing_gains
 from models.predictors.metadata import Signature, Situation
 from models.training.datasets import FOLDS, Examples
 from streams.block import Block, Floats
@@ -59,9 +60,10 @@ def train_on_simulations(
     grid, _ = choose_grid(None, site.estimate.rate_hz)
     training_set = _TrainingSet(site, twin, grid.step_s)
     count, record_s = max(FOLDS, round(_RECORDS * thoroughness)), record_duration_s(_RECORD_S, grid.step_s)
-    for number, run in enumerate(simulation_runs(site, bridges, grid, count, record_s, TRAINING)):
-        progress("Simulating storms, earthquakes and traffic", number / count)
-        training_set.add_simulated(run)
+    with reusing_gains():
+        for number, run in enumerate(simulation_runs(site, bridges, grid, count, record_s, TRAINING)):
+            progress("Simulating storms, earthquakes and traffic", number / count)
+            training_set.add_simulated(run)
     training_set.add_measured(measured, round(_MEASURED_SHARE * count * record_s / grid.step_s))
     steps, trained = _STEPS * thoroughness, common.Trained()
 

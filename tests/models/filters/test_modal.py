@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from models.evaluation.scores import Score
+from models.filters.gain_schedule import reusing_gains
 from models.filters.modal import ModalFilter
+from models.filters.riccati import RiccatiMap
 from models.statespace.assembly import modal_system
 from testbed.beam import beam_model
 from testbed.beam_storm import ACCELEROMETERS, DISPLACEMENTS, GAUGES, GNSS, MIDSPAN_Z, record, system
@@ -202,3 +204,16 @@ def test_only_an_earthquake_lets_several_readings_outrun_the_model(regime, recei
         return fresh.run(row)[0].value
 
     assert (np.abs(last(2.0) - last(np.nan)).max() > 1e-3) == is_accepted
+
+
+def test_gains_that_are_reused_or_restored_are_not_designed_again(monkeypatch):
+    readings, shared = record()[0][:90], system()
+    others = np.where(np.arange(readings.shape[1]) == MIDSPAN_GNSS, np.nan, readings)
+    expected, expected_of_others = estimated(readings), estimated(others)
+    with reusing_gains():
+        (earlier := ModalFilter(shared)).run(readings[:80])
+        assert_array_equal(ModalFilter(shared).run(others)[0].variance, expected_of_others.variance)
+        monkeypatch.setattr(RiccatiMap, "advance", lambda *_: pytest.fail("a gain is designed"))
+        assert_array_equal(ModalFilter(shared).run(readings)[0].variance, expected.variance)
+    (restored := ModalFilter(shared)).state = copy.deepcopy(earlier.state)
+    assert_allclose(restored.run(readings[80:])[0].variance, expected.variance[80:])
