@@ -43,6 +43,11 @@ class RunningMoments:
     def add(self, values: Floats) -> None:
         """Takes in `values` (rows, columns), which has at least one row."""
         missing = np.isnan(values)
+        # Slow data has one row a period, for years on end.
+        if len(values) == 1 and not (self.count.any() or np.isinf(values).any()):
+            self.origin, self.low, self.high = values.repeat(3, axis=0)
+            self.count += ~missing[0]
+            return
         if not self.count.all():
             first = values[missing.argmin(axis=0), np.arange(values.shape[1])]
             first[np.isinf(first)] = 0
@@ -59,7 +64,7 @@ class RunningMoments:
 
     def widen(self, low: Floats, high: Floats, variance: Floats) -> None:
         """Says that the rows just added were means of samples with these extremes and variances."""
-        self.squares += np.nansum(variance, axis=0)
+        self.squares += np.fmax(variance, 0).sum(axis=0)
         self.low = np.fmin(self.low, np.fmin.reduce(low))
         self.high = np.fmax(self.high, np.fmax.reduce(high))
 
