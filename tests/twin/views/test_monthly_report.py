@@ -51,9 +51,9 @@ def test_a_step_and_a_drift_are_found_and_the_seasons_are_not(tmp_path):
     table = readings(12, steps={"crack-1": 5}, drifts={"tilt-2": 10}).gather_every(6)
     changed, drifted = summary_of(site, table).findings
     assert changed.title.startswith("A reading has changed")
-    assert changed.evidence.startswith("crack-1 is")
+    assert changed.evidence.startswith("The sensor crack-1 reads")
     assert drifted.title.startswith("A reading has drifted")
-    assert drifted.evidence.startswith("tilt-2 (y) has")
+    assert drifted.evidence.startswith("The reading of tilt-2 (y) has")
     assert (
         summary_of(site, readings(12).gather_every(6)).headline == "Nothing that was measured needs action."
     )
@@ -108,7 +108,7 @@ def test_it_is_made_from_logger_files(tmp_path):
     monthly_report(site, tmp_path / "march.html", MONTH, files)
     page = (tmp_path / "march.html").read_text(encoding="utf-8")
     assert "The data begin on 2026-03-29." in page
-    assert "missed over a tenth" not in page
+    assert "for over a tenth" not in page
     with pytest.raises(SiteError, match="gives nothing for January 2026"):
         monthly_report(site, tmp_path, "2026-01", files)
     with pytest.raises(SiteError, match="is not a month"):

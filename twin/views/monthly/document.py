@@ -29,11 +29,11 @@ from twin.views.report.availability import Outage, Strip
 from twin.views.report.structure import structure_section
 from twin.views.trends import trends
 
-# For each table, the quantity that is charted below it, and the least share of that which its axis shows.
+# For each table: the quantity charted below it, the least share of that which its axis shows, and its name.
 _CHARTED = {
-    "fatigue": (FATIGUE_DAMAGE, 0),
-    "cables": (MEASURED_CABLE_FORCE, 0.05),
-    "bearings": (BEARING_MOVEMENT, 0.5),
+    "fatigue": (FATIGUE_DAMAGE, 0, "Life used"),
+    "cables": (MEASURED_CABLE_FORCE, 0.05, "Force"),
+    "bearings": (BEARING_MOVEMENT, 0.5, "Movement"),
 }
 
 
@@ -91,9 +91,9 @@ def _indicator_charts(record: MonthlyRecord, table_id: str) -> dict[str, Chart |
     """The charts that follow a table, by their captions."""
     if table_id not in _CHARTED:
         return {}
-    quantity, least_share = _CHARTED[table_id]
+    quantity, least_share, name = _CHARTED[table_id]
     return {
-        f"{place}, in {quantity.display_unit}": charts.year_chart(
+        f"{name} at {place}, in {quantity.display_unit}": charts.year_chart(
             record.daily,
             quantity.display_scale * record.daily.of((quantity.name, place, component)).mean,
             least_share,

@@ -39,6 +39,8 @@ _MEANINGS = {
     "gap": ("The bridge's shape has changed.", "Have its levels surveyed, and its supports inspected."),
     "structural-change": ("The structure has changed.", "Have an engineer inspect the bridge."),
 }
+# The section that has a finding's details, where that is not the list of events.
+_SECTIONS = {"cable-force-loss": "cables", "bearing-sticking": "bearings", "fatigue-damage": "fatigue"}
 _ANY_OTHER = ("A limit was passed.", "Have an engineer review it.")
 
 
@@ -125,13 +127,16 @@ def _of_alarms(record: MonthlyRecord) -> Iterator[Finding]:
         worst = alarms[0]
         if standing:
             state = f"has stood since {moment(standing[0].raised_ns)[:10]}"
+            state += ", and nobody has acknowledged it" * (not any(one.acknowledged_by for one in standing))
         elif len(alarms) > 1:
             state = f"was raised {len(alarms)} times, and has cleared"
         else:
             state = f"was raised on {moment(worst.raised_ns)[:10]}, and has cleared"
         is_urgent = worst.level == "critical" or any(one.level == "warning" for one in standing)
-        title, action = _MEANINGS.get(kinds.get(rule, rule), _ANY_OTHER)
-        yield Finding(is_urgent, title, f"{worst.worst.message} The alarm {rule} {state}.", action, "events")
+        title, action = _MEANINGS.get(kind := kinds.get(rule, rule), _ANY_OTHER)
+        alarm_name = "The alarm" if rule == kind else f"The alarm “{rule}”"
+        evidence = f"{worst.worst.message} {alarm_name} {state}."
+        yield Finding(is_urgent, title, evidence, action, _SECTIONS.get(kind, "events"))
 
 
 def _of_fatigue(record: MonthlyRecord) -> Iterator[Finding]:
@@ -165,7 +170,7 @@ def _of_changes(channels: Sequence[ChannelMonth]) -> Iterator[Finding]:
     action = "Check the sensor. If it is sound, have an engineer inspect that part of the bridge."
     if steps := [(one, change) for one, change in changes if change.has_changed]:
         evidence = " ".join(
-            f"{one.shown.label} is {one.text(abs(change.change))} {one.shown.unit} "
+            f"The sensor {one.shown.label} reads {one.text(abs(change.change))} {one.shown.unit} "
             f"{'above' if change.change > 0 else 'below'} what earlier months predict, "
             f"where up to {one.text(change.usual_change)} {one.shown.unit} is usual."
             for one, change in steps[:_NAMED]
@@ -174,7 +179,7 @@ def _of_changes(channels: Sequence[ChannelMonth]) -> Iterator[Finding]:
         yield Finding(False, title, evidence, action, "channels")
     if trends := [(one, change) for one, change in changes if change.has_trend]:
         evidence = " ".join(
-            f"{one.shown.label} has {'risen' if change.per_year > 0 else 'fallen'} by "
+            f"The reading of {one.shown.label} has {'risen' if change.per_year > 0 else 'fallen'} by "
             f"{one.text(abs(change.per_year))} {one.shown.unit} a year."
             for one, change in trends[:_NAMED]
         )
@@ -188,10 +193,8 @@ def _of_the_monitoring(record: MonthlyRecord, channels: Sequence[ChannelMonth]) 
         shares.setdefault(one.channel.sensor, one.available)
     repair = "Have the monitoring system checked and repaired."
     if poor := [f"{name} ({percent(share)})" for name, share in shares.items() if share < LEAST_AVAILABLE]:
-        title = f"{len(poor)} of {counted(len(shares), 'sensor')} missed over a tenth of the month."
-        evidence = (
-            f"The share of hours with data: {listed(poor, 5)}. Whatever happened in the gaps was not seen."
-        )
+        title = f"{len(poor)} of {counted(len(shares), 'sensor')} had no data for over a tenth of the month."
+        evidence = f"The share of hours with data was low for {listed(poor, 5)}. The gaps were not watched."
         yield Finding(max(shares.values()) < 0.5, title, evidence, repair, "availability")
     own = _monitoring_rules(record)
     if standing := [one for one in record.alarms if one.cleared_ns is None and one.worst.rule in own]:
@@ -201,13 +204,15 @@ def _of_the_monitoring(record: MonthlyRecord, channels: Sequence[ChannelMonth]) 
             is_urgent, "The monitoring system had a fault at the month's end.", evidence, repair, "events"
         )
     if record.unarmed:
-        title = f"{counted(len(record.unarmed), 'alarm rule')} could not watch at the month's end."
-        evidence = " ".join(f"{rule}: {reason}" for rule, reason in list(record.unarmed.items())[:2])
+        title = (
+            f"{counted(len(record.unarmed), 'alarm rule')} could not have raised an alarm at the month's end."
+        )
+        evidence = " ".join(f"“{rule}”: {reason}" for rule, reason in list(record.unarmed.items())[:2])
         yield Finding(
             False,
             title,
             evidence,
-            "Have that mended. Until then, a limit can be passed without an alarm.",
+            "Have whoever runs the monitoring mend that. Until then, a limit can be passed unseen.",
             "events",
         )
     if all(rule.name in own for rule in record.site.alarms):
@@ -230,7 +235,7 @@ def _key_figures(
     yield KeyFigure("Alarms about the bridge", str(len(record.alarms) - of_monitoring or "None"), remark)
     for one in (one for one in channels if one.channel is thermometer):
         low, high = (significant(each, 10) for each in (one.month.lowest, one.month.highest))
-        yield KeyFigure("Temperature", f"{low} to {high} °C", f"at {one.shown.label}")
+        yield KeyFigure("Temperature", f"{low} to {high} °C", f"by the sensor {one.shown.label}")
 
     keys = [(statistics_group(DISPLACEMENT), *series) for series in site.displacement_series]
     if ranges_m := {key: days.highest - days.lowest for key in keys if (days := daily.of(key, 0))}:
@@ -244,7 +249,7 @@ def _key_figures(
         )
         yield KeyFigure("Heaviest vehicle", weight, remark)
     for worst in sorted(assessment.fatigue.values(), key=lambda one: (one.life_years, -one.damage))[:1]:
-        remark = f"at {worst.detail}; at worst {life_years(worst.life_low_years)}"
+        remark = f"at {worst.detail}; perhaps only {life_years(worst.life_low_years)}"
         yield KeyFigure("Shortest fatigue life left", f"{life_years(worst.life_years)} years", remark)
     cables = [name for name, _ in site.indicators.get(CABLE_FORCE_LOSS, ())]
     losses = {name: daily.of((CABLE_FORCE_LOSS.name, name, AXIAL), 0).last_day.average for name in cables}
