@@ -2,10 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Position = tuple[float, float, float]
+
+
+def lower_case(text: object) -> object:
+    return text.strip().lower() if isinstance(text, str) else text
+
+
+ANY_CASE = BeforeValidator(lower_case)  # for a choice among words
 
 
 def optional(default: Any = None, **options: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from models.outputs import Quantity
 from twin.config.base import Name, Settings
@@ -40,6 +40,11 @@ class Bearing(Settings):
     """The sensors of its temperature; by default the deck's, or else any."""
     mm_per_c: float | None = Field(default=None, gt=0)
     """What it should move; by default what it moved in its first week."""
+
+    @field_validator("thermometers", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: object) -> object:
+        return (names,) if isinstance(names, str) else names
 
     def movement_channel(self, channels: Sequence[Channel]) -> Channel:
         own = [channel for channel in channels if channel.sensor == self.sensor and channel.is_measurement]

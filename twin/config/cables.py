@@ -1,7 +1,7 @@
 """The `[[cable]]` tables of the site file, and the results that they give."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Literal, NamedTuple, Protocol, Self
 
 from pydantic import Field, model_validator
 
@@ -9,7 +9,7 @@ from fem.modal import Probe
 from fem.places import OnElement
 from fem.structure.parameters import Builder
 from models.outputs import Output, Quantity
-from twin.config.base import Name, Settings
+from twin.config.base import ANY_CASE, Name, Settings
 from twin.config.sensors import Sensor
 from twin.config.structure import Structure
 from twin.results import Series
@@ -42,7 +42,7 @@ class Cable(Settings):
     """Its free length."""
     mass_kg_m: float | None = Field(default=None, ge=0.1, le=20_000)
     """Its mass with the sheath."""
-    ends: Literal["fixed", "pinned"] | None = None
+    ends: Annotated[Literal["fixed", "pinned"] | None, ANY_CASE] = None
     """`"fixed"` or `"pinned"`. Give it for a cable under 100 m."""
     inclination_deg: float = Field(default=30.0, ge=0, le=90)
     """The slope of its chord, which sets its sag."""

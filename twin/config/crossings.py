@@ -8,7 +8,7 @@ from pydantic import Field
 from fem.loads.settings import Traffic
 from fem.modal import ModalModel
 from twin.assessments import DECK
-from twin.config.base import Name, Settings
+from twin.config.base import ANY_CASE, Name, Settings
 from twin.config.sensors import Channel
 from twin.results import Series
 
@@ -23,7 +23,7 @@ class CrossingSettings(Settings):
 
     enabled: bool | None = None
     """Whether crossings are listed. By default they are on gauged road and rail decks up to 400 m."""
-    vehicles: Vehicles | None = None
+    vehicles: Annotated[Vehicles | None, ANY_CASE] = None
     """`"lorries"` or `"trains"`; by default from `[traffic]`, or else either."""
     gauges: tuple[Name, ...] = ()
     """The gauges to use; by default all."""
@@ -38,7 +38,7 @@ class CrossingSettings(Settings):
         return [channel for channel in gauges if not self.gauges or channel.sensor in self.gauges]
 
     def check(self, gauges: Sequence[Channel]) -> None:
-        if unknown := set(self.gauges) - {channel.sensor for channel in gauges}:
+        if unknown := {*self.gauges, *self.influence_area} - {channel.sensor for channel in gauges}:
             raise ValueError(f"[crossings]: the site has no strain gauge named '{min(unknown)}'")
         if self.enabled and not gauges:
             raise ValueError("[crossings] are found with strain gauges, and the site has none")

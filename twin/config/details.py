@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
-from typing import Protocol, Self
+from typing import Annotated, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fem.modal import Probe
 from models.fatigue.sn_curves import AashtoCategory, SnCurve
@@ -18,6 +18,13 @@ STRESS = Quantity("stress", "Pa", "MPa", 1e-6)
 NORMAL = "normal"  # the one component: the stress along the member
 
 
+def _as_printed(category: object) -> object:
+    """The code prints a prime, and word processors type a quotation mark."""
+    if not isinstance(category, str):
+        return category
+    return category.strip().upper().replace("\N{PRIME}", "'").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
 class Detail(Settings):
     """A `[[detail]]` table."""
 
@@ -29,7 +36,7 @@ class Detail(Settings):
     """In place of `at`, the gauge that reads it. This needs no model."""
     category_mpa: float | None = Field(default=None, ge=0.1, le=1000)
     """Its detail category by EN 1993-1-9."""
-    aashto: AashtoCategory | None = None
+    aashto: Annotated[AashtoCategory | None, BeforeValidator(_as_printed)] = None
     """In place of that, its category by AASHTO LRFD, from `"A"` to `"E'"`."""
     modulus_gpa: float = Field(default=210.0, ge=1, le=1000)
     """The elastic modulus."""

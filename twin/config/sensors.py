@@ -22,7 +22,7 @@ from streams.geo import coordinate_frames, fix_quality
 from streams.geo.coordinate_frames import BRIDGE, ECEF, INSTRUMENT, POLAR, Frame
 from streams.geo.geodesy import is_origin
 from streams.units import LENGTH, known_units, to_si, weather_scale
-from twin.config.base import Name, Position, Settings, optional
+from twin.config.base import ANY_CASE, Name, Position, Settings, lower_case, optional
 from twin.config.places import Place
 from twin.config.sensor_kinds import SENSOR_KINDS, SensorKind
 from twin.config.transducers import REFERENCE, TEMPERATURE, Compensation, FibreBragg, VibratingWire
@@ -110,8 +110,11 @@ class Channel:
         return self.traits.is_weather and self.component == "temperature"
 
 
-def _lower(text: object) -> object:
-    return text.strip().lower() if isinstance(text, str) else text
+def _with_a_zone(time: object) -> object:
+    """A bare year would be taken for seconds since 1970, and so apply to every record."""
+    if not (isinstance(time, str) and "-" in time) and not getattr(time, "tzinfo", None):
+        raise ValueError("give the date, the time and its zone, such as 2026-03-02T09:30:00+01:00")
+    return time
 
 
 def _known_kind(kind: object) -> object:
@@ -124,7 +127,7 @@ def _known_kind(kind: object) -> object:
 class DatedCalibration(Settings):
     """A `[[sensor.calibration]]` table. Each key that it gives replaces the sensor's from that time on."""
 
-    since: AwareDatetime
+    since: Annotated[AwareDatetime, BeforeValidator(_with_a_zone)]
     """The time from which this table holds."""
     note: Annotated[str, Field(max_length=500)] = ""
     """Why it was needed."""
@@ -155,7 +158,7 @@ class Sensor(Settings):
 
     name: Name
     """A name that no other sensor has."""
-    kind: Annotated[str, BeforeValidator(_known_kind), BeforeValidator(_lower)]
+    kind: Annotated[str, BeforeValidator(_known_kind), ANY_CASE]
     """One of the kinds in the next table."""
     columns: dict[str, Name] = Field(min_length=1)
     """The logger's column for each of the kind's keys."""
@@ -181,7 +184,7 @@ class Sensor(Settings):
     """The compass bearing of its own north, or of its u axis."""
     zero_bearing_deg: float | None = None
     """The site's bearing when `twin zero` set the zero."""
-    fix_codes: Annotated[fix_quality.Codes, BeforeValidator(_lower)] = "nmea"
+    fix_codes: Annotated[fix_quality.Codes, ANY_CASE] = "nmea"
     """`"rtklib"` for a table that codes the quality of a fix as RTKLIB does."""
     clock: Clock = Clock()
     fibre_bragg: FibreBragg | None = optional()
@@ -194,7 +197,7 @@ class Sensor(Settings):
     @field_validator("columns", "sign", "gain", "zero", "noise", mode="before")
     @classmethod
     def _keys_in_any_case(cls, table: object) -> object:
-        return {_lower(key): value for key, value in table.items()} if isinstance(table, dict) else table
+        return {lower_case(key): value for key, value in table.items()} if isinstance(table, dict) else table
 
     @model_validator(mode="after")
     def _check(self) -> Self:

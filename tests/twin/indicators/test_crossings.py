@@ -140,3 +140,9 @@ def test_a_load_test_gives_the_ratio_to_the_model_and_what_is_left_after_unloadi
     (tmp_path / "steps.csv").write_text((tmp_path / "steps.csv").read_text().replace("20,8", "20,80"))
     with pytest.raises(SiteError, match="line 4: x_m must be on the deck"):
         load_test(site, recorded(site, table), tmp_path / "steps.csv", tmp_path)
+
+
+def test_a_calibration_of_a_gauge_that_the_site_lacks_is_refused(tmp_path):
+    table = '[crossings]\nvehicles = "Lorries"\ninfluence_area = { e51 = 4 }\n'
+    with pytest.raises(SiteError, match="no strain gauge named 'e51'"):
+        write_site(tmp_path, table, has_model=False)

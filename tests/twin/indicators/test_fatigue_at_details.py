@@ -81,6 +81,11 @@ def test_what_temperature_adds_to_the_gauges_is_neither_stress_nor_a_cycle_betwe
     assert weld["cycles"] == pytest.approx(4, abs=0.5)
 
 
+def test_a_category_may_be_typed_in_lower_case_with_a_prime(tmp_path):
+    table = '[[detail]]\nname = "a"\ngauge = "e15"\naashto = "e\N{PRIME}"\n'
+    assert write_site(tmp_path, table, has_model=False).details[0].aashto == "E'"
+
+
 def test_the_results_depend_neither_on_the_blocks_nor_on_a_restart(site):
     table, version = readings(LORRIES[:3], 32), load_predictors(site)
     whole = indicators(Monitor(site, version), table)

@@ -166,3 +166,9 @@ def test_tiltmeters_far_slower_than_the_rows_leave_the_filter_stable(tmp_path):
     )
     [estimates] = Monitor(site, load_predictors(site)).feed(*blocks).estimates
     assert np.abs(estimates.value[:, 2]).max() < 1e-3
+
+
+@pytest.mark.parametrize("since", ["2026", "2026-03-02", "2026-03-02 09:30:00"])
+def test_a_calibration_without_a_whole_time_is_refused_with_an_example(tmp_path, since):
+    with pytest.raises(SiteError, match="its zone, such as 2026-03-02T09"):
+        write_site(tmp_path, LOAD_CELL + f"[[sensor.calibration]]\nsince = {since}\nzero = 1\n")
