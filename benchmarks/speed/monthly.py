@@ -9,7 +9,7 @@ from benchmarks.figures import Figure
 from testbed.slow_year import MONTH, fill_store, gauge_names, gauge_site, readings
 from twin.jobs.monthly_report import monthly_report
 
-GAUGES, SEED = 199, 1000
+GAUGES, SEED = 199, 2000
 
 
 def figures(folder: Path) -> Iterator[Figure]:

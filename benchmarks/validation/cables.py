@@ -15,6 +15,7 @@ from testbed.synthetic_site import START_NS, results_of, write_site
 from twin.config.bearings import BEARING_MOVEMENT, BEARING_TRAVEL
 from twin.config.cables import MEASURED_CABLE_FORCE
 
+FIRST_SEED = FIRST_FINAL_SEED + 1000  # The first final seeds have since served development.
 LENGTHS_M = np.geomspace(20, 580, 30).round()
 
 
@@ -92,7 +93,7 @@ def bearings(folder: Path, first_seed: int, count: int = 10) -> Iterator[Figure]
     )
 
 
-def figures(folder: Path, first_seed: int = FIRST_FINAL_SEED) -> Iterator[Figure]:
+def figures(folder: Path, first_seed: int = FIRST_SEED) -> Iterator[Figure]:
     yield from forces(folder, first_seed)
     yield from slackening(folder, first_seed)
     yield from bearings(folder, first_seed)

@@ -39,6 +39,7 @@ CASES = RECORDS.parent / "cases" / "bridges"
 UNGAUGED = {"rail": {"p16": [16, 0, -1.1]}, "road": {f"p{x}": [x, 0, -1.4] for x in (20, 60, 116)}}
 CASE_DECKS_M = {"rail": 24, "road": 136}
 MODULUS_MPA, MINUTES = 210e3, 5
+FIRST_SEED = FIRST_FINAL_SEED + 1000  # The first final seeds have since served development.
 MEASURABLE_MPA = 2.0  # 10 µm/m, which is five times the reference drift of a gauge
 HEAVY_TONNES, SAME_S = 3.5, 1.0  # what counts as a crossing, and how near in time a listed one must be
 
@@ -278,7 +279,7 @@ def figures(folder: Path) -> Iterator[Figure]:
         for name in UNGAUGED:
             yield from case_figures(name, folder / name)
         yield from lerelva_figures(folder / "lerelva")
-    yield from population_figures(range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + 32), folder)
+    yield from population_figures(range(FIRST_SEED, FIRST_SEED + 32), folder)
 
 
 if __name__ == "__main__":

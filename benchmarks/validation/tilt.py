@@ -23,6 +23,7 @@ from twin.registry.storage import store_predictors
 from twin.registry.version import ModelVersion
 
 MINUTES = 5
+FIRST_SEED = FIRST_FINAL_SEED + 1000  # The first final seeds have since served development.
 
 
 def single_spans(first_seed: int) -> Iterator[Bridge]:
@@ -49,11 +50,12 @@ def scores_of(bridge: Bridge, folder: Path, minutes: float = MINUTES) -> Scores:
     return Scores.of(pl.read_parquet(folder / "out" / "displacement.parquet"), record)
 
 
-def figures(folder: Path, first_seed: int = FIRST_FINAL_SEED, bridges: int = 12) -> Iterator[Figure]:
+def figures(folder: Path, first_seed: int = FIRST_SEED, bridges: int = 20) -> Iterator[Figure]:
     scores = []
     for bridge in islice(single_spans(first_seed), bridges):
         scores.append(scores_of(bridge, folder / str(bridge.seed)))
-        print(f"{bridge.seed}: {bridge.design.frame.length_m:g} m, {scores[-1].peak_error:+.1%}", flush=True)
+        frame = bridge.design.frame
+        print(f"{bridge.seed}: {frame.form}, {frame.length_m:g} m, {scores[-1].peak_error:+.1%}", flush=True)
     errors, name = 100 * np.array([each.peak_error for each in scores]), "Simulated, three tiltmeters"
     detail = ", ".join(f"{error:+.1f}" for error in errors)
     yield Figure(
