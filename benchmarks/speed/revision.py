@@ -2,10 +2,14 @@
 
 The site has an accelerometer at 50 Hz and GNSS at 10 Hz. Live messages hold 0.1 s each, with no lateness.
 Latency runs from when a message is due until its receipt, which follows the estimates that it completes.
+
+The whole backlog is sent, but revising it takes some ten minutes, three hours of it at a time. So the topic
+watches the first two minutes, and `python -m benchmarks.speed.revision` watches to the end.
 """
 
 import http.client
 import json
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -21,7 +25,6 @@ from benchmarks.figures import Figure
 from benchmarks.service_process import TwinRun
 from streams.block import SECOND_NS, Block, RawBlock
 from streams.sources.message import encode
-from testbed.servers import until
 from testbed.service import HEADERS, source
 from testbed.synthetic_site import ACCELEROMETER, HEIGHT_M, SURVEYED_GNSS, motion, write_site
 from twin.store import Store
@@ -62,7 +65,7 @@ def live(url: str, start_ns: int, stop: threading.Event) -> np.ndarray:
     return np.array(waits_ms)
 
 
-def figures(folder: Path) -> Iterator[Figure]:
+def figures(folder: Path, watched_s: float = 120) -> Iterator[Figure]:
     site = write_site(folder, ACCELEROMETER, SURVEYED_GNSS, source("loggers", "http", "lateness_s = 0"))
     end_ns = time.time_ns() // SECOND_NS * SECOND_NS
     period = end_ns - BACKLOG_S * SECOND_NS, end_ns
@@ -78,12 +81,21 @@ def figures(folder: Path) -> Iterator[Figure]:
                 for body in backlog:
                     post(link, body)
             sent_s = time.monotonic() - began_s
-            until(lambda: time.sleep(1) or revisions.spans(*period) == [period], patience_s=1800)
-            taken_s = time.monotonic() - began_s
+            taken_s = revised_s = 0
+            while revised_s < BACKLOG_S and taken_s < watched_s:
+                time.sleep(1)
+                revised_s = sum(last - first for first, last in revisions.spans(*period)) / SECOND_NS
+                taken_s = time.monotonic() - began_s
         finally:
             stop.set()
     before, during = np.split(waits.result(), [QUIET_S * SECOND_NS // MESSAGE_NS])
     yield Figure("Live latency before the backlog, 99th percentile, ms", np.quantile(before[30:], 0.99))
-    yield Figure("A day's backlog is taken and revised in, s", taken_s, detail=f"sent in {sent_s:.0f} s")
+    detail = f"in {taken_s:.0f} s, of which sending the day took {sent_s:.0f} s"
+    yield Figure("Hours of a day's backlog that are revised", revised_s / 3600, at_least=1, detail=detail)
     yield Figure("Live latency meanwhile, median, ms", np.median(during), detail=f"{len(during)} messages")
     yield Figure("Live latency meanwhile, 99th percentile, ms", np.quantile(during, 0.99), at_most=250)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(*figures(Path(scratch), watched_s=3600), sep="\n")

@@ -58,12 +58,13 @@ def run_and_merge(site: Site, raw_blocks: list[RawBlock]) -> Store:
 
 
 def daily_gb(store: Store) -> dict[str, float]:
-    """The checkpoint is left out, since each replaces the one before."""
+    """Each checkpoint replaces the one before, but the journal keeps as large a snapshot every hour."""
     sizes = dict.fromkeys(("raw", "estimates", "journal", "other"), 0.0)
     for path in store.folder.rglob("*"):
         if path.is_file() and path.suffix not in (".checkpoint", ".spare"):
             kind = path.relative_to(store.folder).parts[0]
             sizes[kind if kind in sizes else "other"] += path.stat().st_size / 1e9 * DAY_S / RECORD_S
+    sizes["journal"] += 24 * len(store.journal.checkpoint()[1].state) / 1e9
     return sizes
 
 
@@ -92,7 +93,9 @@ def add_a_year(store: Store) -> None:
 
     times = "WITH RECURSIVE t(ns) AS (SELECT ?1 UNION ALL SELECT ns + ?2 FROM t WHERE ns + ?2 < ?3)"
     with store.index.transaction() as database:
-        database.execute("PRAGMA cache_size = -1000000")
+        database.executescript(
+            "PRAGMA cache_size = -1000000; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
+        )
         database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", listed_files())
         database.execute(f"{times} INSERT INTO batches SELECT ns, 0 FROM t", (first, 1, last))
         database.execute("CREATE TEMP TABLE series AS SELECT * FROM extremes GROUP BY name, component")
@@ -144,4 +147,5 @@ def figures(folder: Path) -> Iterator[Figure]:
     add_a_year(Store(site))
     yield from start_figures(site, "a year's store")
     yield from start_figures(site, "a year's store without its checkpoint", "*.checkpoint")
-    yield from start_figures(site, "a year's store without the spare either", "*.*")
+    # The last start has just put a snapshot in the journal. Up to an hour may have to be applied after one.
+    yield from start_figures(site, "a year's store without the spare either, just after a snapshot", "*.*")
