@@ -152,3 +152,17 @@ def test_thermometers_move_the_estimate_and_narrow_its_error_bar(stayed):
     warm_m, narrow_m, _ = last(("acc.z", "t.deck", "t.cables", "t.towers"), [0, 35, 35, 35])
     assert warm_m - unknown_m == pytest.approx(15 * version.model.thermal[:3, midspan_z].sum(), rel=0.02)
     assert narrow_m < wide_m
+
+
+def test_a_cable_inherits_the_baseline_of_an_earlier_state_only_if_that_has_more_results(tmp_path):
+    site = write_site(tmp_path, Stay.draw(6, 40).tables())
+    new, earlier = (Monitor(site, ModelVersion()) for _ in range(2))
+
+    def baseline_n(monitor):
+        return monitor.indicators.components()[0].get_state().first_forces_n
+
+    baseline_n(new).append(1.0)
+    for forces_n, expected_n in (([2.0], [1.0]), ([3.0], [2.0, 3.0])):
+        baseline_n(earlier).extend(forces_n)
+        new.indicators.inherit(new.read_state(earlier.save()))
+        assert baseline_n(new) == expected_n
