@@ -1,9 +1,13 @@
 """The covariance of a sliding window of rows, gathered in memory that does not grow with the record."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 from scipy.linalg.blas import dger
 
 from fem.modal import Floats
+
+_SEGMENTS_AT_ONCE = 16  # so that their spectra stay in the cache
 
 
 class WindowMoments:
@@ -28,7 +32,8 @@ class WindowMoments:
         """Adds `rows` (rows, channels), which follow those added before. A row with a NaN is a gap."""
         rows = np.concatenate([self._carried, rows])
         self._carried = rows[1 - self.width :].copy()
-        edges = np.flatnonzero(np.diff(np.isfinite(rows).all(axis=1), prepend=False, append=False))
+        is_whole = np.isfinite(rows).all(axis=1)
+        edges = np.flatnonzero(np.diff(is_whole, prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2):
             if stop - start >= self.width:
                 self._add_run(rows[start:stop])
@@ -36,15 +41,15 @@ class WindowMoments:
     def _add_run(self, run: Floats) -> None:
         count = len(run) - self.width + 1
         self.windows += count
-        running = np.cumsum(np.pad(run, ((1, 0), (0, 0))), axis=0)
-        self._sums += running[count:] - running[: self.width]
-        for lag in range(self.width):
-            self._products[lag] += run[:count].T @ run[lag : lag + count]
+        self._sums += np.ones(count) @ run[:count]
+        self._sums[1:] += np.cumsum(run[count:] - run[: self.width - 1], axis=0)
+        self._products += _lagged_products(run, self.width)
         for sign, end in ((-1, run[: self.width - 1].ravel()), (1, run[count:].ravel())):
             self._ends = dger(sign, end, end, a=self._ends, overwrite_a=True)
 
         changes = np.diff(run[: (len(run) - 1) // self.width * self.width + 1], axis=0)
-        power = np.square(changes).reshape(-1, self.width, self.channels).mean(axis=1)
+        by_segment = changes.reshape(-1, self.width, self.channels)
+        power = np.einsum("src,src->sc", by_segment, by_segment) / self.width
         self._power += [power.sum(axis=0), np.square(power).sum(axis=0)]
         self._segments += len(power)
 
@@ -70,3 +75,23 @@ class WindowMoments:
             products[row, :, 1:] = products[row - 1, :, :-1] + ends[row - 1]
         mean = self._sums / self.windows
         return products / self.windows - np.multiply.outer(mean, mean)
+
+
+def _lagged_products(run: Floats, width: int) -> Floats:
+    """The sums Σ y[t] y[t + lag]ᵀ (width, channels, channels), over each t at which a whole window begins.
+
+    They are cross-correlations of short segments, which are summed as spectra (the overlap-save method).
+    """
+    length, count = 4 << (width - 1).bit_length(), len(run) - width + 1
+    hop = length - width + 1
+    signals = np.zeros((run.shape[1], len(run) + -count % hop))
+    signals[:, : len(run)] = run.T
+    segments = sliding_window_view(signals, length, axis=1)[:, ::hop].swapaxes(0, 1)
+    spectra = np.zeros((length // 2 + 1, len(signals), len(signals)), complex)
+    for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
+        later = segments[start : start + _SEGMENTS_AT_ONCE]
+        row = hop * np.arange(start, start + len(later))[:, None, None] + np.arange(length)
+        first = later * ((row < count) & (np.arange(length) < hop))
+        of_first, of_later = (np.ascontiguousarray(fft.rfft(each).T) for each in (first, later))
+        spectra += of_first.conj() @ of_later.mT
+    return np.asarray(fft.irfft(spectra, length, axis=0)[:width])

@@ -123,11 +123,11 @@ def poles(model: Realisation, order: int, band_hz: tuple[float, float], most_dam
     modal_noise = left @ residual[:order, :order] @ left.conj().T
     cross_noise = residual[order:, :order] @ left.conj().T
     value_std = np.sqrt(np.abs(modal_noise.diagonal()[wanted]) / (2 * model.windows))
-    shape_std = np.empty((len(wanted), len(all_shapes)))
-    for row, pole in enumerate(wanted):
-        leak = all_shapes / np.where(np.arange(order) == pole, np.inf, values[pole] - values)
-        variance = np.sum((leak @ modal_noise + 2 * cross_noise) * leak.conj(), axis=1).real
-        shape_std[row] = np.sqrt(np.abs(variance + residual.diagonal()[order:]) / (2 * model.windows))
+    gaps = np.where(np.arange(order) == wanted[:, None], np.inf, values[wanted, None] - values)
+    leak = all_shapes * (1 / gaps)[:, None]  # (wanted, channels, order)
+    driven = (leak.reshape(-1, order) @ modal_noise).reshape(leak.shape)
+    variance = np.vecdot(leak, driven + 2 * cross_noise).real
+    shape_std = np.sqrt(np.abs(variance + residual.diagonal()[order:]) / (2 * model.windows))
     # Far below chance, a correlation's size says nothing.
     weakness = np.linalg.norm(
         right[:, wanted] / model.correlations[:order, None].clip(model.chance / 2), axis=0
