@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from fem.analysis.probes import MemberGeometry, ProbeWeights, attach_probes
 from fem.analysis.reduction import Eigenmodes, require_mode_count
@@ -16,7 +17,7 @@ from fem.analysis.tangent import member_axes
 from fem.importers.common import ImportedStructure, find_roadway
 from fem.importers.mode_files import Sheet, read_sheet
 from fem.importers.settings import METRES, MOST_NODES, ModeTable
-from fem.modal import THERMAL_CASES, Floats, ModalModel, Probe
+from fem.modal import THERMAL_CASES, UPWARD, Floats, ModalModel, Probe
 from fem.places import OnElement, Places
 from fem.structure.checks import require
 from fem.structure.frame import MOST_MODES, tributary_m
@@ -64,6 +65,10 @@ def table_model(
     structure = _with_factors(_import_structure(table, folder, points, gauges), factors)
     probe_weights = structure.eigenmodes.probe_weights
     thermal = probe_weights.apply(_warming(table, folder, structure)).T - probe_weights.free_strain
+    if table.warming is None:
+        # A deck that is free to bow does so without stress, and the modes cannot tell the stress of another.
+        is_motion = [probe.quantity != "strain" for probe in probe_weights.probes]
+        thermal[-1] = is_motion * (structure.eigenmodes.shapes @ _modal_bow(table, structure))
     model = structure.modal_model(None, thermal)
     return model if seed is None else vary_modes(model, structure.gyration_m, seed)
 
@@ -261,7 +266,7 @@ def _with_gauges(probe_weights: ProbeWeights, names: Mapping[str, OnElement]) ->
 def _warming(table: ModeTable, folder: Path, structure: ImportedStructure) -> Floats:
     """Returns the displacements for each °C, (thermal cases, nodes, 6).
 
-    Without a file of them, the deck only lengthens from where it is held.
+    Without a file of them, the deck lengthens from where it is held, and `_modal_bow` gives its bow.
     """
     roadway, eigenmodes = structure.roadway, structure.eigenmodes
     fields = np.zeros((len(THERMAL_CASES), len(roadway.nodes_m), 6))
@@ -281,6 +286,21 @@ def _warming(table: ModeTable, folder: Path, structure: ImportedStructure) -> Fl
     held_m = x_m[mobility.argmin()] if mobility.min() < _FIXED_BELOW * mobility.max() else x_m[[0, -1]].mean()
     fields[0, roadway.sections, 0] = table.expansion_per_c * (x_m - held_m)[:, None]
     return fields
+
+
+def _modal_bow(table: ModeTable, structure: ImportedStructure) -> Floats:
+    """Returns the modal displacements (modes,) when the deck's top is 1 °C warmer than its bottom.
+
+    The free curvature κ gives each mode the force EI κ ∫ φ″ dx. The deck's bending holds no more than a
+    mode's whole strain energy, so EI is taken as the least of ω² / ∫ φ″² dx, as it is in a uniform beam.
+    """
+    eigenmodes, x_m = structure.eigenmodes, structure.roadway.axis_m[:, 0]
+    upward = structure.roadway.motion(eigenmodes.fields)[UPWARD]
+    curvature = CubicSpline(x_m, upward)(x_m, 2)
+    lengths_m, stiffness = tributary_m(x_m), eigenmodes.angular_frequency**2
+    rigidity = 1 / (np.max(lengths_m @ curvature**2 / stiffness) + 1e-60)
+    free_curvature = -table.expansion_per_c / table.deck.depth_m
+    return np.asarray(rigidity * free_curvature * (lengths_m @ curvature) / stiffness)
 
 
 def _with_factors(structure: ImportedStructure, factors: Factors) -> ImportedStructure:

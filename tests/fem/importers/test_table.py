@@ -80,6 +80,12 @@ def test_a_table_gives_the_beam_back(clean):
     assert clean.thermal[0, clean.rows([Probe("end", "x")])] == pytest.approx(1.2e-5 * L)
 
 
+def test_a_table_without_warming_bows_as_a_beam_does_under_a_warmer_top(tmp_path, clean):
+    curvature = 1.2e-5 / table(tmp_path, files()).deck.depth_m
+    bow_m = clean.thermal[-1, clean.rows([Probe("middle", "z")])]
+    assert bow_m == pytest.approx(curvature * L**2 / 8, rel=0.1)  # from a few modes on twenty elements
+
+
 def test_two_edges_without_rotations_stand_for_a_spine_with_them(tmp_path, clean):
     edges = model(tmp_path, files(lines_y=(-4.0, 4.0), columns=3))
     for quantity in ("z", "rx"):
