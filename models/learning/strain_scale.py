@@ -85,7 +85,11 @@ class Equations:
 
 
 def posterior(prior: StrainScale, equations: Equations) -> StrainScale:
-    """Student's t is fitted by iteratively reweighted least squares."""
+    """Student's t is fitted by iteratively reweighted least squares.
+
+    Where no factors satisfy all the equations, the scale differs from one pattern of load to another, as when
+    a bearing sticks. Their scatter is then an error that all the gauges share.
+    """
     if not len(equations.variance):
         return prior
     coefficients, variance = equations.coefficients, equations.variance
@@ -96,7 +100,20 @@ def posterior(prior: StrainScale, equations: Equations) -> StrainScale:
         multipliers = np.linalg.solve(covariance, misfit)
         variance = equations.variance + (variance * multipliers) ** 2 / _DEGREES_OF_FREEDOM
     explained = cross.T @ np.linalg.solve(covariance, cross)
-    return StrainScale(prior.factor + cross.T @ multipliers, symmetric(prior.covariance - explained))
+    factor = prior.factor + cross.T @ multipliers
+    scatter = _scatter(1 - coefficients @ factor, equations.variance + _REFERENCE_STD**2)
+    return StrainScale(factor, symmetric(prior.covariance - explained) + scatter)
+
+
+def _scatter(residuals: Floats, variance: Floats) -> float:
+    """The variance t for which the mean of residual² / (variance + t) is 1 (Paule and Mandel, 1982)."""
+    scatter = 0.0
+    for _ in range(2 * _ITERATIONS):  # Newton's method
+        ratios = residuals**2 / (variance + scatter)
+        scatter = max(
+            scatter + (ratios.sum() - len(ratios)) / (np.sum(ratios / (variance + scatter)) + _TINY), 0
+        )
+    return scatter
 
 
 class ScaleRegression:
