@@ -41,6 +41,7 @@ class Outcome:
     bridge: Bridge
     event: str = ""
     expansion_m: float = np.nan
+    textbook_m: float = np.nan  # see `expansion_rmse_m`
     scores: dict[str, Scores] = field(default_factory=dict)  # by stage
     late: Scores | None = None  # untrained, and after `LEARNED_AFTER_S`
     failure: str = ""
@@ -75,6 +76,7 @@ def outcome_of(seed: int, plan: Plan, cache: Cache) -> Outcome:
         try:
             site, out = cache.site(seed, Path(scratch, "site")), Path(scratch, "out")
             outcome.expansion_m = expansion_rmse_m(outcome.bridge, site, record)
+            outcome.textbook_m = expansion_rmse_m(outcome.bridge, site, record, textbook=True)
             if plan.thoroughness:
                 commission(site, plan.thoroughness)
             for stage in plan.stages:
@@ -107,6 +109,8 @@ def stage_figures(stage: str, outcomes: list[Outcome]) -> Iterator[Figure]:
 
     ratios = [each.over_expansion(stage) for each in gauged]
     yield from spread(f"{name}: RMSE over modal expansion's", ratios, at_most=0.5 if is_trained else 1.1)
+    ratios = [each.scores[stage].load.rmse_m / each.textbook_m for each in gauged]
+    yield from spread(f"{name}: RMSE over textbook modal expansion's", ratios)
     for what, values, worst, target in (
         ("error of the peak, %", [100 * abs(each.peak_error) for each in own], max, {"at_most": 3}),
         ("coverage under load, %", [100 * each.under_load.coverage for each in own], min, {"at_least": 85}),
@@ -146,6 +150,7 @@ def figures_of(plan: Plan, folder: Path) -> Iterator[Figure]:
             np.mean([0.9 <= each <= 0.99 for each in late]),
         )
         yield Figure(f"{name}: bridges with a coverage of 90-99 %, %", 100 * float(honest), at_least=90)
+        yield Figure(f"{name}: the mean coverage, %", 100 * float(np.mean(late)))
         yield Figure(f"{name}: the lowest coverage, %", 100 * min(late), at_least=80)
 
 

@@ -11,4 +11,4 @@ The truth is solved here, with no code or constant of the product's simulator or
 `cache.Cache` does all of that once for a seed, and keeps the result.
 """
 
-FIRST_FINAL_SEED = 1000  # seeds from here up are for the final figures, and never for development
+FIRST_FINAL_SEED = 2000  # seeds from here up are for the final figures, and never for development

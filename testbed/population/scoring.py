@@ -61,11 +61,12 @@ class Scores:
         )
 
 
-def expansion_rmse_m(bridge: Bridge, site: Site, record: Record) -> float:
+def expansion_rmse_m(bridge: Bridge, site: Site, record: Record, *, textbook: bool = False) -> float:
     """The RMSE of modal expansion in the vertical response to load, or NaN if no sensor allows it.
 
     The twin's lowest vertical modes are fitted by least squares to the gauges, or to the position sensors, at
     each sample. The number of modes and the way of taking the zeros are whichever does best on this record.
+    The `textbook` form fits as many modes as there are sensors, and takes off each sensor's median.
     """
     frame, points, model = bridge.design.frame, bridge.instruments.points, load_predictors(site).model
     motion = np.sum(model.load_shapes**2, axis=1)
@@ -76,8 +77,9 @@ def expansion_rmse_m(bridge: Bridge, site: Site, record: Record) -> float:
         at_sensors, first = model.shapes[model.rows(probes)][:, vertical], round(SETTLING_S * rate_hz)
         truth_m = _truth(record, [f"{name} z load" for name in points], np.arange(len(readings)) / rate_hz)
         running = median_filter(readings[::rate_hz], size=(121, 1)).repeat(rate_hz, axis=0)
-        for zeros in (0, np.median(readings, axis=0), running):
-            for count in range(1, min(at_sensors.shape) + 1):
+        median, most = np.median(readings, axis=0), min(at_sensors.shape)
+        for zeros in (median,) if textbook else (0, median, running):
+            for count in range(most if textbook else 1, most + 1):
                 value_m = (readings - zeros) @ (
                     at_points[:, :count] @ np.linalg.pinv(at_sensors[:, :count])
                 ).T
