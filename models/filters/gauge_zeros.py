@@ -4,10 +4,10 @@ It reads the gauges' means y over half a second, in which any load is noise: y =
 
     Cov(v) = white noise + κ (activity + excess) C
 
-C is the covariance of the strains of loads. The activity is the variance of the readings over the seconds
-before and after, and the excess is how far |y − H z|² exceeds what the zeros' own uncertainty explains. So
-the zeros are learned while the deck is empty, or in directions that no load can produce, and neither a train
-nor a parked lorry is learned as a zero.
+C is the covariance of the strains of loads. The activity is how far the readings of the seconds before and
+after change within the time that a load takes to cross, beyond their noise and drift. The excess is how far
+|y − H z|² exceeds what the zeros' own uncertainty explains. So the zeros are learned while the deck is empty,
+or in directions that no load can produce, and neither a train nor a parked lorry is learned as a zero.
 
 The white noise is measured in the quietest seconds. The drift is found by multiple-model estimation (Magill,
 1965): one filter runs for each of several levels of drift, and they are weighted by their likelihood.
@@ -24,13 +24,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from models.arrays import Floats, symmetric
-from models.statespace.gauge_system import GaugeSystem
+from models.statespace.gauge_system import DRIFT_LEVELS, GaugeSystem
 
 _PERIOD_S = 0.5
-# The activity is taken over the time that a load takes to cross, within these limits. The middle is read.
-_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 15.0, 40.0
+_LAG_CROSSINGS = 0.7  # readings that lie this share of a crossing apart carry unrelated loads
 _FEWEST_PERIODS = 4
-_LOAD_WEIGHT = 300.0  # κ; a load lasts for many periods, and its mean is not zero
+_LOAD_WEIGHT = 150.0  # κ; a load lasts for many periods, and its mean is not zero
 _NOISE_MARGIN = 3.0  # times the noise of the quietest seconds; so much is not yet activity
 _NOISE_RANGE = 4.0  # the noise is within this factor of what the site file says
 _USUAL_SIGMAS = 3.0  # an innovation within this many of its standard deviations has no excess
@@ -71,11 +70,12 @@ class GaugeZeros:
         self._system = system
         self._period_rows = max(round(_PERIOD_S / step_s), 1)
         period_s = self._period_rows * step_s
-        window_s = min(max(system.crossing_s, _SHORTEST_WINDOW_S), _LONGEST_WINDOW_S)
-        self._window_periods = round(window_s / period_s)
+        self._window_periods = round(system.window_s / period_s)
+        self._lag_periods = max(round(_LAG_CROSSINGS * system.crossing_s / period_s), 1)
         self._decay = np.exp(-period_s / system.time_constant_s)
         self._joint_decay = np.outer(self._decay, self._decay)
         self._process_noise = system.priors * (1 - self._joint_decay)
+        self._drift = np.vecdot(system.observation @ self._process_noise, system.observation)  # in a period
         self._forgetting = np.exp(-period_s / _MEMORY_S)
         self._stated_white = system.noise**2 / self._period_rows
 
@@ -108,9 +108,13 @@ class GaugeZeros:
         """The zero of each gauge."""
         return self._system.observation @ (state.weights @ state.means)
 
-    def noise_ratios(self, state: GaugeZerosState) -> Floats:
-        """The variance of each gauge's white noise, as a multiple of what the site file says."""
-        return state.white / self._stated_white
+    def noise_level(self, state: GaugeZerosState) -> float:
+        """The variance of the gauges' white noise, as a multiple of what the site file says."""
+        return float(np.median(state.white / self._stated_white))
+
+    def drift_level(self, state: GaugeZerosState) -> float:
+        """The variance of the gauges' drift, as a multiple of its prior."""
+        return float(state.weights @ DRIFT_LEVELS**2)
 
     def covariance(self, state: GaugeZerosState) -> Floats:
         """The covariance (gauges, gauges) of the zeros, with their drift since the period that was read."""
@@ -156,7 +160,10 @@ class GaugeZeros:
             return
         observation, idle = system.observation[present], _NOISE_MARGIN * state.white[present]
         means, variances = state.window[:, 0, present], state.window[:, 1, present]
-        slow = np.maximum(np.sum(_moments(means)[1] - idle), 0) / trace
+        lag = min(self._lag_periods, max(len(means) // 2, 1))
+        semivariance = _mean_of_present((means[lag:] - means[:-lag]) ** 2) / 2
+        drift = lag / 2 * state.weights @ self._drift[:, present]
+        slow = np.maximum(np.nansum(semivariance - idle - drift), 0) / trace
         vibration = np.maximum(np.sum(_mean_of_present(variances) - idle * self._period_rows), 0) / trace
         activity = slow + vibration
         if len(state.window) < _FEWEST_PERIODS:  # Nothing shows yet that the deck is empty.

@@ -28,7 +28,7 @@ from models.filters.gain_schedule import GainSchedule, ScheduleState
 from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.filters.kalman_gain import GainSegment
 from models.filters.settlement import missed_settlement
-from models.filters.slow_levels import SlowLevels, SlowLevelsState
+from models.filters.slow_levels import GAUGE_NOISE, RECENT_DRIFT, SlowLevels, SlowLevelsState
 from models.filters.tilt_zeros import TiltZeros
 from models.outputs import Estimate, LoadResponse
 from models.statespace.assembly import ModalSystem
@@ -113,7 +113,7 @@ class ModalFilter:
         tilts = system.tiltmeters
         self._tilts = TiltZeros(tilts, system.step_s, system.tilt_thermal) if tilts else None
         self._sensitivity = lru_cache(maxsize=16)(self._sensitivity_to_gauges)
-        self._slow_levels = SlowLevels(system.space, system.slow_groups, system.gauge_channels, system.step_s)
+        self._slow_levels = SlowLevels(system)
         self.strain_scale = system.strain_scale
         self.restart()
 
@@ -290,7 +290,7 @@ class ModalFilter:
                 if state.slow_levels.steps >= period_steps:
                     zeros = next(zeros for period, zeros in periods if rows.stop <= period.stop)
                     self._adapt_slow_levels(int(steps.likeliest[-1]), zeros)
-                    steps.is_raised[-1] = self._space is not self._system.space
+                    steps.is_raised[-1] = self._state.slow_levels.is_raised
                 yield steps
                 start = rows.stop
 
@@ -341,7 +341,7 @@ class ModalFilter:
             innovation_variance=segment.innovation_variance[likeliest_by_row],
             sample_fraction=segment.sample_fraction[None].repeat(count, axis=0),
             error_before_outage=state.error_before_outage[None].repeat(count, axis=0),
-            is_raised=np.full((count, 1), self._space is not self._system.space),
+            is_raised=np.full((count, 1), self._state.slow_levels.is_raised),
         )
 
     def _adapt_slow_levels(self, likeliest: int, zeros: GaugeZerosState | None) -> None:
@@ -349,13 +349,18 @@ class ModalFilter:
         state, covariance = self._state, self._schedule.covariance(likeliest)
         state.slow_levels.steps = 0
         mean, prior = state.means[likeliest], self._space.prior[likeliest]
-        noise_ratios = self._zeros.noise_ratios(zeros) if self._zeros and zeros else np.ones(1)
+        measured = {}
+        if self._zeros and zeros:
+            measured = {
+                GAUGE_NOISE: max(self._zeros.noise_level(zeros), 1.0),
+                RECENT_DRIFT: self._zeros.drift_level(zeros),
+            }
         if (settled := missed_settlement(self._system, prior, mean, covariance)) is not None:
             state.means = state.means + settled
             covariance = self._schedule.covariance() + np.outer(settled, settled)
             state.schedule = ScheduleState(covariance, state.schedule.sample_fraction)
             self._schedule = GainSchedule(self._space, state.schedule)
-        elif self._slow_levels.test(state.slow_levels, mean, covariance, noise_ratios):
+        elif self._slow_levels.test(state.slow_levels, mean, covariance, measured):
             space = self._slow_levels.space_at(state.slow_levels.levels)
             covariance = self._schedule.covariance() + np.maximum(space.prior - self._space.prior, 0)
             state.schedule = ScheduleState(covariance, state.schedule.sample_fraction)

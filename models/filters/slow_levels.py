@@ -8,8 +8,8 @@ deviation, their estimate x has the covariance M = I − P if that prior is righ
 has the mean 1 and the variance 2 tr M² / (tr M)². A group's level multiplies its prior variance. It is raised
 by the factor r as soon as r is too large to be chance, and halved, down to 1, when r has long been low.
 
-The gauges' white noise has a level too, which `models.filters.gauge_zeros` measures. Without it, gauges that
-are noisier than the site file says would pass for heavy traffic.
+The gauges' white noise and their recent drift have levels too, which `models.filters.gauge_zeros` measures.
+Without them, gauges that are worse than the site file says would pass for heavy traffic.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +17,8 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.arrays import Floats
+from models.statespace.assembly import ModalSystem
 from models.statespace.system import StateSpace
 
 _PERIOD_S = 10.0  # between two tests
@@ -26,7 +27,7 @@ _LEAST_RAISE, _MOST_RAISE = 2.0, 16.0  # each change costs new Kalman gains
 _HIGHEST_LEVEL = 1e5
 _LARGEST_SIGMAS = 4.0  # a state counts for at most this, so that one false sensor does not blame its kind
 _MEMORY_PERIODS, _LOW_RATIO = 60, 0.6
-_GAUGE_NOISE = "gauge_noise"
+GAUGE_NOISE, RECENT_DRIFT = "gauge_noise", "recent_drift"
 
 
 @dataclass
@@ -36,36 +37,43 @@ class SlowLevelsState:
     mean_ratios: Annotated[dict[str, float], "mean_ratios"]  # r since the level last changed, fading from 1
     steps: Annotated[int, "steps"] = 0  # since the last test
 
+    @property
+    def is_raised(self) -> bool:
+        return any(level > 1 for level in self.levels.values())
+
 
 class SlowLevels:
-    """`groups` has the states of each group. They must be independent, and alike in every regime."""
+    """The states of each of the system's `slow_groups` must be independent, and alike in every regime."""
 
-    def __init__(
-        self, space: StateSpace, groups: dict[str, Integers], gauges: Integers, step_s: float
-    ) -> None:
-        self._space, self._groups, self._gauges = space, groups, gauges
-        self.period_steps = max(round(_PERIOD_S / step_s), 1)
+    def __init__(self, system: ModalSystem) -> None:
+        self._space, self._groups, self._gauges = system.space, system.slow_groups, system.gauge_channels
+        drift = system.blocks["recent_drift"]
+        self._scaled = self._groups | {RECENT_DRIFT: np.arange(drift.start, drift.stop)}
+        self.period_steps = max(round(_PERIOD_S / system.step_s), 1)
 
     def space_at(self, levels: dict[str, float]) -> StateSpace:
         """The system whose groups have these levels."""
         if all(level == 1 for level in levels.values()):
             return self._space
         prior, process_noise = self._space.prior.copy(), self._space.process_noise.copy()
-        for name, states in self._groups.items():
+        for name, states in self._scaled.items():
             prior[:, states, states] *= levels.get(name, 1)
             process_noise[:, states, states] *= levels.get(name, 1)
         noise = self._space.observation_noise.copy()  # in units of each channel's stated white noise
-        noise[:, self._gauges, self._gauges] += levels.get(_GAUGE_NOISE, 1) - 1
+        noise[:, self._gauges, self._gauges] += levels.get(GAUGE_NOISE, 1) - 1
         return replace(self._space, prior=prior, process_noise=process_noise, observation_noise=noise)
 
-    def test(self, state: SlowLevelsState, mean: Floats, covariance: Floats, noise_ratios: Floats) -> bool:
+    def test(
+        self, state: SlowLevelsState, mean: Floats, covariance: Floats, measured: dict[str, float]
+    ) -> bool:
         """Tests each group on one regime's mean and covariance, and says whether a level has changed.
 
-        `noise_ratios` (gauges,) is the variance of their noise over the stated one.
+        `measured` has the levels that are known from elsewhere.
         """
-        before, noise = state.levels, float(np.median(noise_ratios))
-        if not 1 / _LEAST_RAISE < max(noise, 1.0) / before.get(_GAUGE_NOISE, 1.0) < _LEAST_RAISE:
-            state.levels = before | {_GAUGE_NOISE: max(noise, 1.0)}
+        before = state.levels
+        for name, level in measured.items():
+            if not 1 / _LEAST_RAISE < level / before.get(name, 1.0) < _LEAST_RAISE:
+                state.levels = state.levels | {name: level}
         for name, states in self._groups.items():
             level = before.get(name, 1.0)
             std = np.sqrt(level * self._space.prior[0, states, states])

@@ -27,13 +27,15 @@ class StateBlock:
         return np.asarray(np.sum(self.readout @ self.prior * self.readout, axis=1))
 
 
-def gauss_markov(covariance: Floats, time_constant_s: float, step_s: float, readout: Floats) -> StateBlock:
+def gauss_markov(
+    covariance: Floats, time_constant_s: Floats | float, step_s: float, readout: Floats
+) -> StateBlock:
     """A first-order Gauss-Markov process with this stationary covariance P.
 
-    With a = exp(−step / time constant), A = a I and Q = (1 − a²) P. With no decay it is a constant.
+    With a = exp(−step / time constant), A = diag(a) and Q = (1 − a aᵀ) ∘ P. With no decay it is a constant.
     """
-    decay = float(np.exp(-step_s / time_constant_s))
-    return StateBlock(decay * np.eye(len(covariance)), (1 - decay**2) * covariance, covariance, readout)
+    decay = np.full(len(covariance), np.exp(-step_s / time_constant_s))
+    return StateBlock(np.diag(decay), (1 - np.outer(decay, decay)) * covariance, covariance, readout)
 
 
 def discretise(dynamics: Floats, noise_density: Floats, step_s: float, readout: Floats) -> StateBlock:

@@ -18,7 +18,8 @@ from models.statespace.priors import Priors
 from models.statespace.spans import crossing_s, is_short_span
 
 _LONGEST_STEP_S = 1.0  # a slower grid does not show when the deck is empty
-_DRIFT_LEVELS = np.array([0.15, 0.5, 1.6, 5])  # the drift may be so many times its prior
+DRIFT_LEVELS = np.array([0.15, 0.5, 1.6, 5])  # the drift may be so many times its prior
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 15.0, 40.0
 _WIND_SHARE = 0.1  # of the strains of loads; this much is in the directions that gusts produce
 _LEAST_SHAPE_ERROR = 0.03  # the fraction by which a load may strain each gauge otherwise than the model says
 
@@ -36,6 +37,7 @@ class GaugeSystem:
     priors: Floats  # (levels, states, states), for each level of drift from the least to the most
     time_constant_s: Floats  # (states,)
     crossing_s: float  # the time for which one load strains the gauges
+    window_s: float  # see `zero_window_s`
     load_shape: Floats  # (gauges, gauges), the covariance of the strains of loads, with a trace of 1
     influence: Floats  # (gauges, places), the strains under a downward load at each place in the lanes
     mean_load: Floats  # (gauges,), the mean strains of one load whose mean square is 1 over all the gauges
@@ -61,6 +63,11 @@ class GaugeSystem:
 def has_separate_zeros(model: ModalModel, step_s: float) -> bool:
     """Whether the deck is empty often enough, and seen to be, for its gauges' zeros to be learned then."""
     return step_s <= _LONGEST_STEP_S and is_short_span(model)
+
+
+def zero_window_s(model: ModalModel, priors: Priors) -> float:
+    """The time over which the deck is judged to be empty. The zeros are read at its middle."""
+    return min(max(crossing_s(model, priors.speed_m_s), _SHORTEST_WINDOW_S), _LONGEST_WINDOW_S)
 
 
 def gauge_system(
@@ -117,9 +124,10 @@ def gauge_system(
         channels=channels,
         noise=np.array([gauge.noise for gauge in gauges]),
         observation=np.hstack([identity, identity[:, has_unknown_zero], np.ones((len(gauges), 1)), thermal]),
-        priors=np.array([block_diag(level**2 * drift, others) for level in _DRIFT_LEVELS]),
+        priors=np.array([block_diag(level**2 * drift, others) for level in DRIFT_LEVELS]),
         time_constant_s=time_constant_s,
         crossing_s=crossing_s(model, priors.speed_m_s),
+        window_s=zero_window_s(model, priors),
         load_shape=shape + _LEAST_SHAPE_ERROR**2 * np.diag(np.diag(shape)),
         influence=-lanes.T / (np.abs(lanes).max(initial=0) or 1),
         mean_load=mean_load,

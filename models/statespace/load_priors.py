@@ -197,7 +197,7 @@ def warming_covariance(priors: Priors) -> Floats:
     """The prior covariance of the temperatures of `THERMAL_CASES`, in °C²."""
     is_shared = np.array([case != "deck top minus bottom" for case in THERMAL_CASES], dtype=float)
     common = priors.warming_c**2 * np.outer(is_shared, is_shared)
-    return np.asarray(common + priors.uneven_warming_c**2 * np.eye(len(is_shared)))
+    return np.asarray(common + np.diag(np.where(is_shared, priors.uneven_warming_c, priors.gradient_c) ** 2))
 
 
 def thermal_variance(response_per_c: Floats, priors: Priors) -> Floats:

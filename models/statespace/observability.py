@@ -45,7 +45,7 @@ def lateral_variance(model: ModalModel, outputs: Sequence[Output], priors: Prior
     it is taken as a fraction of the bow that the same difference of temperature gives from top to bottom.
     """
     is_lateral, is_vertical = (np.array([probe.quantity == axis for probe in model.probes]) for axis in "yz")
-    bow_m = priors.uneven_warming_c * np.abs(model.thermal[-1] * is_vertical).max()
+    bow_m = priors.gradient_c * np.abs(model.thermal[-1] * is_vertical).max()
     regimes = load_priors.regimes(model, priors)
     calm, storm = (load_priors.steady_variances(regimes[at]) for at in (load_priors.CALM, load_priors.STORM))
     steady = np.sqrt(calm * storm)

@@ -55,7 +55,9 @@ class Priors:
     warming_c: float = 10.0
     """The warming that all members share."""
     uneven_warming_c: float = 2.5
-    """The warming that each kind of member, and the gradient across the deck, has alone."""
+    """The warming that each kind of member has alone."""
+    gradient_c: float = 5.0
+    """How much warmer the deck's top is than its bottom. EN 1991-1-5 designs for about three times this."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

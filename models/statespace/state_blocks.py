@@ -13,6 +13,7 @@ The loads are unknown, so they are states too, as in the augmented Kalman filter
     slow_multipath   a second, slower error of each receiver's channel
     settlement       of the supports; an output's band counts it with the temperatures, as neither is load
     passing_loads    on a short span without gauges, the sag under a load that hardly shakes it
+    recent_drift     on a short span, how far each gauge has drifted since its zero was last read
 
 The first three move the structure, and an output's `band` chooses among them. Residual and passing loads
 count as vibration, and the standing loads as steady. The rest affect readings alone. Saved states that lack
@@ -29,13 +30,14 @@ from typing import Literal
 
 import numpy as np
 
-from fem.modal import ModalModel
+from fem.modal import SIDEWAYS, ModalModel
 from models.arrays import Floats, consecutive_slices
 from models.outputs import Output, ResponseBlock, in_band, probe_weights
 from models.sensors import Observation
 from models.statespace import load_priors
 from models.statespace.deck_interpolation import shift_of_probes
 from models.statespace.discretisation import StateBlock, discretise, gauss_markov
+from models.statespace.gauge_system import zero_window_s
 from models.statespace.load_priors import Regime
 from models.statespace.passing_loads import passing_loads, sag_shapes
 from models.statespace.priors import Priors
@@ -60,6 +62,7 @@ BlockName = Literal[
     "slow_multipath",
     "settlement",
     "passing_loads",
+    "recent_drift",
 ]
 
 MOST_MODES = 60
@@ -80,6 +83,8 @@ _LEAST_RESIDUAL, _LEAST_STANDING = 0.01, 0.1  # see `_principal_patterns`
 _SLOW_SHARE, _SLOWER = 0.1, 10.0  # of the variance of multipath, this share is so many times slower
 _ERROR_ON_SUPPORT = 0.1  # of the model's usual error; a sensor on a support has little but that of its gain
 _INTEGRATED_SHARE = 0.8  # of the variance of slow shaking; the rest is too slow even for a double integral
+# Of the variance of the drift since a zero was read. With all of it, the start of a load passes for drift.
+_RECENT_DRIFT_SHARE = 0.3
 _ERROR_CROSSINGS = 3.0  # the model's error at a gauge lasts while so many loads cross, as in a train
 
 
@@ -102,6 +107,7 @@ class ModalStates:
         # The time constant of the modal forces. A load crosses a short span faster than a gust passes.
         self._force_time_s = min(load_priors.GUST_TIME_S, crossing_s(model, priors.speed_m_s))
         self._has_own_zero = np.array([separate_zeros and one.drifts_like_load for one in observations], bool)
+        self._zeroed_gauges = [at for at, one in enumerate(observations) if separate_zeros and one.is_gauge]
         self._model, self._observations, self._outputs, self._step_s = model, observations, outputs, step_s
         self.modes = min(MOST_MODES, int(np.searchsorted(model.frequency_hz, USABLE_BAND / step_s)))
         self._kept_modes, self._truncated_modes = slice(self.modes), slice(self.modes, None)
@@ -152,6 +158,7 @@ class ModalStates:
             "slow_multipath": self._slow_multipath(),
             "settlement": self._settlement(),
             "passing_loads": self._passing_loads(regime),
+            "recent_drift": self._recent_drift(),
         }
 
     def _vibration(self, regime: Regime) -> StateBlock:
@@ -180,10 +187,17 @@ class ModalStates:
         return discretise(self._dynamics, density, self._step_s, readout)
 
     def _steady_loads(self, regime: Regime) -> StateBlock:
-        response = np.tensordot(load_priors.steady_patterns(self._model), self.flexibility, axes=2).T
+        """Gauges with zeros of their own read a vertical load afresh at each step, so it needs no memory.
+
+        With one, what a train left in these states would stay when the deck is empty, and pass for drift.
+        """
+        patterns = load_priors.steady_patterns(self._model)
+        response = np.tensordot(patterns, self.flexibility, axes=2).T
         covariance = np.diag(load_priors.steady_variances(regime))
         readout = self._within_band(response, "steady_loads")
-        return gauss_markov(covariance, load_priors.WIND_TIME_S, self._step_s, readout)
+        is_read = ~patterns[:, SIDEWAYS].any(axis=1) & bool(self._zeroed_gauges)
+        time_s = np.where(is_read, self._force_time_s, load_priors.WIND_TIME_S)
+        return gauss_markov(covariance, time_s, self._step_s, readout)
 
     def _temperatures(self) -> StateBlock:
         readout = self._within_band(self._response_weights @ self._model.thermal.T, "temperatures")
@@ -242,6 +256,16 @@ class ModalStates:
         readout = np.eye(len(self._response_weights))[:, channels]
         time_constant_s = _SLOWER * self._priors.multipath_s
         return gauss_markov(_SLOW_SHARE * np.diag(std) ** 2, time_constant_s, self._step_s, readout)
+
+    def _recent_drift(self) -> StateBlock:
+        """Without it, the drift of gauges on an empty deck would be read as a small load."""
+        channels, window_s = self._zeroed_gauges, zero_window_s(self._model, self._priors)
+        errors = [self._observations[channel].slow_error for channel in channels]
+        variances = [
+            _RECENT_DRIFT_SHARE * error.std**2 * window_s / error.time_constant_s for error in errors
+        ]
+        readout = np.eye(len(self._response_weights))[:, channels]
+        return gauss_markov(np.diag(variances), window_s, self._step_s, readout)
 
     def _residual_loads(self, regime: Regime) -> StateBlock:
         readout = self._within_band(self._residual_patterns, "vibration")

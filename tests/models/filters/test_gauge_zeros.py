@@ -54,8 +54,11 @@ PARKED = np.clip(10 * (TIME_S[:, None] - 40), 0, 12)
 def test_the_sag_does_not_fade_under_a_lasting_load(places_m):
     readings, truth_m = record(places_m)
     value_m, _ = estimated(readings)
-    late = (TIME_S > 140) & (TIME_S < 155)
-    assert value_m[late].mean() == pytest.approx(truth_m[late].mean(), rel=0.03)
+    early, late = (
+        value_m[rows].mean() / truth_m[rows].mean() for rows in (np.s_[900:1200], np.s_[2800:3100])
+    )
+    assert late == pytest.approx(early, abs=0.01)
+    assert late == pytest.approx(1, abs=0.035)  # three sections miss 3 % of a load that stands between them
 
 
 def test_zeros_that_drift_on_an_empty_deck_are_followed():
@@ -87,3 +90,12 @@ def test_cutting_and_restoring_change_nothing():
     value_m, std_m = estimated(readings)
     assert_allclose(np.vstack([part.value for part in parts])[:, 0], value_m, atol=1e-10)
     assert_allclose(np.vstack([part.variance for part in parts])[:, 0], std_m**2, rtol=1e-6)
+
+
+def test_gauges_that_wander_more_than_stated_show_no_load_once_a_lorry_has_left():
+    readings, truth_m = record(20 * (TIME_S[:, None] - 100))
+    wander = np.random.default_rng(1).normal(0, 0.3e-6 * STEP_S**0.5, readings.shape).cumsum(axis=0)
+    value_m, _ = estimated(readings + wander)
+    assert value_m.min() == pytest.approx(truth_m.min(), rel=0.1)
+    # Each gauge wanders by a microstrain in ten seconds, which is a twentieth of the lorry's strain.
+    assert np.sqrt(np.mean(value_m[TIME_S > 110] ** 2)) < 0.01 * -truth_m.min()
