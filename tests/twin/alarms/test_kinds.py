@@ -167,13 +167,16 @@ def test_a_short_background_tells_a_gust_from_an_earthquake(tmp_path, start_s, k
     rig.play(start_s + 100, {"acc-a.y": shaking, "acc-b.y": shaking})
     events_s = [seconds(event.time_ns) - start_s for event in rig.events if event.rule == "earthquake"]
     assert events_s == ([] if raised_s is None else [pytest.approx(raised_s, abs=1)])
+    if raised_s is None and len(knots) > 1:  # A gust this sudden could have been an earthquake.
+        assert any(time_s > start_s + knots[0][0] and event == "not-armed" for time_s, _, event in rig.arming)
 
 
 def test_the_first_gusts_of_a_simulated_storm_are_no_earthquake():
     site = demo_site()
     monitor = Monitor(site, load_predictors(site))
     record = simulate_site(site, true_bridge(site, 0), "storm", 150, seed=8001)
-    assert {event.rule for chunk in record for event in monitor.feed(*chunk.blocks).alarms} == {"wind"}
+    events = [event for chunk in record for event in monitor.feed(*chunk.blocks).alarms]
+    assert {event.rule for event in events if event.event == "raised"} == {"wind"}
 
 
 def sutong_with(*rules):

@@ -48,8 +48,10 @@ class EarthquakeEvaluator(AccelerationEvaluator):
         time_ns = inputs.rows.time_ns
         channel_variance = self.variance(self._short_term, inputs)
         variance = np.fmax.reduceat(channel_variance, self._first_channels, axis=1)
-        amplitude = np.sqrt(2 * variance) * (variance >= self._trigger_variance(time_ns, variance))
-        agreed = -np.sort(-amplitude, axis=1)[:, self._agreeing - 1, None]
+        usual, raised = self._trigger_variances(time_ns, variance)
+        amplitude = np.sqrt(2 * variance) * (variance >= raised)
+        # Between the two thresholds it may be an earthquake, so the rule then says that it is not armed.
+        agreed, possible = self._agreed(amplitude), self._agreed(np.sqrt(2 * variance) * ~(variance < usual))
 
         def describe(row: int, member: int) -> str:
             reached, strongest = self.rule.format(agreed[row, 0]), self._sensors[np.nanargmax(amplitude[row])]
@@ -60,10 +62,14 @@ class EarthquakeEvaluator(AccelerationEvaluator):
         watching = np.logical_or.reduceat(is_watched, self._first_channels, axis=1).sum(axis=1, keepdims=True)
         is_blind = watching < self._agreeing
         unfit = is_blind & is_too_slow.any(axis=1, keepdims=True)
-        return Bounds(agreed, np.where(is_blind, np.nan, agreed), describe, 0.0, unfit, self.why_too_slow)
+        upper = np.where(is_blind, np.nan, possible)
+        return Bounds(agreed, upper, describe, np.nan_to_num(possible - agreed) / 2, unfit, self.why_too_slow)
 
-    def _trigger_variance(self, time_ns: Times, variance: Floats) -> Floats:
-        """The STA (rows, sensors) from which shaking counts as sudden.
+    def _agreed(self, amplitude: Floats) -> Floats:
+        return -np.sort(-amplitude, axis=1)[:, self._agreeing - 1, None]
+
+    def _trigger_variances(self, time_ns: Times, variance: Floats) -> tuple[Floats, Floats]:
+        """The STA (rows, sensors) from which shaking counts as sudden: as the rule states it, and raised.
 
         A background of only T seconds may be a lull between gusts. The threshold is therefore raised by
         the factor √(600 s / T), though not beyond the variance of strong shaking.
@@ -74,5 +80,7 @@ class EarthquakeEvaluator(AccelerationEvaluator):
         if not rows.min() * self._step_s > 2 * _INTERIM_S:
             interim = self._interim.with_counts(time_ns, variance)
             background, rows = np.where(np.isnan(rows), interim, (background, rows))
-        raised = self.rule.suddenness**2 * background * np.sqrt(_LONG_TERM_S / self._step_s / rows)
-        return np.fmax(threshold, np.fmin(raised, self._strong_variance))
+        usual = self.rule.suddenness**2 * background
+        raised = usual * np.sqrt(_LONG_TERM_S / self._step_s / rows)
+        raised = np.fmax(threshold, np.fmin(raised, self._strong_variance))
+        return np.minimum(usual, raised), raised
