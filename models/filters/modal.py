@@ -212,7 +212,7 @@ class ModalFilter:
         predicted = mean @ self._space.observation.T * system.channel_scale
         strain = np.where(present, corrected, predicted)[:, gauges] / factor
         zero_variance, scale_variance = self._gauge_variances(strain, sample_fraction > 0, periods)
-        variance, slow_variance, load_variance = steps.variances.swapaxes(0, 1) + zero_variance
+        variance, slow_variance, load_variance = steps.variances.swapaxes(0, 1) + zero_variance[[0, 0, 1]]
         # Slow states that are less certain than the whole are confounded with the vibration, so knowing them
         # would gain less than their own variance.
         slow_variance = np.minimum(slow_variance, variance**2 / (slow_variance + 1e-30))
@@ -243,23 +243,33 @@ class ModalFilter:
     def _gauge_variances(
         self, strain: Floats, is_live: Mask, periods: list[tuple[slice, GaugeZerosState | None]]
     ) -> tuple[Floats, Floats]:
-        """The variances (rows, outputs) from the gauges' zeros, and from their scale."""
-        of_zeros, of_scale = np.zeros((2, len(strain), len(self._space.output)))
+        """The variances from the gauges' zeros (2, rows, outputs), and from their scale (rows, outputs).
+
+        The first are of the whole response and of that to load. Where position sensors hold the whole, a
+        wrong zero passes for thermal movement, and spoils the response to load alone.
+        """
+        shape = len(strain), len(self._space.output)
+        of_zeros, of_scale = np.zeros((2, *shape)), np.zeros(shape)
         if not self._system.gauges:
             return of_zeros, of_scale
         changes = 1 + np.flatnonzero((is_live[1:] != is_live[:-1]).any(axis=1))
         for start, stop in zip([0, *changes], [*changes, len(strain)], strict=True):
-            sensitivity = self._sensitivity(is_live[start].tobytes())
+            sensitivity, to_zeros = self._sensitivity(is_live[start].tobytes())
             of_scale[start:stop] = self.strain_scale.variance(strain[start:stop], sensitivity)
             for rows, state in periods:
                 if self._zeros and state and rows.start < stop and start < rows.stop:
                     shared = slice(max(start, rows.start), min(stop, rows.stop))
-                    of_zeros[shared] = np.vecdot(sensitivity @ self._zeros.covariance(state), sensitivity)
+                    of_zeros[:, shared] = np.vecdot(to_zeros @ self._zeros.covariance(state), to_zeros)[
+                        :, None
+                    ]
         return of_zeros, of_scale
 
-    def _sensitivity_to_gauges(self, is_live: bytes) -> Floats:
-        assert self._system.gauges
-        return self._system.gauges.sensitivity(np.frombuffer(is_live, bool))
+    def _sensitivity_to_gauges(self, is_live: bytes) -> tuple[Floats, Floats]:
+        """That to a passing error (outputs, gauges), and those to a lasting one (2, outputs, gauges)."""
+        gauges, live = self._system.gauges, np.frombuffer(is_live, bool)
+        assert gauges
+        to_lasting = [gauges.sensitivity(live, lasting) for lasting in self._system.lasting_covariance]
+        return gauges.sensitivity(live), np.array(to_lasting)
 
     def initial_variance(self) -> Floats:
         """The variance (outputs,) after a first reading of every channel, in the least certain regime."""

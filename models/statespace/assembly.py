@@ -53,6 +53,9 @@ class ModalSystem:
     strain_scale: StrainScale  # the prior of their scale
     # It is None without gauges, and on a long span where position sensors check them.
     gauges: GaugeSystem | None
+    # (2, rows, rows): the covariance of thermal movement and settlement among the channels and the outputs,
+    # and the same with outputs that are the response to load alone.
+    lasting_covariance: Floats
     separate_zeros: bool  # whether the gauges' zeros are left to a filter of their own
     tiltmeters: GaugeSystem | None  # where their zeros are left to one too
     # (thermal cases, outputs): the response to the warming that those show. Position sensors come first.
@@ -144,6 +147,9 @@ def modal_system(
     tiltmeters = None
     if len(tilt_channels):
         tiltmeters = gauge_system(model, observations, tilt_channels, states.flexibility, calm, priors)
+    slow = (blocks["temperatures"], blocks["settlement"])
+    lasting = np.sum([block.readout @ block.prior @ block.readout.T for block in slow], axis=0)
+    is_channel = np.arange(len(lasting)) < len(observations)
     return ModalSystem(
         space=space,
         step_s=step_s,
@@ -165,6 +171,7 @@ def modal_system(
             len(gauge_channels), priors.strain_scale_error, priors.gauge_gain_error
         ),
         gauges=gauges,
+        lasting_covariance=np.array([lasting, lasting * np.outer(is_channel, is_channel)]),
         separate_zeros=separate_zeros,
         tiltmeters=tiltmeters,
         tilt_thermal=blocks["temperatures"].readout[states.output_rows].T * (not any(position_axes)),

@@ -45,17 +45,18 @@ class GaugeSystem:
     channel_error: Floats  # (channels,), the variance of a reading's error under those loads
     quasi_static: Integers  # the channels that sense a standing load
 
-    def sensitivity(self, is_live: Mask) -> Floats:
+    def sensitivity(self, is_live: Mask, lasting: Floats | float = 0.0) -> Floats:
         """How far the outputs follow an error of each gauge (outputs, gauges), by kriging from live channels.
 
         It is Cov(outputs, y) (Cov(y, y) + E)⁻¹, where y are the static readings and E is their error.
+        `lasting` (rows, rows) is the covariance of any other movement that could explain such an error.
         """
-        channels = len(self.channel_error)
+        channels, movement = len(self.channel_error), self.load_covariance + lasting
         used = self.quasi_static[is_live[self.quasi_static]]
-        covariance = self.load_covariance[np.ix_(used, used)] + np.diag(self.channel_error[used])
+        covariance = movement[np.ix_(used, used)] + np.diag(self.channel_error[used])
         scale = np.sqrt(np.diag(covariance))
         weights = np.zeros((len(self.load_covariance) - channels, channels))
-        cross = self.load_covariance[used, channels:] / scale[:, None]
+        cross = movement[used, channels:] / scale[:, None]
         weights[:, used] = np.linalg.solve(covariance / np.outer(scale, scale), cross).T / scale
         return weights[:, self.channels]
 

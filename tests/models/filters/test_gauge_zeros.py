@@ -99,3 +99,14 @@ def test_gauges_that_wander_more_than_stated_show_no_load_once_a_lorry_has_left(
     assert value_m.min() == pytest.approx(truth_m.min(), rel=0.1)
     # Each gauge wanders by a microstrain in ten seconds, which is a twentieth of the lorry's strain.
     assert np.sqrt(np.mean(value_m[TIME_S > 110] ** 2)) < 0.01 * -truth_m.min()
+
+
+def test_a_displacement_sensor_holds_the_whole_response_whatever_the_zeros_are():
+    gauge, laser = SENSOR_KINDS["strain"].models["value"], SENSOR_KINDS["displacement"].models["z"]
+    observations = [Observation(gauge, place, gauge.noise) for place in PLACES[2:4]]
+    observations.append(Observation(laser, "midspan", laser.noise))
+    # The deck is never empty, so the zeros stay uncertain.
+    strain, truth_m = record(10 * TIME_S[:600, None] - 23 * np.arange(-2, 15))
+    with_laser = modal_system(MODEL, observations, [displacement("midspan", "z")], STEP_S)
+    estimate, _ = ModalFilter(with_laser).run(np.c_[strain[:, 2:4], truth_m])
+    assert estimate.variance[-1, 0] < 0.2 * estimate.load.variance[-1, 0]
