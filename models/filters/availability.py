@@ -1,6 +1,7 @@
 """Which channels are reporting, and how often."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -66,15 +67,30 @@ class ChannelAvailability:
         """
         interval = self.age + 1.0
         self.age = interval * ~present
-        limited_interval = np.minimum(interval, 4 * self.usual_interval)
-        self.usual_interval += _INTERVAL_SMOOTHING * present * (limited_interval - self.usual_interval)
-        was_live = sample_fraction > 0
-        live = present | (was_live & (self.age <= _TIMEOUT_STEPS + 2 * self.usual_interval))
-        rate_ratio = sample_fraction * self.usual_interval
-        was_slow = sample_fraction < SLOW_FRACTION
-        is_slow = self.usual_interval > np.where(was_slow, _SLOW_UNTIL_STEPS, _SLOW_FROM_STEPS)
-        has_changed = (rate_ratio < 0.5) | (rate_ratio > 2) | (is_slow != was_slow)
-        is_wrong = np.count_nonzero(np.where(live, has_changed, was_live))
-        is_unsettled = is_wrong or np.count_nonzero(np.where(present, self.usual_interval > 1 + 1e-9, live))
-        self._steady_pattern = None if is_unsettled else present.tobytes()
-        return np.where(live, 1 / self.usual_interval, 0.0) if is_wrong else None
+        interval *= np.logical_or(present, sample_fraction)  # that of a silent channel changes nothing
+        pattern = present.tobytes()
+        self.usual_interval, new_fraction, is_steady = _after_step(
+            pattern, interval.tobytes(), self.usual_interval.tobytes(), sample_fraction.tobytes()
+        )
+        self._steady_pattern = pattern if is_steady else None
+        return new_fraction
+
+
+@lru_cache(maxsize=512)  # channels that are slower than the grid bring the same few steps over and over
+def _after_step(pattern: bytes, *arrays: bytes) -> tuple[Floats, Floats | None, bool]:
+    """The usual intervals, any new sample fractions, and whether the same step again would change nothing."""
+    present, (interval, usual_interval, sample_fraction) = (
+        np.frombuffer(pattern, bool),
+        map(np.frombuffer, arrays),
+    )
+    limited_interval = np.minimum(interval, 4 * usual_interval)
+    usual_interval = usual_interval + _INTERVAL_SMOOTHING * present * (limited_interval - usual_interval)
+    was_live = sample_fraction > 0
+    live = present | (was_live & (interval <= _TIMEOUT_STEPS + 2 * usual_interval))
+    rate_ratio = sample_fraction * usual_interval
+    was_slow = sample_fraction < SLOW_FRACTION
+    is_slow = usual_interval > np.where(was_slow, _SLOW_UNTIL_STEPS, _SLOW_FROM_STEPS)
+    has_changed = (rate_ratio < 0.5) | (rate_ratio > 2) | (is_slow != was_slow)
+    if np.count_nonzero(np.where(live, has_changed, was_live)):
+        return usual_interval, np.where(live, 1 / usual_interval, 0.0), False
+    return usual_interval, None, not np.count_nonzero(np.where(present, usual_interval > 1 + 1e-9, live))

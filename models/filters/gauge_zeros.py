@@ -17,6 +17,7 @@ carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is
 this activity. It belongs to the zeros' variance.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -119,14 +120,14 @@ class GaugeZeros:
     def covariance(self, state: GaugeZerosState) -> Floats:
         """The covariance (gauges, gauges) of the zeros, with their drift since the period that was read."""
         observation, since = self._system.observation, (len(state.window) + 1) / 2
-        drift = since * np.tensordot(state.weights, self._process_noise, 1)
+        drift = since * self._process_noise.T.dot(state.weights)
         return np.asarray(self._covariance(state) + observation @ drift @ observation.T)
 
     def _covariance(self, state: GaugeZerosState) -> Floats:
         """The covariance (gauges, gauges) of the zeros, with the bias and the scatter among the levels."""
         weights, observation = state.weights, self._system.observation
         offsets = np.concatenate([state.biases, state.means - weights @ state.means])
-        of_states = np.tensordot(weights, state.covariances, 1) + offsets.T * np.tile(weights, 2) @ offsets
+        of_states = state.covariances.T.dot(weights) + offsets.T * np.concatenate([weights] * 2) @ offsets
         return np.asarray(observation @ of_states @ observation.T)
 
     def add(self, state: GaugeZerosState, strain: Floats) -> None:
@@ -210,6 +211,8 @@ def _moments(values: Floats) -> Floats:
 
 def _mean_of_present(values: Floats) -> Floats:
     """The mean of each column, which is NaN for one that has no value."""
+    if math.isfinite((total := values.sum(axis=0)).sum()) and len(values):
+        return np.asarray(total / len(values))
     present = np.isfinite(values)
     count = present.sum(axis=0)
     return np.asarray(np.where(present, values, 0).sum(axis=0) / np.where(count, count, np.nan))
