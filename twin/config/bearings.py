@@ -15,7 +15,7 @@ BEARING_MOVEMENT = Quantity("bearing_movement", "m/K", "mm/°C", 1000.0)
 BEARING_STICKING = Quantity("bearing_sticking", "1", "%", 100.0)  # the share of that movement that is lost
 SLIDING = "sliding"
 
-# It applies unless the site has a rule of this kind. Days of even temperature give no new value.
+# It applies wherever no rule of this kind does. Days of even temperature give no new value.
 DEFAULT_STICKING_RULE = {
     "kind": "bearing-sticking",
     "unit": "%",

@@ -19,7 +19,7 @@ MEASURED_CABLE_FORCE = Quantity("measured_cable_force", "N", "kN", 1e-3)  # from
 CABLE_FORCE_LOSS = Quantity("cable_force_loss", "1", "%", 100.0)
 AXIAL = "axial"
 
-# It applies unless the site has a rule of this kind. The delay outlasts a queue on another span.
+# It applies wherever no rule of this kind does. The delay outlasts a queue on another span.
 DEFAULT_LOSS_RULE = {
     "kind": "cable-force-loss",
     "unit": "%",

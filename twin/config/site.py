@@ -30,6 +30,7 @@ from twin.config.places import Place
 from twin.config.report import ReportSettings
 from twin.config.retraining import RetrainSettings
 from twin.config.rules.estimates import Twist
+from twin.config.rules.matching import unwatched
 from twin.config.sensor_kinds import SENSOR_KINDS, SensorKind
 from twin.config.sensors import Channel, Sensor
 from twin.config.site_tables import Point
@@ -108,7 +109,7 @@ class Site(Settings):
     @model_validator(mode="before")
     @classmethod
     def _cables_and_bearings_are_watched(cls, table: dict[str, Any]) -> dict[str, Any]:
-        """Adds the default rule for each of them, unless the site file has a rule of that kind."""
+        """Adds the default rule for those that no rule of its kind in the site file watches."""
 
         def tables(key: str) -> list[dict[str, Any]]:
             listed = table.get(key)
@@ -116,12 +117,11 @@ class Site(Settings):
                 [one for one in listed if isinstance(one, dict)] if isinstance(listed, list | tuple) else []
             )
 
-        kinds = {str(rule.get("kind")).lower().replace("_", "-") for rule in tables("alarm")}
-        defaults = [
-            rule
-            for key, rule in (("cable", DEFAULT_LOSS_RULE), ("bearing", DEFAULT_STICKING_RULE))
-            if any(one.get("sensor") for one in tables(key)) and rule["kind"] not in kinds
-        ]
+        defaults = []
+        for key, rule in (("cable", DEFAULT_LOSS_RULE), ("bearing", DEFAULT_STICKING_RULE)):
+            names = [str(one.get("name")).strip() for one in tables(key) if one.get("sensor")]
+            if left := unwatched(names, str(rule["kind"]), tables("alarm")):
+                defaults.append(rule if left == names else rule | {"points": left})
         own = table.get("alarm", ())
         return table | {"alarm": [*own, *defaults]} if defaults and isinstance(own, list | tuple) else table
 

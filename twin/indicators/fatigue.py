@@ -150,16 +150,17 @@ class FatigueStage(IndicatorStage):
         ]
 
     def _totals_components(self) -> list[Component]:
-        """A detail's count outlasts every edit of the site file but one of its name or of its place."""
+        """A detail's count outlasts every edit of the site file but one of its place."""
+        places = [fingerprint_of(one.model_dump_json(include={"at", "gauge"})) for one in self._site.details]
         return [
             Component(
-                f"fatigue/totals/{detail.name}",
-                fingerprint_of(detail.model_dump_json(include={"at", "gauge"})),
+                f"fatigue/totals/{place}-{places[:number].count(place)}",  # Details may share a place.
+                place,
                 DetailTotals,
                 partial(self._totals.__getitem__, number),
                 partial(self._totals.__setitem__, number),
             )
-            for number, detail in enumerate(self._site.details)
+            for number, place in enumerate(places)
         ]
 
     def _report(self, until_ns: int, now_ns: int) -> list[Indicator]:

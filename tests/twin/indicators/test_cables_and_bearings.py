@@ -166,3 +166,10 @@ def test_a_cable_inherits_the_baseline_of_an_earlier_state_only_if_that_has_more
         baseline_n(earlier).extend(forces_n)
         new.indicators.inherit(new.read_state(earlier.save()))
         assert baseline_n(new) == expected_n
+
+
+def test_a_rule_on_one_cable_leaves_the_default_on_the_others(tmp_path):
+    stay, rule = Stay.draw(6, 40), '[[alarm]]\nkind = "cable-force-loss"\nunit = "%"\nwarning = 12\n'
+    site = write_site(tmp_path, stay.tables("a"), stay.tables("b"), rule + 'points = ["a"]\n')
+    limits = {series.point: one.warning for one in site.alarms for series in one.targets(site)}
+    assert limits == {"a": 12, "b": 5}

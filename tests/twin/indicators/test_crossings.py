@@ -73,6 +73,16 @@ def test_a_record_that_starts_under_a_lorry_loses_only_that_one(site):
     assert found.drop_nulls("tonnes")["enters_s"].to_list() == pytest.approx([8, 15], abs=0.2)
 
 
+def test_traffic_that_never_lets_the_deck_rest_disarms_the_overload_rule(tmp_path):
+    site = write_site(tmp_path, OVERLOAD + "[crossings]\ninfluence_area = { e15 = 50 }\n", has_model=False)
+    crossings(
+        site,
+        readings([Vehicle(5 + 3 * n, 12 + n % 3, 10 + 7 * n % 30) for n in range(120)], 360).gather_every(10),
+    )
+    unarmed = pl.read_csv(tmp_path / "out" / "alarms.csv").filter(rule="overload", event="not-armed")
+    assert unarmed["message"].str.contains("too seldom").any()
+
+
 def test_vibration_gives_the_dynamic_amplification_and_adds_no_weight(site):
     time_s = np.arange(12 * RATE_HZ) / RATE_HZ
     table, factor = readings([Vehicle(5, 10, 40)], 12), 1 + 0.2 * np.sin(2 * np.pi * 4.5 * time_s)

@@ -104,11 +104,14 @@ def test_the_count_outlasts_an_edit_and_a_gap_is_taken_to_have_had_the_same_traf
     first = Monitor(site, load_predictors(site))
     before = latest(indicators(first, readings(LORRIES, 45)))["weld"]
     shutil.copytree(site.folder, tmp_path / "edited")
-    edited = write_site(tmp_path / "edited", DETAILS.replace('"E"', '"D"\ninitial_damage = 0.25'))
+    edited = write_site(
+        tmp_path / "edited", DETAILS.replace('"E"', '"D"\ninitial_damage = 0.25').replace("=gauged", "toe")
+    )
     second = Monitor(edited, load_predictors(edited))
     second.take_over(first.save())
     later = [each._replace(enters_s=each.enters_s + 135) for each in LORRIES]
-    after = latest(indicators(second, readings(later, 45, start_s=135)))["weld"]
+    after, renamed = latest(indicators(second, readings(later, 45, start_s=135))).values()
+    assert (renamed.detail, round(86_400 * renamed.counted_days)) == ("toe", pytest.approx(90, abs=1))
     assert after.cycles == pytest.approx(2 * before.cycles, abs=0.5)
     assert 86_400 * after.gap_days == pytest.approx(90.5, abs=0.5)
     # Four times the time, at a category that is twice as strong.

@@ -84,6 +84,7 @@ def test_gaps_and_a_lack_of_limits_never_look_safe(tmp_path):
     gaps, no_limits = summary_of(site, table.with_columns(half).gather_every(6)).findings
     assert "crack-1 (50 %)" in gaps.evidence
     assert no_limits.title == "No limits are set for this bridge."
+    assert summary_of(site, table.head(35 * DAY).gather_every(6)).findings[0].title.endswith("on 2026-03-04.")
     assert summary_of(site, table.head(DAY)).headline.startswith("There are no data for March 2026")
 
 

@@ -4,17 +4,21 @@ from statistics import NormalDist
 
 import numpy as np
 
+from models.weighing.passages import LONGEST_S
+from streams.block import SECOND_NS, Mask
 from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
 from twin.assessments import DECK, VEHICLE_WEIGHT, Crossing
 from twin.config.rules.estimates import CrossingLimit
 from twin.results import Indicator
 from twin.util.formatting import Z_95, moment
 
+_UNBROKEN_S = 0.8 * LONGEST_S  # A crossing this long that could not be fitted is many vehicles.
+
 
 class CrossingEvaluator(SignalEvaluator):
     """The bounds are y ∓ z σ in the row at which a crossing is known, and 0 in every other.
 
-    They are unknown while no gauge works.
+    They are unknown while no gauge works, and in traffic that never leaves the deck at rest.
     """
 
     TAG = "CrossingWatch"
@@ -24,6 +28,7 @@ class CrossingEvaluator(SignalEvaluator):
         super().__init__(rule, [Member(DECK, rule.quantity.name)], window_s=60.0)
         self._quantity, self._z, site = rule.quantity, NormalDist().inv_cdf(rule.confidence), context.site
         self._columns = context.columns(site.crossings.chosen(site.strain_channels))
+        self.arrays = [np.zeros(1)]  # the time until which traffic is taken to be unbroken
         self.unarmed_reason = context.why_no_crossings
         if self._quantity == VEHICLE_WEIGHT and not (site.structure or site.crossings.influence_area):
             self.unarmed_reason = "Without a model, crossings have no weight until you run: twin calibrate"
@@ -33,6 +38,8 @@ class CrossingEvaluator(SignalEvaluator):
         lower, upper = np.zeros((2, len(time_ns), 1))
         if inputs.working is not None:
             upper[~inputs.working[:, self._columns].any(axis=1)] = np.nan
+        is_unbroken = self._is_unbroken(inputs)[:, None]
+        upper[is_unbroken] = np.nan
         worst: dict[int, Indicator] = {}
         for one in (one for one in inputs.indicators if one.quantity == self._quantity):
             row = min(int(time_ns.searchsorted(one.known_ns)), len(time_ns) - 1)
@@ -54,4 +61,16 @@ class CrossingEvaluator(SignalEvaluator):
                 + " The weights are not calibrated." * (not crossing.calibrated)
             )
 
-        return Bounds(lower, upper, describe)
+        why = "the traffic has left the deck at rest too seldom for its vehicles to be weighed"
+        return Bounds(lower, upper, describe, unfit=is_unbroken & np.isnan(upper), why_unfit=why)
+
+    def _is_unbroken(self, inputs: AlarmInputs) -> Mask:
+        """Whether each row follows such a crossing so closely that the next may be under way."""
+        time_ns, known_ns = inputs.rows.time_ns, {one.time_ns: one.known_ns for one in inputs.indicators}
+        is_unbroken = time_ns < self.arrays[0]
+        for crossing in Crossing.among(inputs.indicators):
+            if crossing.duration_s > _UNBROKEN_S and np.isnan(crossing.speed_m_s):
+                since_ns = known_ns[crossing.time_ns]
+                self.arrays = [np.array([since_ns + 1.2 * LONGEST_S * SECOND_NS])]
+                is_unbroken |= (time_ns >= since_ns) & (time_ns < self.arrays[0])
+        return is_unbroken

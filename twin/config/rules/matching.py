@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from twin.config.rules.base import Names
 from twin.config.sensors import Channel
@@ -32,3 +33,13 @@ def matching(patterns: Names, names: Iterable[str], description: str) -> set[str
             )
         matched |= matches
     return matched
+
+
+def unwatched(names: Sequence[str], kind: str, tables: Iterable[dict[str, Any]]) -> list[str]:
+    """The names that no `[[alarm]]` table of this kind has among its `points`. The tables are unchecked."""
+    patterns: list[str] = []
+    for table in tables:
+        if "-".join(str(table.get("kind")).lower().replace("_", " ").split()) == kind:
+            points = table.get("points", "*")
+            patterns += map(str, points) if isinstance(points, list | tuple) else [str(points)]
+    return [name for name in names if not any(name == each or fnmatchcase(name, each) for each in patterns)]

@@ -88,7 +88,7 @@ def summarise(
     findings.sort(key=lambda one: not one.is_urgent)
     urgent = sum(one.is_urgent for one in findings)
     if not record.has_data:
-        headline = f"There are no data for {record.month.label}, so nothing is known of the bridge in it."
+        headline = f"There are no data for {record.month.label}, or under ten minutes, so this tells nothing."
     elif urgent:
         headline = f"{_matters(urgent)} action now."
         headline += f" {len(findings) - urgent} more should be followed up." * (len(findings) > urgent)
@@ -195,6 +195,11 @@ def _of_the_monitoring(record: MonthlyRecord, channels: Sequence[ChannelMonth]) 
     if poor := [f"{name} ({percent(share)})" for name, share in shares.items() if share < LEAST_AVAILABLE]:
         title = f"{len(poor)} of {counted(len(shares), 'sensor')} had no data for over a tenth of the month."
         evidence = f"The share of hours with data was low for {listed(poor, 5)}. The gaps were not watched."
+        hours = np.flatnonzero(np.any([one.hours for one in channels], axis=0))
+        if len(hours) and hours[-1] + 24 < min(record.expected_hours.stop, len(channels[0].hours)):
+            last_day = moment(record.month.start_ns + int(hours[-1]) * HOUR_NS)[:10]
+            title, evidence = f"All data stopped on {last_day}.", "The bridge was not watched after that."
+            repair = "Have the monitoring started again, unless it was meant to stop."
         yield Finding(max(shares.values()) < 0.5, title, evidence, repair, "availability")
     own = _monitoring_rules(record)
     if standing := [one for one in record.alarms if one.cleared_ns is None and one.worst.rule in own]:
