@@ -19,7 +19,6 @@ from fem.tracking.shift import Shift
 _OWN_SHARE = 0.5  # of a parameter's scatter, by which each mode is off on its own
 # the share by which 1 °C moves a frequency, and the °C of an unknown temperature
 _PER_DEGREE, _UNKNOWN_C = 3e-4, 10.0
-_SEVERAL_MODES = 3
 _ALARM_CHI_SQUARED = 11.0  # Less stiffness or more mass must explain this much of χ².
 
 # These are the prior size of a change in ln(factor), and the prior odds that a parameter has one.
@@ -58,13 +57,13 @@ def compare_with_model(
     covariance = shared + (_PER_DEGREE * degrees) ** 2 + independent
     shift = Shift(np.arange(len(change)), change, covariance)
     shift = shift.subset(np.isfinite(change))
-    if not len(shift.change):
+    if len(shift.change) < 2:
         return shift, None
 
     sensitivity = model.sensitivity[shift.columns]
     softening = np.c_[-sensitivity * np.sign(sensitivity.sum(axis=0)), -np.ones(len(sensitivity))]
-    # One mode of several may be paired wrongly, or depend on bearings that the model takes for rigid.
-    is_kept = (np.arange(len(shift.change)) != shift.change.argmin()) | (len(shift.change) < _SEVERAL_MODES)
+    # One mode may be a harmonic of passing axles, or depend on bearings that the model takes for rigid.
+    is_kept = np.arange(len(shift.change)) != shift.change.argmin()
     whitened, misfit = _whitened(shift.subset(is_kept), softening[is_kept])
     amounts, residual_norm = nnls(whitened, misfit)
     if misfit @ misfit - residual_norm**2 < _ALARM_CHI_SQUARED or (softening @ amounts).mean() >= 0:

@@ -249,8 +249,10 @@ def test_only_a_bridge_softer_than_its_model_is_alarming(factor, is_alarming):
     assert (fitted is not None) == is_alarming
 
 
-def test_one_mode_far_below_the_model_is_not_alarming():
-    assert compare_with_model(MODEL, np.r_[np.zeros(5), -0.25], np.full(6, 1e-6), np.array([15.0]))[1] is None
+@pytest.mark.parametrize("others", [5, 1, 0])
+def test_one_mode_far_below_the_model_is_not_alarming(others):
+    log_hz = np.r_[np.where(np.arange(5) < others, 0, np.nan), -0.25]
+    assert compare_with_model(MODEL, log_hz, np.full(6, 1e-6), np.array([15.0]))[1] is None
 
 
 def test_the_parameters_that_changed_are_named_and_none_if_none_explains_it():
