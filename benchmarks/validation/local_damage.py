@@ -67,12 +67,13 @@ def outcome_of(seed: int, cache: Cache) -> Outcome:
         change = onset, damaged(bridge, start_m, start_m + length_m)
         windows, static = months(bridge, site, hours, TRIALS * seed + trial, onset + WEEK_H, change)
         evidence = StaticEvidence(site, static, windows, model)
-        found = [each for each in evidence.detections(DetectorState(decided_rows=onset)) if each.stop > onset]
-        location = evidence.locate(replace(found[-1], onset=found[0].onset)) if found else None
+        found = [each for each in evidence.detections(DetectorState()) if each.stop > onset]
+        first = next((each for each in found if each.kind != "standing"), None)  # not an earlier false alarm
+        location = evidence.locate(replace(found[-1], onset=first.onset)) if first else None
         is_placed = len(bridge.design.frame.spans_m) == 1 or (
             location is not None and first_m < (location.start_m + location.end_m) / 2 < last_m
         )
-        outcome.trials.append((bool(found), bool(found) and is_placed))
+        outcome.trials.append((bool(first), bool(first) and is_placed))
         outcome.places.append((start_m + length_m / 2 - first_m) / (last_m - first_m))
 
     windows, static = months(bridge, site, hours, seed, seasons.HOURS)
@@ -92,9 +93,9 @@ def figures_of(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
         f"{len(outcomes)} bridges, {len(placed)} trials",
     )
     yield Figure(f"{name}: reported within a week, %", 100 * reported.mean(), at_least=90, detail=detail)
-    yield Figure(
-        f"{name}: of those, placed in the right span, %", 100 * placed.sum() / reported.sum(), at_least=90
-    )
+    yield Figure(f"{name}: reported, and placed in the right span, %", 100 * placed.mean(), at_least=90)
+    if several := [each.trials for each in outcomes if len(draw(each.seed).design.frame.spans_m) > 1]:
+        yield Figure(f"{name}: the same on bridges of several spans, %", 100 * np.mean(several, (0, 1))[1])
     counts = [each.false_alarms for each in outcomes]
     yield Figure(
         "Most false alarms in an unchanged year", max(counts), at_most=1, detail=f"{sum(counts)} in all"
@@ -102,7 +103,7 @@ def figures_of(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    return figures_of(range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + 32), folder)
+    return figures_of(range(2 * FIRST_FINAL_SEED, 2 * FIRST_FINAL_SEED + 32), folder)
 
 
 def main() -> None:
