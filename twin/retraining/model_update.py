@@ -61,12 +61,13 @@ def update_model(
 
     progress("Refining the model on the static evidence", None)
     refined = refine(model, as_modelled(data.site, model), shapes)
-    if refined:
-        verdict = "is refined" if refined.is_borne_out else "is not refined"
+    if refined and refined.withheld_before > 0:
+        verdict = "The candidate keeps that fit." if refined.is_borne_out else "So that fit is not used."
+        change = refined.withheld_after / refined.withheld_before - 1
         notes.append(
-            f"The candidate's model {verdict} on the strain mode shapes and the influence lines. At channels "
-            f"that were left out, that takes its misfit from {refined.withheld_before:.2f} to "
-            f"{refined.withheld_after:.2f} times the tolerance."
+            "The deck's stiffness and the gauges' gains were fitted to the strains under traffic and to the "
+            f"mode shapes. Sensors left out of the fit were then predicted {abs(change):.0%} "
+            f"{'better' if refined.is_borne_out else 'worse'}. {verdict}"
         )
     if refined and refined.is_borne_out:
         model = refined.model
