@@ -71,6 +71,7 @@ class ModeHistory:
             observations.mode * count + observations.row // _WEEK_WINDOWS, return_counts=True
         )
         modes = np.unique(track_weeks[per_week >= _LEAST_SHARE * min(count, _WEEK_WINDOWS)] // max(count, 1))
+        modes = np.union1d(modes, observations.mode[np.isnan(observations.std_hz)])  # Imported ones are real.
         kept = np.isin(observations.mode, modes)
         cells = observations.row[kept], modes.searchsorted(observations.mode[kept])
         log_hz, relative_std = np.full((2, count, len(modes)), np.nan)

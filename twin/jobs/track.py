@@ -22,6 +22,7 @@ from twin.tracking.change_alarm import modal_evidence, reference_model, update_c
 from twin.tracking.channels import tracked_channels
 from twin.tracking.database import Window
 from twin.tracking.frequency_tables import read_frequency_table
+from twin.tracking.imported_history import continuing, missing_notes
 from twin.tracking.latest import Frequency, latest_modes, newest_rows, store_levels
 from twin.tracking.static_evidence import static_evidence
 from twin.tracking.static_table import StaticTable
@@ -99,11 +100,12 @@ def track_frequencies(site: Site, files: Sequence[Path], progress: Progress = ig
     progress("Reading the frequencies", None)
     table = read_frequency_table(site, files)
     with database.writing(site.folder) as modes_db:
-        windows_before = len(modes_db)
+        windows_before, table = len(modes_db), continuing(table, modes_db)
         rows = sorted(modes_db.add_imported(table))
         progress("Testing for structural change", None)
-        added = len(modes_db) - windows_before
-        return _judge(site, modes_db, modes_db.history(), added, rows, table.notes, progress)
+        added, history = len(modes_db) - windows_before, modes_db.history()
+        notes = table.notes + missing_notes(modes_db, history)
+        return _judge(site, modes_db, history, added, rows, notes, progress)
 
 
 def _judge(

@@ -1,6 +1,6 @@
 """Tests a site's windows for structural change, and raises or updates its alarm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -19,7 +19,7 @@ from twin.config.site import Site
 from twin.registry.storage import matched_to_site, read_current
 from twin.tracking.channels import measured_shape
 from twin.tracking.database import ModeDatabase
-from twin.tracking.messages import describe_detection
+from twin.tracking.messages import SINCE, describe_detection
 from twin.util.progress import Progress
 from twin.util.state_codec import from_tagged, to_tagged
 
@@ -33,6 +33,7 @@ class Evidence:
     detections: Sequence[Detection]
     describe: Callable[[Detection], tuple[str, str]]  # It gives the alarm's subject and its message.
     critical_change: float | None = None  # By default it is that of [tracking].
+    others: Sequence[Detection] = ()  # These are worded too, since the largest does not show them.
 
 
 def reference_model(
@@ -69,11 +70,28 @@ def modal_evidence(
     findings = detect_modal_changes(history, modes_db.detector_state(), model, site.tracking.least_change)
     edges = np.flatnonzero(np.diff(~findings.is_judged, prepend=False, append=False))
     modes_db.write_value("not_judged", edges.reshape(-1, 2).tolist())
-    return Evidence(findings.detections, partial(describe_detection, site, modes_db, history, model))
+    describe = partial(describe_detection, site, modes_db, history, model)
+    return Evidence(findings.detections, describe, others=list(_other_changes(findings.detections)))
+
+
+def _other_changes(detections: Sequence[Detection]) -> Iterator[Detection]:
+    """Yields each change that moves a mode in a direction in which no larger one does.
+
+    A dismissal covers every change before it, so the person must have been told of each.
+    """
+    worded: set[tuple[int, float]] = set()
+    for rank, detection in enumerate(sorted(detections, key=attrgetter("size"), reverse=True)):
+        if rank and detection.kind not in ("step", "drift"):
+            continue
+        is_large = np.abs(detection.fitted) > detection.size / 2
+        moves = {(mode, np.sign(detection.fitted[mode])) for mode in np.flatnonzero(is_large).tolist()}
+        if rank and not moves <= worded:
+            yield detection
+        worded |= moves
 
 
 def update_change_alarm(site: Site, modes_db: ModeDatabase, evidence: Sequence[Evidence]) -> None:
-    """Raises the alarm, or updates it if the change has grown or other evidence now shows it too."""
+    """Raises the alarm, or updates it if the change has grown, or there is another, or more evidence."""
     if not (evidence := [source for source in evidence if source.detections]):
         return
     _, alarm = modes_db.active_alarm() or (None, None)
@@ -86,10 +104,12 @@ def update_change_alarm(site: Site, modes_db: ModeDatabase, evidence: Sequence[E
             source.describe(replace(detection, onset=min(alarm.onset, detection.onset)))
             for source, detection in zip(evidence, largest, strict=True)
         ),
+        *(source.describe(detection) for source in evidence for detection in source.others),
         strict=True,
     )
     size = max(detection.size for detection in largest)
-    if size > alarm.size or any(subject not in alarm.subject for subject in subjects):
+    has_more = len(messages) > alarm.message.count(SINCE)
+    if size > alarm.size or has_more or any(subject not in alarm.subject for subject in subjects):
         subject, message = ", ".join(dict.fromkeys(subjects)), " ".join([*messages, _ADVICE])
         alarm = replace(alarm, size=max(size, alarm.size), subject=subject, message=message)
     for source, detection in zip(evidence, largest, strict=True):

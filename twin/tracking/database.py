@@ -169,6 +169,10 @@ class ModeDatabase:
             self._rows("INSERT INTO shapes VALUES (?, ?, ?)", row, mode, shape.astype("<f4").tobytes())
         return row
 
+    def imported_rows(self) -> dict[int, int]:
+        """Returns the row of each imported window, by its start."""
+        return dict(self._rows("SELECT start_ns, row FROM windows WHERE channels = '[]'"))
+
     def add_imported(self, table: "FrequencyTable") -> list[int]:
         """Stores a table of frequencies, and returns the row of each of its times. A known time counts once.
 
@@ -180,7 +184,7 @@ class ModeDatabase:
                 tracks[name] = tracker.tracks_created = tracker.tracks_created + 1
         self.write_value("follower", to_tagged(tracker))
         self.write_value("imported_tracks", tracks)
-        rows = dict(self._rows("SELECT start_ns, row FROM windows WHERE channels = '[]'"))
+        rows = self.imported_rows()
         times_ns, weather = table.start_ns.tolist(), np.c_[table.temperature_c, table.wind_m_s].tolist()
         for start_ns, conditions, frequencies in zip(times_ns, weather, table.frequency_hz, strict=True):
             if start_ns not in rows:

@@ -21,10 +21,14 @@ from twin.util.formatting import listed, moment
 
 _HZ_PER_UNIT = {"hz": 1.0, "mhz": 1e-3, "1/s": 1.0, "rad/s": 1 / (2 * np.pi)}
 _FREQUENCY_NAME = re.compile(r"(f|fn|hz|mode|modo)[ .-]?\d*|.*(freq|fréq|frec|频率|振動数).*|.* hz")
-# Exports put these beside the frequencies, and some are as steady as a frequency.
+_KIND_OF_MODE = re.compile(r"vertical|vertikal|lateral|transvers|longitudinal|tors|bend|bieg|flex|sway")
+# Exports put these beside the frequencies, and some are as steady as a frequency. The first may be in Hz.
+_OTHER_IN_HZ = re.compile(
+    r"damp|sigma|σ|uncert|error|sampl|width|(?<![a-z])(std|stdev|sd|var|ci|err|fs)(?![a-z])"
+)
 _OTHER_NAME = re.compile(
-    r"damp|dämpf|amort|zeta|ζ|sigma|σ|uncert|error|shape|ampl|temp|humid|wind|press|batt|volt|sampl|count"
-    r"|(?<![a-z])(std|stdev|sd|var|cov|ci|err|xi|d(?=\d)|mac|mpc|phi|rms|rh|fs|id|index|order|year|t)(?![a-z])"
+    r"dämpf|amort|zeta|ζ|shape|ampl|temp|humid|wind|press|batt|volt|count"
+    r"|(?<![a-z])(cov|xi|d(?=\d)|mac|mpc|phi|rms|rh|id|index|order|year|t)(?![a-z])"
 )
 _HIGHEST_HZ = 500.0
 _WIDEST_SPREAD = 0.25  # The quartiles of one mode's frequency lie closer than this share, even with frost.
@@ -125,13 +129,7 @@ def _recordings(site: Site, paths: Sequence[Path]) -> Iterator[Recording]:
 
 def _mode_columns(recording: Recording, columns: Sequence[Column]) -> dict[str, _Series]:
     """Returns the frequencies of the columns that hold a mode. Zero and less stand for a missed mode."""
-    has_units = any(_hz_per_unit(column) for column in columns)
-    candidates = {
-        column.name: column
-        for column in columns
-        if not _OTHER_NAME.search(fold(column.name))
-        and (_hz_per_unit(column) if column.unit else not has_units or _is_named_frequency(column))
-    }
+    candidates = {column.name: column for column in _possible_modes(columns)}
     pieces: dict[str, list[_Series]] = defaultdict(list)
     for block in recording.blocks(list(candidates)):
         for name, values in zip(block.channels, block.values.T, strict=True):
@@ -153,6 +151,23 @@ def _mode_columns(recording: Recording, columns: Sequence[Column]) -> dict[str, 
         elif is_stated or len(hz) < _LEAST_VARYING_ROWS or (np.diff(hz) < 0).any():
             modes[name] = time_ns, hz
     return modes
+
+
+def _possible_modes(columns: Sequence[Column]) -> list[Column]:
+    """Goes by the headings. Where some say that they are modes, a column that does not say so is none."""
+    possible = [
+        column
+        for column in columns
+        if not _OTHER_IN_HZ.search(fold(column.name))
+        and (_hz_per_unit(column) if column.unit else not _OTHER_NAME.search(fold(column.name)))
+    ]
+    if not any(column.unit or _is_named_frequency(column) for column in possible):
+        return possible
+    return [
+        each
+        for each in possible
+        if each.unit or _is_named_frequency(each) or _KIND_OF_MODE.search(fold(each.name))
+    ]
 
 
 def _hz_per_unit(column: Column) -> float | None:

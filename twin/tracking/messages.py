@@ -11,6 +11,7 @@ from twin.config.site import Site
 from twin.tracking.database import ModeDatabase
 from twin.util.formatting import Z_95, moment
 
+SINCE = "Since about"  # The description of each change begins so.
 _NAMED_MODES = 3
 _LIKELY, _POSSIBLE = 0.6, 0.15
 
@@ -32,7 +33,7 @@ def describe_detection(
     detection: Detection,
 ) -> tuple[str, str]:
     """Returns the alarm's subject and its message."""
-    since = f"Since about {moment(history.time_ns[detection.onset])[:16]} UTC"
+    since = f"{SINCE} {moment(history.time_ns[detection.onset])[:16]} UTC"
     if detection.kind == "lost":
         return site.name, (
             f"{since} the known modes are no longer found, and others are. Either the bridge has changed "

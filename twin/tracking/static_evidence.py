@@ -21,6 +21,7 @@ from twin.errors import USER_ERRORS
 from twin.registry.storage import load_predictors
 from twin.tracking.change_alarm import Evidence
 from twin.tracking.database import ModeDatabase
+from twin.tracking.messages import SINCE
 from twin.tracking.static_channels import as_modelled, static_channels
 from twin.util.formatting import listed, moment
 
@@ -102,7 +103,7 @@ class StaticEvidence:
     def describe(self, detection: Detection) -> tuple[str, str]:
         """Returns the alarm's subject and its message."""
         since = moment(self.series.time_ns[detection.onset])[:16]
-        opening = f"Since about {since} UTC the static response has changed"
+        opening = f"{SINCE} {since} UTC the static response has changed"
         if (shift := self._shift_of_shapes(detection)) is None:
             column = int(np.abs(detection.fitted).argmax())
             if column >= len(self._thermal):

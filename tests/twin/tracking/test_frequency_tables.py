@@ -67,6 +67,36 @@ def test_modes_identified_here_may_follow_imported_ones(tmp_path):
     assert (found.standing.alarm, len(found.modes)) == (None, 3)
 
 
+def test_an_alarm_for_a_rise_also_names_a_later_and_smaller_fall(tmp_path):
+    site = site_with(tmp_path)
+    hours = history(air(26), step(26, 18, 0.028) * [1, 0, 0] + step(26, 22, -0.02) * [0, 0, 1])
+    assert "by −" not in track_frequencies(site, [saved(tmp_path, hours, slice(504))]).standing.alarm.message
+    message = track_frequencies(site, [saved(tmp_path, hours)]).standing.alarm.message
+    assert ("by +" in message, "by −" in message) == (True, True)
+
+
+def test_earlier_days_and_renamed_columns_are_refused_and_a_filled_gap_is_left_out(tmp_path):
+    site, hours = site_with(tmp_path), history(air(8))
+    track_frequencies(site, [saved(tmp_path, hours, np.r_[48:72, 96:168].tolist())])
+    with pytest.raises(RecordingError, match="already been judged"):
+        track_frequencies(site, [saved(tmp_path, hours, slice(48))])
+    path = saved(tmp_path, hours, slice(168, None))
+    path.write_text(path.read_text().replace("f2", "Mode 2"))
+    with pytest.raises(RecordingError, match="mode 2 is new, and the table lacks f2"):
+        track_frequencies(site, [path])
+    found = track_frequencies(site, [saved(tmp_path, hours, slice(48, None))])
+    assert found.windows == 24
+    assert any("24 new rows" in note for note in found.notes)
+
+
+def test_a_sparse_column_is_watched_and_one_that_goes_blank_is_named(tmp_path):
+    hours = history(air(26), step(26, 20, -0.06) * [1, 0, 0])
+    hours.log_hz[np.arange(len(hours)) % 8 > 0, 0] = hours.log_hz[24 * 18 :, 2] = np.nan
+    found = track_frequencies(site_with(tmp_path), [saved(tmp_path, hours)])
+    assert found.standing.alarm.size == pytest.approx(0.06, abs=0.01)
+    assert any("no value in the last week: f3" in note for note in found.notes)
+
+
 LAYOUTS = {
     "decimal commas, newest first": "Datum;air [°C];f1 [Hz];f2 [Hz]\n"
     "21.03.2020 02:00;7,0;3,92;5,12\n21.03.2020 01:00;6,0;;5,11\n21.03.2020 00:00;5,0;3,90;5,10\n",
@@ -76,6 +106,10 @@ LAYOUTS = {
     "millihertz, and a row twice": "time,air,first (mHz),second (mHz),lanes\n"
     "2020-03-21T00:00Z,5,3900,5100,2\n"
     "2020-03-21T01:00Z,6,-999,5110,2\n2020-03-21T01:00Z,6,-999,5110,2\n2020-03-21T02:00Z,7,3920,5120,2\n",
+    "a steady column without a unit": "time,air,f1,f2,river\n2020-03-21 00:00,5,3.90,5.10,3.2\n"
+    "2020-03-21 01:00,6,,5.11,3.1\n2020-03-21 02:00,7,3.92,5.12,3.2\n",
+    "a torsional mode": "time,air,V1 [Hz],T1 [Hz],T1 std [Hz]\n2020-03-21 00:00,5,3.90,5.10,0.1\n"
+    "2020-03-21 01:00,6,,5.11,0.1\n2020-03-21 02:00,7,3.92,5.12,0.1\n",
     "weather in rows of its own": "time,air,f1,f2\n2020-03-21 00:00,,3.90,5.10\n2020-03-21 00:20,5,,\n"
     "2020-03-21 01:00,,NaN,5.11\n2020-03-21 01:20,6,,\n2020-03-21 02:00,,3.92,5.12\n2020-03-21 02:20,7,,\n",
 }
