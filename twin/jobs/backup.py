@@ -35,7 +35,11 @@ def backup(site: Site, out: Path, progress: Progress = ignore_progress) -> Backe
     with tempfile.TemporaryDirectory(".partial", f".{out.name}.", out.parent) as scratch:
         (copy := Path(scratch, "site")).mkdir()
         with files_lock(data) if data.exists() else nullcontext():
+            locks = {path: path.stat().st_ino for path in data.glob("files.lock")}
             copy_site(site.folder, copy, progress)
+            # A worker that takes a site from a frozen one removes its locks, and may then merge files.
+            if any(not path.exists() or path.stat().st_ino != inode for path, inode in locks.items()):
+                raise SiteError(f"Another worker took {site.folder} over during the backup. Run it again.")
         copy.replace(out)
     sync(out.parent)
 

@@ -28,7 +28,7 @@ def site_identity(site: Site) -> str:
     """Returns the site's random token with its first folder.
 
     It is a copy if the folder in which it last ran still holds a site with that token. With the original's
-    identity a copy would take the original's messages, so its own folder then counts as its first.
+    identity a copy would take the original's messages, so its first folder then gets a new name.
     """
     data, here = data_folder(site), str(site.folder.resolve())
     if not (token := _token(data)):
@@ -40,7 +40,9 @@ def site_identity(site: Site) -> str:
         stored = StoredHome.model_validate_json((data / "home.json").read_bytes())
     home = StoredHome(first=stored.first if stored else here, latest=here)
     if stored and _token(former := Path(stored.latest) / data.name) == token and not former.samefile(data):
-        home = StoredHome(first=here, latest=here)
+        home = StoredHome(
+            first=f"{here} {uuid.uuid4().hex}", latest=here
+        )  # The original may have begun here.
         log.warning(
             "%s: this is a copy of %s, so it gets MQTT sessions of its own. What the broker has queued stays "
             "for the original. To take that over, remove the original before a copy's first start.",

@@ -184,7 +184,12 @@ class SourceIngest:
                 )
             self._has_room.notify_all()
         sensors = (name for names, _ in batch.blocks for name in names)
+        alarms, name = self._queue.system_alarms, self.source.name
+        if batch.blocks and not future_rows:
+            alarms.clear("source", f"{name}'s clock")
         if future_rows:
+            problem = f"Source '{name}' is ahead of this machine's clock, so no rule judges its samples."
+            alarms.set("source", f"{name}'s clock", "warning", problem, self._settings.source_outage_s)
             self._warn("stamps are ahead of this machine's clock, and only archived. Check both clocks.")
         elif late_rows and not self._weather_sensors.issuperset(sensors):  # weather is of use however late
             self._warn("samples come too late for the live estimate. They are judged in hindsight instead.")

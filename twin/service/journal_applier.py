@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from streams.block import SECOND_NS, Block
+from twin.config.rules.readings import ChannelRule
 from twin.config.site import Site
 from twin.errors import USER_ERRORS, SiteError
 from twin.journal.entries import Entry, Revised, Samples, Snapshot, Switch, Tick, Unrevised
@@ -158,7 +159,7 @@ class JournalApplier:
         if not previous or previous.site_toml != snapshot.site_toml:
             self.site, self._versions = parse_site(snapshot.site_toml, self._folder), {}
             self._sensors = {sensor.name: sensor for sensor in self.site.sensors}
-            self._weather = {channel.name for channel in self.site.channels if channel.traits.is_weather}
+            self._weather = _unjudged_weather(self.site)
         keeps_the_monitor = (
             previous is not None
             and (previous.site_toml, previous.fastest) == (snapshot.site_toml, snapshot.fastest)
@@ -215,7 +216,7 @@ class JournalApplier:
         return self._versions[version]
 
     def _note_unused_samples(self, samples: Samples) -> None:
-        """Weather is of use however late, so it calls for no revision."""
+        """Weather is of use however late, so it calls for no revision unless it is judged itself."""
         self.backlog.note_samples(self.fed_blocks, self.used_until_ns, self._weather)
         for (sensors, sent), fed in zip(self.raw(samples), self.fed_blocks, strict=True):
             for sensor in sensors if len(fed) != len(sent) else ():
@@ -250,6 +251,14 @@ class JournalApplier:
             results = replace(results, wind=tuple(rest for rest in winds if len(rest.time_ns)))
         self.estimated_ns = max(self.estimated_ns, newest_estimate_ns([results]))
         return results
+
+
+def _unjudged_weather(site: Site) -> set[str]:
+    """The weather's channels that no rule and no bearing reads."""
+    rules = (rule for rule in site.alarms if isinstance(rule, ChannelRule))
+    read = {channel.name for rule in rules for channel in rule.targets(site)}
+    read |= {channel.name for one in site.bearings for channel in one.temperature_channels(site.channels)}
+    return {channel.name for channel in site.channels if channel.traits.is_weather} - read
 
 
 def replay_journal(journal: Journal, applier: JournalApplier) -> Iterator[Results]:

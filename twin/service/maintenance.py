@@ -23,6 +23,7 @@ _DISK_WARNING_DAYS, _DISK_CLEAR_DAYS = 7.0, 8.0
 _STORE_RETRY_S = 1.0
 _FAULT_ALARM_LASTS_S = 600.0
 _UNDELIVERED_ALARM_AFTER_S = 300.0
+_UNJUDGED_ALARM_AFTER_S = 900.0
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Maintenance:
         self._longest_lateness_s = max((source.lateness_s or 0 for source in store.site.sources), default=0)
         self._known_faults, self._last_fault_s = 0, -math.inf
         self._upkeep = StoreUpkeep(store, durable, system_alarms)
+        self._unjudged_since_s: dict[int, float] = {}  # by the start of a period
         self._failures = LogOnce(log)
 
     def run_storing(self, stop: threading.Event) -> None:
@@ -105,6 +107,7 @@ class Maintenance:
         self._durable.check_lease()
         now_s = time.monotonic()
         self._check_disk(now_s)
+        self._check_revisions(now_s)
         self._check_notifications()
         # A damaged file, say, must not stop estimates and alarms, nor one of these tasks the others.
         for task in (self._upkeep.report_losses, partial(self._write_captures, stop), self._upkeep.step):
@@ -133,6 +136,18 @@ class Maintenance:
             self._alarms.set("disk-space", "disk", "warning", problem)
         else:
             self._alarms.clear("disk-space", "disk")
+
+    def _check_revisions(self, now_s: float) -> None:
+        """A logger that uploads late is judged by revisions alone, so they must not fall behind unseen."""
+        starts_ns = (one.start_ns for one in self._durable.applier.backlog.state.periods if one.is_unjudged)
+        self._unjudged_since_s = {start: self._unjudged_since_s.get(start, now_s) for start in starts_ns}
+        waited_s = now_s - min(self._unjudged_since_s.values(), default=now_s)
+        self.gauges = self.gauges | {"unjudged_seconds": waited_s}
+        if waited_s >= _UNJUDGED_ALARM_AFTER_S:
+            problem = f"Late samples have waited {waited_s / 60:.0f} minutes for the rules to judge them."
+            self._alarms.set("monitor-fault", "late samples", "warning", problem)
+        else:
+            self._alarms.clear("monitor-fault", "late samples")
 
     def _check_notifications(self) -> None:
         for backlog in self._notifier.status():

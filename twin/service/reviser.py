@@ -30,7 +30,7 @@ _MOST_PERIODS = 18  # in one revision, so that a long backlog's first alarms do 
 _POLL_S = 0.25
 # Late samples are judged once no more have come for the first of these times, or after the second at most.
 _QUIET_S, _LONGEST_WAIT_S = 1.0, 30.0
-_REST_RATIO = 4  # A logger that is always late takes at most a fifth of a core.
+_REST_RATIO = 4  # A period that keeps changing rests so many times as long as it took, up to a minute.
 _RETRY_S = 60.0
 _KEPT_STATES, _MOST_EVENTS = 48, 10_000
 _ONE_AT_A_TIME = threading.Lock()  # for all the sites of this process
@@ -54,7 +54,8 @@ class Reviser:
         applier, now_s = self._durable.applier, time.monotonic()
         horizon_ns, margin_ns = applier.used_until_ns, applier.backlog.margin_ns
         self._not_before_s = {start: at_s for start, at_s in self._not_before_s.items() if at_s > now_s}
-        lost = (UnrevisedPeriod(start_ns, 0, False) for start_ns in self._store.lost_revisions)
+        lost_ns = (start for start in self._store.lost_revisions if self._has_samples(start, horizon_ns))
+        lost = (UnrevisedPeriod(start_ns, 0, False) for start_ns in lost_ns)
         ready = {
             period.start_ns: period
             for period in (*lost, *backlog.periods)
@@ -76,9 +77,9 @@ class Reviser:
     ) -> None:
         """Stores a revision and then journals it, so that after a crash in between it is made again."""
         self._durable.check_lease()
-        store, raw_days = self._store, self._store.site.store.raw_days
+        store = self._store
         # Where retention may have deleted the other sensors' samples, the live estimates are the better ones.
-        if not raw_days or request.horizon_ns - request.start_ns < raw_days * DAY_S * SECOND_NS:
+        if self._has_samples(request.start_ns, request.horizon_ns):
             store.adopt(Revisions(scratch), request.start_ns, request.end_ns)
         store.lost_revisions -= {*range(request.start_ns, request.end_ns, PERIOD_NS)}
         self._keep_states(scratch / STATES)
@@ -91,6 +92,11 @@ class Reviser:
         new = sorted(self._unannounced(found, request, backlog.periods), key=lambda one: one.raised_ns)
         span_ns = request.start_ns, request.end_ns, request.horizon_ns
         self._submit(Revised(*span_ns, backlog.changes, ended + new, findings.cycles))
+
+    def _has_samples(self, start_ns: int, horizon_ns: int) -> bool:
+        """Whether a period is too recent for retention to have deleted any of its samples."""
+        days = self._store.site.store.days_of("raw")
+        return not days or horizon_ns - start_ns < days * DAY_S * SECOND_NS
 
     def _unannounced(
         self, found: Sequence[Exceedance], request: RevisionRequest, periods: Sequence[UnrevisedPeriod]

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -93,7 +94,7 @@ def revise(site_folder: Path, request: RevisionRequest, out: Path) -> Findings:
         PeriodWriter(Revisions(out), request.start_ns, request.revised_until_ns),
         list[AlarmEvent](),
     )
-    for results in hindsight.run(_slices(store, request, hindsight, out / STATES)):
+    for results in hindsight.run(_slices(store, request, hindsight, periods, out / STATES)):
         periods.add(results)
         events += (event for event in results.alarms if not event.late)
     periods.finish()
@@ -162,7 +163,7 @@ def _earlier_states(store: Store, revised: list[Path], latest_ns: int) -> Iterat
 
 
 def _slices(
-    store: Store, request: RevisionRequest, hindsight: Hindsight, states: Path
+    store: Store, request: RevisionRequest, hindsight: Hindsight, periods: PeriodWriter, states: Path
 ) -> Iterator[list[Block]]:
     """Yields the samples, and saves the state at the end of each period for later revisions to start from."""
     first_ns = hindsight.monitor.released_ns or request.start_ns - _LEAD_NS
@@ -170,7 +171,8 @@ def _slices(
     for start_ns in range(first_ns - first_ns % PERIOD_NS, request.read_until_ns, PERIOD_NS):
         end_ns = start_ns + PERIOD_NS
         period = max(start_ns, first_ns), min(end_ns, request.read_until_ns)
-        yield from archived_channels(store, *period)
+        # The live estimates had the samples of a sensor that has since been renamed or removed.
+        yield from archived_channels(store, *period, partial(periods.leave_out, start_ns))
         if request.start_ns <= end_ns <= request.revised_until_ns:
             (states / f"{end_ns}.state").write_bytes(hindsight.save())
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from streams.times import DAY_NS, HOUR_NS
 from twin.util.formatting import listed, moment
 
 _NAMED_FILES = 3
@@ -27,9 +28,9 @@ class Loss(NamedTuple):
     found_day: float
 
     def reaches(self, start_ns: int, end_ns: int) -> bool:
-        return (self.first_ns is None or self.first_ns < end_ns) and (
-            self.last_ns is None or self.last_ns >= start_ns
-        )
+        """Where its end is not known, it lies before the loss was found, but for a clock that runs ahead."""
+        latest_ns = max(round(self.found_day * DAY_NS), self.first_ns or 0) + HOUR_NS
+        return (self.first_ns or start_ns) < end_ns and (self.last_ns or latest_ns) >= start_ns
 
 
 def describe(losses: Iterable[Loss]) -> list[str]:

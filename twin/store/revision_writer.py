@@ -20,6 +20,7 @@ class PeriodWriter:
     def __init__(self, revisions: Revisions, start_ns: int, until_ns: int) -> None:
         self._revisions, self._start_ns, self._until_ns = revisions, start_ns, until_ns
         self._batches: dict[int, StoreBatch] = defaultdict(StoreBatch)
+        self._left_out: set[int] = set()
         # The summaries wait for the end, since an indicator may come any time after its period.
         self._summaries: dict[int, dict[str, list[tuple[object, ...]]]] = defaultdict(
             lambda: {"extremes": [], "statistics": [], "indicators": []}
@@ -41,15 +42,22 @@ class PeriodWriter:
         # The statistics of a period wait for its most delayed estimates, so they come last.
         self._write_before(min((statistics.start_ns for statistics in results.statistics), default=0))
 
+    def leave_out(self, start_ns: int) -> None:
+        """Writes nothing of this period, so that it keeps the estimates that it has."""
+        self._left_out.add(start_ns)
+
     def finish(self) -> None:
         self._write_before(self._until_ns)
         for start_ns, rows_by_table in sorted(self._summaries.items()):
-            self._revisions.write_summary(start_ns, min(start_ns + PERIOD_NS, self._until_ns), rows_by_table)
+            if start_ns not in self._left_out:
+                until_ns = min(start_ns + PERIOD_NS, self._until_ns)
+                self._revisions.write_summary(start_ns, until_ns, rows_by_table)
 
     def _write_before(self, end_ns: int) -> None:
         for start_ns in sorted(start_ns for start_ns in self._batches if start_ns < end_ns):
             batch, summary = self._batches.pop(start_ns), self._summaries[start_ns]
-            self._revisions.write(start_ns, batch)
+            if start_ns not in self._left_out:
+                self._revisions.write(start_ns, batch)
             summary["extremes"] += (row for row in batch.extreme_rows() if row[0] == STORED_WIDTHS_S[0])
             summary["statistics"] += batch.statistic_rows()
 

@@ -13,6 +13,7 @@ from streams.block import SECOND_NS, Block
 from testbed.service import alarm_history, journal_results
 from testbed.simulated_service import SimulatedService
 from testbed.synthetic_site import HEIGHT_M, LASER, START_NS, SURVEYED_GNSS, write_site
+from twin.config.site_file import load_site
 from twin.monitor.hindsight import hindsight
 from twin.registry.storage import load_predictors
 from twin.results import OperatorAction, Series
@@ -246,3 +247,28 @@ def test_true_samples_between_refused_stamps_that_jitter_are_judged(service):
     service.revise()
     assert sag_events(service)[0] == ("raised", "critical", True)
     assert service.store.estimates(at(800), at(900))["value_m"].max() < 0.02
+
+
+@pytest.mark.parametrize("cause", ["a clock that is put back", "a renamed sensor"])
+def test_a_revision_keeps_a_sag_that_was_seen_live(service, cause):
+    live(service, 0, 300, (100, 200, 0.3))
+    if cause == "a renamed sensor":
+        service.stop()
+        path, name = service.site.path, service.site.sensors[0].name
+        path.write_text(path.read_text().replace(f'name = "{name}"', 'name = "renamed"', 1))
+        service.site = load_site(service.site.folder)
+        service.start()
+    service.deliver(samples("Laser" if "renamed" in cause else "Height", 90, 210))
+    assert service.revise()
+    assert lowest_m(service.store) == pytest.approx(-0.3, abs=0.02)
+
+
+def test_late_weather_is_judged_if_a_rule_reads_it(tmp_path):
+    air = '[[sensor]]\nname = "air"\nkind = "weather"\ncolumns = { temperature = "Air" }\n'
+    rule = '[[alarm]]\nname = "hot"\nkind = "reading"\nsensors = ["air"]\nunit = "degC"\nwarning = 40\n'
+    service = SimulatedService(write_site(tmp_path, SURVEYED_GNSS, air, rule))
+    live(service, 0, 300)
+    time_s = np.arange(0, 200, STEP_S)
+    service.deliver(Block(("Air",), at(time_s), 39 + time_s[:, None] / 50))
+    service.revise()
+    assert [event.late for event in service.events("hot") if event.event == "raised"] == [True]
