@@ -50,6 +50,7 @@ class DetailScore:
     range_error: float
     damage_factor: float  # the larger of estimate / truth and truth / estimate
     is_held: bool  # whether the 95 % interval of the damage holds the truth
+    is_bounded: bool  # whether that has an upper end
 
 
 def with_details(folder: Path, places: Mapping[str, object], true_mpa: Mapping[str, np.ndarray]) -> Site:
@@ -78,6 +79,7 @@ def detail_scores(out: Path, true_mpa: Mapping[str, np.ndarray]) -> Iterator[Det
             row["largest_range_mpa"] / np.ptp(truth) - 1,
             max(ratio, 1 / ratio),
             row["damage_low"] <= damage <= row["damage_high"],
+            row["damage_high"] < np.inf,
         )
 
 
@@ -175,6 +177,7 @@ def _vehicles(bridge: Bridge, number: int) -> pl.DataFrame:
 def population_figures(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
     """Each bridge is calibrated on one vehicle of another day's record."""
     cache, gauged, ungauged, crossings = Cache(folder), [], [], []
+    refused = 0
     for seed in seeds:
         bridge, record, out = draw(seed), cache.record(seed, MINUTES), folder / f"{seed}" / "out"
         places = {name: place_of(bridge, name) for name in bridge.instruments.fibres if "detail" in name}
@@ -185,6 +188,7 @@ def population_figures(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
         if site.strain_channels and bridge.design.frame.use != "foot":
             other = cache.record(seed, MINUTES, TRAINING)
             site, used_s = calibrated(site, other.files, _vehicles(bridge, TRAINING), other.truth["time"][0])
+            refused += used_s is None
         replay(site, record.files, out)
         scores = list(detail_scores(out, true_mpa))
         (gauged if site.strain_channels else ungauged).append(scores)
@@ -203,7 +207,12 @@ def population_figures(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
         if scores := [each for of_bridge in bridges for each in of_bridge]:
             yield from stress_figures(f"Simulated, {len(bridges)} bridges, {name}", scores)
             held = 100 * np.mean([all(each.is_held for each in of_bridge) for of_bridge in bridges])
-            yield Figure(f"Simulated, {name}: bridges on which every detail's interval holds, %", held)
+            yield Figure(
+                f"Simulated, {name}: bridges on which every detail's interval holds, %", held, at_least=88
+            )
+    unbounded = sum(not each.is_bounded for of_bridge in gauged + ungauged for each in of_bridge)
+    yield Figure("Simulated: details whose interval has no upper end", unbounded)
+    yield Figure("Simulated: bridges that could not be calibrated, whose crossings are not scored", refused)
     measurable = [each for of_bridge in gauged for each in of_bridge if each.true_range_mpa > MEASURABLE_MPA]
     yield from stress_figures(f"Simulated, with gauges, ranges over {MEASURABLE_MPA:g} MPa", measurable)
     yield from crossing_figures(f"Simulated, {len(crossings)} calibrated bridges", pl.concat(crossings))

@@ -1,12 +1,12 @@
 """The tables of a `[[sensor]]` that convert a gauge's raw reading, and correct it for temperature."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from streams.block import Floats
-from twin.config.base import Settings
+from twin.config.base import ANY_CASE, Settings
 
 # The keys of `columns` for a gauge's own thermometer, in °C, and for its reference grating, in nm.
 TEMPERATURE, REFERENCE = "temperature", "reference"
@@ -62,15 +62,15 @@ class FibreBragg(Settings):
 class VibratingWire(Settings):
     """A wire whose tension goes with its digits R = f² / 1000, with f in Hz.
 
-    It reads G (R − R₀) + A (R² − R₀²). G and A are the linear and quadratic factors of its calibration sheet.
+    It reads G (R − R₀) + A (R² − R₀²). Its calibration sheet gives G alone, or a polynomial with A and G.
     """
 
-    logs: Literal["Hz", "digits"]
+    logs: Annotated[Literal["Hz", "digits"], BeforeValidator(lambda x: "Hz" if x == "hz" else x), ANY_CASE]
     """`"Hz"`, or `"digits"`, which are Hz² / 1,000."""
     gauge_factor: float
-    """The linear factor on digits, from its calibration sheet."""
+    """The sheet's linear factor on digits or, with `quadratic_factor`, the B of its polynomial."""
     quadratic_factor: float = 0.0
-    """The factor on their square."""
+    """The A of the polynomial A R² + B R + C."""
     initial: float = Field(default=0.0, ge=0)
     """What it logged at installation."""
 

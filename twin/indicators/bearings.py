@@ -1,6 +1,5 @@
 """The stage that follows one bearing: its travel, its movement for each degree, and whether it sticks."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -29,7 +28,7 @@ _FEWEST_FITS, _BASELINE_FITS = 24, 7 * 24  # hourly fits, of which the baseline 
 @dataclass
 class ThermalState:
     TAG: ClassVar[str] = "BearingThermal"
-    means: Annotated[Floats, "means"]  # (periods, 2): position and temperature, up to `end_ns`
+    means: Annotated[Floats, "means"]  # (periods, channels): position, then temperatures, up to `end_ns`
     baseline: Annotated[Floats, "baseline"]  # (fits, 2, lags): the first fits' slopes and unexplained shares
     end_ns: Annotated[int, "end_ns"] = 0
 
@@ -38,19 +37,17 @@ class BearingStage(IndicatorStage):
     def __init__(self, bearing: Bearing, site: Site) -> None:
         self._name, self._movement = bearing.name, bearing.movement_channel(site.channels)
         self._thermometers = [channel.name for channel in bearing.temperature_channels(site.channels)]
-        self._thermal = _ThermalMovement(bearing)
+        self._thermal = _ThermalMovement(bearing, len(self._thermometers))
         self._period, self._travel = SimpleNamespace(state=OpenPeriod()), SimpleNamespace(state=Travel())
         self._calibration = calibrations(site)[self._movement.name].model_dump_json()
 
     def run(
         self, rows: Block, estimates: Mapping[Quantity, Estimates], samples: Sequence[Block]
     ) -> list[Indicator]:
-        # A mean of fewer thermometers would step, so a row counts only with all of them.
-        temperature_c = rows.columns(self._thermometers).mean(axis=1, keepdims=True)
-        values = np.hstack([rows.columns([self._movement.name]), temperature_c])
+        values = rows.columns([self._movement.name, *self._thermometers])
         indicators: list[Indicator] = []
         for end_ns, _, closed in self._period.state.add(PERIOD_NS, rows.time_ns, values):
-            position_m, temperatures_c = (column[np.isfinite(column)] for column in closed.T)
+            position_m, *temperatures_c = (column[np.isfinite(column)] for column in closed.T)
             if len(position_m):
                 travel = self._travel.state
                 travel.add(position_m, self._movement.noise)
@@ -58,7 +55,7 @@ class BearingStage(IndicatorStage):
                 indicators.append(
                     Indicator(end_ns, BEARING_TRAVEL, self._name, SLIDING, travel.total_m, std_m)
                 )
-            means = [column.mean() if len(column) else np.nan for column in (position_m, temperatures_c)]
+            means = [column.mean() if len(column) else np.nan for column in (position_m, *temperatures_c)]
             indicators += self._thermal.add(end_ns, means)
         return indicators
 
@@ -67,15 +64,18 @@ class BearingStage(IndicatorStage):
         return float(self._travel.state.total_m)
 
     def components(self) -> list[Component]:
-        """The travel is the bearing's for life. The rest holds while its sensor is read in the same way."""
+        """Its travel and its usual movement are for life. The rest holds while its sensors are read alike."""
         key, travel = f"bearings/{self._name}", self._travel
         sensor = (self._movement.name, self._calibration)
 
         def set_totals(totals_m: list[float]) -> None:
             travel.state.total_m, travel.state.error_m = totals_m
 
+        def set_baseline(baseline: Floats) -> None:
+            self._thermal.state.baseline = baseline
+
         return [
-            Component.of(f"{key}/period", self._period, OpenPeriod, sensor),
+            Component.of(f"{key}/period", self._period, OpenPeriod, sensor, self._thermometers),
             Component.of(f"{key}/stroke", travel, Travel, sensor),
             Component(
                 f"{key}/travel",
@@ -85,22 +85,28 @@ class BearingStage(IndicatorStage):
                 set_totals,
             ),
             Component.of(f"{key}/thermal", self._thermal, ThermalState, sensor, self._thermometers),
+            Component(f"{key}/baseline", "", Floats, lambda: self._thermal.state.baseline, set_baseline),
         ]
 
 
 class _ThermalMovement:
     """Fits the last day once an hour, and compares that with the stated movement or with the first week's."""
 
-    def __init__(self, bearing: Bearing) -> None:
+    def __init__(self, bearing: Bearing, thermometers: int) -> None:
         self._bearing = bearing
-        self.state = ThermalState(np.full((_KEPT, 2), np.nan), np.empty((0, 2, len(LAGS_S))))
+        self.state = ThermalState(np.full((_KEPT, 1 + thermometers), np.nan), np.empty((0, 2, len(LAGS_S))))
 
     def add(self, end_ns: int, means: list[float]) -> Iterator[Indicator]:
         state, name = self.state, self._bearing.name
         missed = min(max((end_ns - state.end_ns) // PERIOD_NS - 1, 0), _KEPT)
-        state.means = np.vstack([state.means, np.full((missed, 2), np.nan), means])[-_KEPT:]
+        state.means = np.vstack([state.means, np.full((missed, len(means)), np.nan), means])[-_KEPT:]
         is_new_hour, state.end_ns = end_ns // HOUR_NS > state.end_ns // HOUR_NS, end_ns
-        position_m, temperature_c = state.means.T
+        # A mean of fewer thermometers would step, so those that missed much of the last day are left out.
+        known = np.isfinite(state.means[-_DAY:, 1:]).sum(axis=0)
+        position_m, temperature_c = (
+            state.means[:, 0],
+            state.means[:, 1:][:, known >= 0.9 * known.max()].mean(axis=1),
+        )
         if not (is_new_hour and (fit := thermal_fit(position_m, temperature_c, PERIOD_NS / SECOND_NS, _DAY))):
             return
         if len(state.baseline) < _BASELINE_FITS:
@@ -111,9 +117,9 @@ class _ThermalMovement:
         yield Indicator(end_ns, BEARING_MOVEMENT, name, SLIDING, slope, std)
 
         if stated := self._bearing.mm_per_c:
-            expected = math.copysign(1e-3 * stated, usual[lag])
+            expected = 1e-3 * stated
         elif len(state.baseline) >= _FEWEST_FITS and unexplained[lag] < 0.5:  # It has been seen to follow.
-            expected = float(usual[lag])
+            expected = abs(float(usual[lag]))  # A replaced sensor may have the other sign.
         else:
             return
-        yield Indicator(end_ns, BEARING_STICKING, name, SLIDING, 1 - slope / expected, std / abs(expected))
+        yield Indicator(end_ns, BEARING_STICKING, name, SLIDING, 1 - abs(slope) / expected, std / expected)

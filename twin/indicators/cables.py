@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from twin.util.components import Component
 
 _SEGMENTS_S = (20, 30, 60, 120)
 _SEGMENT_S_PER_M = 0.3  # which gives some 30 lines between one mode and the next
-_AVERAGES = 5  # segments for each result
+_AVERAGES, _FEWEST_AVERAGES = 5, 3  # segments for each result, and for the last one before a gap
 _LEAST_COVERED = 0.95  # of a segment
 _USABLE_BAND = 0.45  # of the sampling rate
 _USUAL_LOSS = 0.04  # what traffic and temperature may do; the default warning is just above it
@@ -32,6 +32,10 @@ class CableState:
     periodograms: Annotated[list[Floats], "periodograms"] = field(default_factory=list)
     last_end_ns: Annotated[int, "last_end_ns"] = 0
     first_forces_n: Annotated[list[float], "first_forces_n"] = field(default_factory=list)
+    last_force_n: Annotated[float, "last_force_n"] = 0.0
+    # The cable as the site file gave it for the periodograms, and for the forces.
+    recorded_as: Annotated[str, "recorded_as"] = ""
+    fitted_as: Annotated[str, "fitted_as"] = ""
 
 
 class CableStage(IndicatorStage):
@@ -61,6 +65,8 @@ class CableStage(IndicatorStage):
         own = [block for block in samples if self._channel in block.channels]
         if not own:
             return []
+        if self.state.recorded_as != (described := repr(self._taut)):
+            self.state = replace(self.state, segment=OpenPeriod(), periodograms=[], recorded_as=described)
         time_ns = np.concatenate([block.time_ns for block in own])
         values = np.concatenate([block.columns([self._channel])[:, 0] for block in own])
         kept = np.flatnonzero(np.isfinite(values))
@@ -73,14 +79,21 @@ class CableStage(IndicatorStage):
         if (periodogram := self._periodogram(end_ns, time_ns, values)) is None:
             return
         if end_ns - state.last_end_ns > _AVERAGES * self._segment_s * SECOND_NS:
-            state.periodograms = []  # The force may have changed in the gap.
+            # The force may have changed in the gap.
+            yield from (replace(one, delay_ns=end_ns - one.time_ns) for one in self._results())
         state.last_end_ns = end_ns
         state.periodograms.append(periodogram)
-        if len(state.periodograms) < _AVERAGES:
+        if len(state.periodograms) == _AVERAGES:
+            yield from self._results()
+
+    def _results(self) -> Iterator[Indicator]:
+        """Those of the periodograms in hand, which it then drops."""
+        periodograms, self.state.periodograms, end_ns = self.state.periodograms, [], self.state.last_end_ns
+        if len(periodograms) < _FEWEST_AVERAGES:
             return
-        lines = min(map(len, state.periodograms))
-        power, state.periodograms = np.mean([each[:lines] for each in state.periodograms], axis=0), []
-        if found := cable_force(self._taut, power, 1 / self._segment_s, _AVERAGES):
+        lines = min(map(len, periodograms))
+        power = np.mean([each[:lines] for each in periodograms], axis=0)
+        if found := cable_force(self._taut, power, 1 / self._segment_s, len(periodograms)):
             yield Indicator(end_ns, MEASURED_CABLE_FORCE, self._cable.name, AXIAL, found.force_n, found.std_n)
             yield from self._loss(end_ns, found)
 
@@ -96,7 +109,12 @@ class CableStage(IndicatorStage):
         return np.abs(np.fft.rfft(even * np.hanning(count))[:lines] / count) ** 2
 
     def _loss(self, end_ns: int, found: CableForce) -> Iterator[Indicator]:
-        first_n = self.state.first_forces_n
+        state, first_n = self.state, self.state.first_forces_n
+        if (
+            state.fitted_as != state.recorded_as
+        ):  # An edit of the cable's table must leave its loss as it was.
+            first_n[:] = [each * found.force_n / state.last_force_n for each in first_n]
+        state.last_force_n, state.fitted_as = found.force_n, state.recorded_as
         if stated_kn := self._cable.reference_kn:
             reference_n, std_n = 1e3 * stated_kn, found.std_n
         elif len(first_n) >= _FEWEST_IN_BASELINE:
@@ -116,4 +134,4 @@ class CableStage(IndicatorStage):
         return len(self.state.first_forces_n)
 
     def components(self) -> list[Component]:
-        return [Component.of(f"cables/{self._cable.name}", self, CableState, self._taut)]
+        return [Component.of(f"cables/{self._cable.name}", self, CableState)]

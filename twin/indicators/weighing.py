@@ -22,6 +22,8 @@ from twin.registry.version import ModelVersion
 _MODEL_ERROR, _CALIBRATION_ERROR = 0.12, 0.025  # of every weight, before calibration and after it
 _WORST_MISFIT = 0.5  # beyond this, the strains are not those of vehicles at steady speeds
 _SHORTEST_TRAIN_M, _LONGEST_BOGIE_GAP_M = 40.0, 30.0
+_HEAVIEST_LORRY_TONNES = 60.0
+_LULL_SHARE, _LULL_S, _MOST_LULLS = 0.3, 0.6, 3  # Between vehicles the strain falls so low for so long.
 _MICRO = 1e-6
 
 
@@ -129,16 +131,19 @@ class ModelWeigher:
         if not self._spectra or self._spectra[0] != works.tobytes():
             self._spectra = works.tobytes(), LineSpectra(self._lines.at(np.flatnonzero(works)))
         fit = Passage(self._spectra[1], passage.values[:, works], self._step_s, self._static_hz)
-        if self._vehicles == "lorries":
-            return fit, fit.as_lorries()
-        train = fit.as_train()
         if self._vehicles == "trains":
-            return fit, [train]
+            return fit, [fit.as_train()]
         lorries = fit.as_lorries()
+        # A heavy transporter is longer than a lorry, so it is found in pieces.
+        is_abnormal = len(lorries) > 1 and max(each.weight for each in lorries) > _HEAVIEST_LORRY_TONNES
+        if self._vehicles == "lorries" and not is_abnormal:
+            return fit, lorries
+        train = fit.as_train()
         # Each lorry has a speed of its own, so many of them fit better than a train even where it is one.
-        is_likely = train.longest_gap_m < _LONGEST_BOGIE_GAP_M and len(lorries) > 2
+        is_likely = train.longest_gap_m < _LONGEST_BOGIE_GAP_M and (len(lorries) > 2 or is_abnormal)
         allowed = 1.2 + 0.03 * len(lorries) if is_likely else 0.7
-        is_train = train.length_m > _SHORTEST_TRAIN_M and fit.misfit([train]) < allowed * fit.misfit(lorries)
+        is_long = is_abnormal or train.length_m > _SHORTEST_TRAIN_M
+        is_train = is_long and fit.misfit([train]) < allowed * fit.misfit(lorries)
         return fit, [train] if is_train else lorries
 
 
@@ -160,6 +165,7 @@ class AreaWeigher:
 
     def __init__(self, site: Site, step_s: float) -> None:
         self.gauges, self._step_s = site.crossings.chosen(site.strain_channels), step_s
+        self._most_lulls = {"trains": 0, "lorries": math.inf, None: _MOST_LULLS}[vehicles_of(site)]
         self._speed_factor = site.crossings.speed_factor or math.nan
         self._x_m = np.array([site.positions_m.get(each.place, (np.nan,))[0] for each in self.gauges])
         self._areas = np.array(
@@ -171,6 +177,8 @@ class AreaWeigher:
         speed_m_s, tonne_areas = self._speed_factor * abs(velocity), self._tonne_areas(passage)
         used = np.isfinite(tonne_areas * self._areas)
         tonnes = tonne_areas[used].sum() / self._areas[used].sum() if used.any() else math.nan
+        if 0 < self._lulls(passage.values) <= self._most_lulls:  # With more, it is taken for a train.
+            return [replace(_with_its_peak(self.gauges, passage), overlaps=True)]
         crossing = replace(
             _with_its_peak(self.gauges, passage),
             speed_m_s=speed_m_s,
@@ -185,6 +193,12 @@ class AreaWeigher:
     def influence_areas(self, passage: Block, crossing: Crossing, tonnes: float) -> dict[str, float]:
         areas = self._tonne_areas(passage) / tonnes
         return {each.sensor: float(area) for each, area in zip(self.gauges, areas, strict=True) if area > 0}
+
+    def _lulls(self, strain: Floats) -> int:
+        """How often the strain falls away between the passage's first load and its last."""
+        size = np.linalg.norm(uniform_filter1d(np.nan_to_num(strain), 3, axis=0), axis=1)
+        loaded = np.flatnonzero(size > _LULL_SHARE * size.max())
+        return int(np.sum(np.diff(loaded) * self._step_s > _LULL_S))
 
     def _tonne_areas(self, passage: Block) -> Floats:
         speed_m_s = abs(self._apparent_velocity_m_s(passage.values))

@@ -173,3 +173,34 @@ def test_a_rule_on_one_cable_leaves_the_default_on_the_others(tmp_path):
     site = write_site(tmp_path, stay.tables("a"), stay.tables("b"), rule + 'points = ["a"]\n')
     limits = {series.point: one.warning for one in site.alarms for series in one.targets(site)}
     assert limits == {"a": 12, "b": 5}
+
+
+def test_a_stuck_bearing_stays_stuck_after_a_new_zero_and_with_a_dead_thermometer(tmp_path):
+    spare = '[[sensor]]\nname = "spare"\nkind = "weather"\ncolumns = { temperature = "Spare" }\n'
+    block = sliding_bearing.bearing_record(0, 7, 3).block
+    dying = np.where(np.arange(len(block)) < 2 * 144, block.values[:, 1], np.nan)
+    block = Block((*block.channels, "spare.temperature"), block.time_ns, np.c_[block.values, dying])
+    tables = sliding_bearing.TABLES, sliding_bearing.TABLES.replace('"mm"', '"mm"\nzero = 1.0')
+    first, second = (Monitor(write_site(tmp_path, one, spare), ModelVersion(), SLOW) for one in tables)
+    first.feed(block.rows(slice(5 * 144)))
+    second.take_over(first.save())
+    last = second.feed(block.rows(slice(5 * 144, None))).indicators
+    assert [one.value for one in last if one.quantity.name == "bearing_sticking"][-1] > 0.8
+
+
+def test_a_stay_recorded_in_bursts_keeps_its_loss_when_its_length_is_corrected(tmp_path):
+    stay = Stay.draw(6, 40)
+
+    def losses(monitor, hours, lost):
+        for hour in hours:  # Each burst has four whole segments.
+            time_ns = START_NS + (3600 * hour + 10) * SECOND_NS + np.arange(5000) * SECOND_NS // 50
+            values = stay.slackened(lost).record(hour, 100, 50)[:, None]
+            results = monitor.feed(Block(("on-stay.value",), time_ns, values))
+            yield from (one.value for one in results.indicators if one.quantity.name == "cable_force_loss")
+
+    tables = stay.tables(), stay.tables().replace("length_m = 40", "length_m = 42")
+    first, second = (Monitor(write_site(tmp_path, one), ModelVersion()) for one in tables)
+    *_, loss = *losses(first, range(5), 0), *losses(first, range(5, 9), 0.1)
+    assert loss == pytest.approx(0.1, abs=0.01)
+    second.take_over(first.save())
+    assert list(losses(second, range(9, 13), 0.1))[-1] == pytest.approx(0.1, abs=0.01)

@@ -156,3 +156,16 @@ def test_a_calibration_of_a_gauge_that_the_site_lacks_is_refused(tmp_path):
     table = '[crossings]\nvehicles = "Lorries"\ninfluence_area = { e51 = 4 }\n'
     with pytest.raises(SiteError, match="no strain gauge named 'e51'"):
         write_site(tmp_path, table, has_model=False)
+
+
+def test_a_heavy_transporter_is_one_vehicle_though_it_is_longer_than_a_lorry(site):
+    site = write_site(site.folder, '[crossings]\nvehicles = "lorries"\n')
+    axles_m = (0, 3.5, 5, 9, 10.5, 12, 13.5, 15, 31, 32.5, 34, 35.5, 37, 38.5)
+    found = crossings(site, readings([Vehicle(5, 10, 160, axles_m)], 16))
+    assert found["tonnes"].to_list() == pytest.approx([160], rel=0.03)
+
+
+def test_without_a_model_two_lorries_in_one_passage_are_marked_and_not_weighed_as_one(tmp_path):
+    site = write_site(tmp_path, "[crossings]\ninfluence_area = { e15 = 50 }\n", has_model=False)
+    found = crossings(site, readings([Vehicle(5, 20, 38), Vehicle(7.5, 20, 38)], 14))
+    assert found.select("overlaps", "tonnes").rows() == [(True, None)]

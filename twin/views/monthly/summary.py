@@ -156,7 +156,10 @@ def _of_fatigue(record: MonthlyRecord) -> Iterator[Finding]:
         )
         if not (is_typical := worst.counted_days >= TYPICAL_DAYS):
             evidence += " But less than a week has been counted, which may not be typical."
-        is_urgent = worst.life_years < _URGENT_LIFE_YEARS and is_typical
+        limits_mpa = {detail.name: detail.curve.limit_pa / 1e6 for detail in record.site.details}
+        if is_below_limit := worst.largest_range_mpa < limits_mpa.get(worst.detail, 0):
+            evidence += " No range has yet passed its fatigue limit, and while none does its life has no end."
+        is_urgent = worst.life_years < _URGENT_LIFE_YEARS and is_typical and not is_below_limit
         action = (
             "Have it inspected for cracks." if is_urgent else "Include it in the next inspection for cracks."
         )

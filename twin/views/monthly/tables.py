@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime, time
 
 from models.outputs import Quantity
+from streams.block import SECOND_NS
 from twin.assessments import DECK, FATIGUE_DAMAGE, VEHICLE_WEIGHT
 from twin.config.bearings import BEARING_MOVEMENT, BEARING_STICKING, BEARING_TRAVEL, SLIDING
 from twin.config.cables import AXIAL, CABLE_FORCE_LOSS, MEASURED_CABLE_FORCE
@@ -38,11 +40,27 @@ def fatigue_with_the_month(record: MonthlyRecord) -> TextTable:
     """The table of fatigue, with what the month has added in place of the time of each total."""
     table = fatigue_table(list(record.assessment.fatigue.values()))
 
+    opened = {each.name: each.opened for each in record.site.details}
+
     def added(detail: str) -> str:
         key = FATIGUE_DAMAGE.name, detail, "estimate"
-        if detail not in {each.name for each in record.site.details}:
+        if detail not in opened:
             return "—"
-        growth = record.daily.of(key, 0).last_day.highest - record.daily.before_month(key).last_day.highest
+        now, before = (
+            record.daily.of(key, 0).last_day.highest,
+            record.daily.before_month(key).last_day.highest,
+        )
+        if day := opened[detail]:  # The totals hold the years before monitoring, which change with the count.
+            totals, opened_s = (
+                record.assessment.fatigue[detail],
+                datetime.combine(day, time(), UTC).timestamp(),
+            )
+            now_s, before_s = totals.time_ns / SECOND_NS, record.month.start_ns / SECOND_NS
+            first_s = now_s - 86_400 * (totals.counted_days + totals.gap_days)
+            if opened_s < first_s:
+                now *= (now_s - first_s) / (now_s - opened_s)
+                before *= (before_s - first_s) / (before_s - opened_s)
+        growth = now - before
         return damage_percent(max(growth, 0)) if math.isfinite(growth) else "—"
 
     rows = [(*row[:-1], added(row[0])) for row in table.rows]
