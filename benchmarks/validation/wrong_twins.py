@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -21,11 +20,9 @@ import polars as pl
 
 from benchmarks.figures import Figure
 from benchmarks.validation.population import spread
-from models.arrays import Integers
 from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.filters.slow_levels import SlowLevels
-from models.statespace.assembly import modal_system
-from models.statespace.system import StateSpace
+from models.statespace.assembly import ModalSystem, modal_system
 from testbed.population import FIRST_FINAL_SEED
 from testbed.population.bridge import TRAINING
 from testbed.population.cache import Cache, draw
@@ -78,14 +75,16 @@ def learning_off() -> Iterator[None]:
     def stated_noise(zeros: GaugeZeros, state: GaugeZerosState) -> None:
         state.white = zeros._stated_white
 
-    def only_loads(levels: SlowLevels, space: StateSpace, groups: dict[str, Integers], *rest: Any) -> None:
-        adapt(levels, space, {name: groups[name] for name in groups.keys() & {"standing_loads"}}, *rest)
+    def only_loads(levels: SlowLevels, system: ModalSystem) -> None:
+        groups = {name: states for name, states in system.slow_groups.items() if name == "standing_loads"}
+        adapt(levels, replace(system, slow_groups=groups))
 
     with (
         patch.object(RunningScale, "add"),
         patch.object(GaugeZeros, "_measure_noise", stated_noise),
         patch.object(SlowLevels, "__init__", only_loads),
-        patch("models.statespace.gauge_system._DRIFT_LEVELS", np.ones(1)),
+        patch("models.statespace.gauge_system.DRIFT_LEVELS", np.ones(1)),
+        patch("models.filters.gauge_zeros.DRIFT_LEVELS", np.ones(1)),
         patch("twin.estimation.filters._last_system", modal_system),  # whose cache has every level of drift
     ):
         yield
