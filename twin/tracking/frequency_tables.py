@@ -76,6 +76,12 @@ def read_frequency_table(site: Site, paths: Sequence[Path]) -> FrequencyTable:
             modes[fold(name)].append(series)
         others += [column.name for column in columns if column.name not in found]
         notes += [f"{recording.path}: {note}" for note in recording.notes]
+        notes += [
+            f"{recording.path}: {column.name} is left out, because its cells are not plain numbers."
+            for position, column in enumerate(recording.header.columns)
+            if (_hz_per_unit(column) or _is_named_frequency(column))
+            and recording.header.unique_column(position) not in recording.columns
+        ]
     if not modes:
         raise RecordingError(
             f"{listed(paths)}: no column holds the frequencies of one mode. Give each mode a column, headed "

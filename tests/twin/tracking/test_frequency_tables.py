@@ -123,6 +123,13 @@ def test_tables_as_people_save_them(tmp_path, layout):
     assert table.temperature_c.tolist() == [5, 6, 7]
 
 
+def test_a_mode_whose_cells_hold_their_unit_is_said_to_be_left_out(tmp_path):
+    text = "time,f1,f2\n2020-03-21 00:00,3.9 Hz,5.1\n2020-03-21 01:00,3.8 Hz,5.2\n"
+    (path := tmp_path / "modes.csv").write_text(text)
+    first, *others = read_frequency_table(site_with(tmp_path), [path]).notes
+    assert ("f1 is left out" in first, len(others)) == (True, 1)
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
