@@ -51,6 +51,7 @@ _FAULTY_SHARE = 0.25  # of a channel's readings; shorter faults are simply left 
 _DIAGNOSES = {"stuck": "dead", "silent": "dead or mis-scaled", "at-odds": "mis-scaled"}  # by fault
 _LOW_MODES_S = 1.0  # means over this long leave the lowest modes, which the model knows best
 _SOUND_IN_SHAPES = 1.15  # the factor within which a channel agrees with the others
+_ANTI_ALIAS_HZ = 3.5  # well above the band in which an acceleration is compared with a position
 _GROUPS = 3  # of sensors, each of which is predicted from the others
 
 # For horizontal accelerometers that are compared in pairs.
@@ -199,9 +200,22 @@ def _against_position_sensor(data: RetrainingData, current: ModelVersion) -> Ite
             continue
         for accelerometer, position in product(site.accelerations_at(series), site.positions_at(series)):
             acceleration, position_m = rows.columns([accelerometer.name, position.name]).T
-            gain = apparent_gain(acceleration, position_m, data.grid.step_s)
+            gain = apparent_gain(_low_passed(acceleration, data.grid.step_s), position_m, data.grid.step_s)
             if gain is not None and is_gain_wrong(gain, MEASURED_TOLERANCE):
                 yield _GainError(f"{accelerometer.name} or {position.name}", gain, "what the second implies")
+
+
+def _low_passed(acceleration: Floats, step_s: float) -> Floats:
+    """Removes the higher modes, which would alias at a position sensor's rate and pass for a larger gain."""
+    from scipy.signal import butter, sosfiltfilt  # slow to import
+
+    is_read, rows = np.isfinite(acceleration), np.arange(len(acceleration))
+    if _ANTI_ALIAS_HZ * step_s >= 0.5 or is_read.sum() < MIN_RECORD_ROWS:
+        return acceleration
+    filled = np.interp(rows, rows[is_read], acceleration[is_read])
+    return np.where(
+        is_read, sosfiltfilt(butter(4, _ANTI_ALIAS_HZ, fs=1 / step_s, output="sos"), filled), np.nan
+    )
 
 
 def _against_filter(data: RetrainingData, current: ModelVersion) -> Iterator[_GainError]:

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from streams.quality.gain_and_lag import apparent_gain
 from testbed.retraining import altered, logged, simulated
 from twin.jobs.demo import demo_site
 from twin.registry.storage import load_predictors
 from twin.retraining.dataset import from_files
-from twin.retraining.sensor_validation import first_problem
+from twin.retraining.sensor_validation import _low_passed, first_problem
 from twin.simulation.records import true_bridge
 from twin.util.progress import ignore_progress
 
@@ -38,3 +40,18 @@ def test_the_others_reveal_an_accelerometers_gain(accelerations, tmp_path, chann
         site, logged(site, blocks, tmp_path / "in"), replace(current, model=None), ignore_progress
     )
     assert first_problem(data, current).startswith(problem)
+
+
+def test_a_mode_that_aliases_at_the_position_sensors_rate_is_no_error_of_gain():
+    rng, time_s = np.random.default_rng(0), np.arange(30_000) / 50
+    hz, phases = (
+        rng.uniform(0.9, 1.1, (2, 200, 1)) + np.reshape([0, 10], (2, 1, 1)),
+        rng.uniform(0, 7, (2, 200, 1)),
+    )
+    slow, fast = np.sin(2 * np.pi * hz * time_s + phases)
+    acceleration = (-((2 * np.pi * hz[0]) ** 2) * slow + 45 * fast).sum(axis=0)
+    position_m = np.where(
+        np.arange(len(acceleration)) % 5, np.nan, slow.sum(axis=0) + rng.normal(size=len(time_s))
+    )
+    assert apparent_gain(acceleration, position_m, 0.02) > 1.6
+    assert apparent_gain(_low_passed(acceleration, 0.02), position_m, 0.02) == pytest.approx(1, abs=0.1)
