@@ -15,6 +15,9 @@ The white noise is measured in the quietest seconds. The drift is found by multi
 A deck that is never quite empty leaves some mean load in the zeros. That bias b is carried as Schmidt (1966)
 carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is the mean strain of traffic with
 this activity. It belongs to the zeros' variance.
+
+A load that builds up over minutes, as a crowd does, cannot be told from drift while it does so. Where the
+zeros have lately moved further than drift explains, the part with a load's shape joins their variance.
 """
 
 import math
@@ -36,7 +39,8 @@ _NOISE_RANGE = 4.0  # the noise is within this factor of what the site file says
 _USUAL_SIGMAS = 3.0  # an innovation within this many of its standard deviations has no excess
 _LOADS_AT_ONCE = 10.0  # on a deck that is never empty; their mean grows as n, and their spread as √n
 _STILL_FRACTION = 0.01  # of the excess; with less activity than this, the strains stand still
-_MEMORY_S = 1800.0  # of the noise, and of the likelihood of each level of drift
+_MEMORY_S = 1800.0  # of the noise, of the zeros' movement, and of the likelihood of each level of drift
+_USUAL_LEVEL = 2  # the level of drift that is nearest above the prior
 _LOWEST_LOG_WEIGHT = -30.0  # relative to the likeliest level, so that any level can return
 
 
@@ -51,6 +55,8 @@ class GaugeZerosState:
     # (periods, 2, gauges): the mean and the variance of the latest periods' readings, with the newest last.
     window: Annotated[Floats, "window"]
     pending: Annotated[Floats, "pending"]  # (rows, gauges), the readings of the period in progress
+    moved: Annotated[Floats, "moved"]  # (gauges,), how far the zeros have lately moved since they were known
+    absorbed: Annotated[Floats, "absorbed"]  # (gauges,), the part of that which may be a load
 
     @property
     def has_begun(self) -> bool:
@@ -79,6 +85,9 @@ class GaugeZeros:
         self._drift = np.vecdot(system.observation @ self._process_noise, system.observation)  # in a period
         self._forgetting = np.exp(-period_s / _MEMORY_S)
         self._stated_white = system.noise**2 / self._period_rows
+        # The variance of `moved` in the direction that drift and temperature move most.
+        recent = system.priors[_USUAL_LEVEL] * _MEMORY_S / (_MEMORY_S + system.time_constant_s)
+        self._usual_move = np.linalg.norm(system.observation @ recent @ system.observation.T, 2)
 
     def initial_state(self) -> GaugeZerosState:
         levels, states, _ = self._system.priors.shape
@@ -91,6 +100,8 @@ class GaugeZeros:
             white=_NOISE_RANGE**2 * self._stated_white,
             window=np.empty((0, 2, gauges)),
             pending=np.empty((0, gauges)),
+            moved=np.zeros(gauges),
+            absorbed=np.zeros(gauges),
         )
 
     def rows_left(self, state: GaugeZerosState) -> int:
@@ -121,7 +132,8 @@ class GaugeZeros:
         """The covariance (gauges, gauges) of the zeros, with their drift since the period that was read."""
         observation, since = self._system.observation, (len(state.window) + 1) / 2
         drift = since * self._process_noise.T.dot(state.weights)
-        return np.asarray(self._covariance(state) + observation @ drift @ observation.T)
+        absorbed = np.outer(state.absorbed, state.absorbed)
+        return np.asarray(self._covariance(state) + observation @ drift @ observation.T + absorbed)
 
     def _covariance(self, state: GaugeZerosState) -> Floats:
         """The covariance (gauges, gauges) of the zeros, with the bias and the scatter among the levels."""
@@ -142,6 +154,23 @@ class GaugeZeros:
         if len(state.window) >= _FEWEST_PERIODS:
             self._measure_noise(state)
         self._update(state)
+
+    def skip(self, state: GaugeZerosState, gap_s: float) -> None:
+        """Lets the zeros drift unseen for this long."""
+        decay = np.exp(-gap_s / self._system.time_constant_s)
+        state.means, state.biases = decay * state.means, decay * state.biases
+        state.covariances = self._system.priors + np.outer(decay, decay) * (
+            state.covariances - self._system.priors
+        )
+        state.window, state.pending = state.window[:0], state.pending[:0]
+
+    def _follow_movement(self, state: GaugeZerosState, step: Floats) -> None:
+        state.moved = self._forgetting * state.moved + step
+        square, state.absorbed = state.moved @ state.moved, np.zeros(len(step))
+        if (unexplained := square - _USUAL_SIGMAS**2 * self._usual_move) > 0:
+            state.absorbed = np.sqrt(unexplained / square) * _nearest_load(
+                self._system.influence, state.moved
+            )
 
     def _measure_noise(self, state: GaugeZerosState) -> None:
         """The least that the means have lately varied from one period to the next (minimum statistics)."""
@@ -170,7 +199,8 @@ class GaugeZeros:
         if len(state.window) < _FEWEST_PERIODS:  # Nothing shows yet that the deck is empty.
             activity += np.sum((reading - self.zeros(state))[present] ** 2) / trace
 
-        innovation, white = reading[present] - self.zeros(state)[present], np.diag(idle / 2)
+        before = self.zeros(state)
+        innovation, white = reading[present] - before[present], np.diag(idle / 2)
         expected = np.diag(self._covariance(state))[present].sum() + white.trace()
         excess = max(innovation @ innovation - _USUAL_SIGMAS**2 * expected, 0) / trace
         if activity < _STILL_FRACTION * excess and not _is_a_load(system.influence[present], innovation):
@@ -178,6 +208,7 @@ class GaugeZeros:
             cross = system.priors[-1] @ observation.T
             shift = cross @ np.linalg.solve(observation @ cross + white, innovation)
             state.covariances, excess = state.covariances + np.outer(shift, shift), 0.0
+            state.moved, expected = np.zeros(len(before)), np.inf
 
         innovations = reading[present] - state.means @ observation.T
         cross = state.covariances @ observation.T
@@ -194,13 +225,21 @@ class GaugeZeros:
             self._forgetting * state.log_weights - (nis + np.linalg.slogdet(covariance).logabsdet) / 2
         )
         state.log_weights = np.maximum(log_weights - log_weights.max(), _LOWEST_LOG_WEIGHT)
+        were_known = expected < len(present) * self._usual_move
+        self._follow_movement(state, were_known * (self.zeros(state) - before))
 
 
 def _is_a_load(influence: Floats, strain: Floats) -> bool:
     """Whether downward loads in the lanes explain at least half of the strains' square."""
+    return bool(np.sum(_nearest_load(influence, strain) ** 2) > 0.5 * strain @ strain)
+
+
+def _nearest_load(influence: Floats, strain: Floats) -> Floats:
+    """The strains of the downward loads in the lanes that come nearest to these."""
     from scipy.optimize import nnls  # which takes longer to import than a short replay takes to run
 
-    return bool(nnls(influence, strain / np.linalg.norm(strain))[1] ** 2 < 0.5)
+    size = np.linalg.norm(strain)
+    return np.asarray(size * influence @ nnls(influence, strain / size)[0])
 
 
 def _moments(values: Floats) -> Floats:

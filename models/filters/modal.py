@@ -159,6 +159,18 @@ class ModalFilter:
         """Returns to the prior."""
         self.state = self._initial_state()
 
+    def resume_after(self, gap_s: float) -> None:
+        """Forgets the bridge's motion, and keeps what is known of the sensors.
+
+        Zeros that were learned afresh would take in a load that stands on the deck.
+        """
+        before = self.state
+        self.restart()
+        for zeros, state in ((self._zeros, before.gauge_zeros), (self._tilts, before.tilt_zeros)):
+            if zeros and state:
+                zeros.skip(state, gap_s)
+        self.state = replace(self.state, gauge_zeros=before.gauge_zeros, tilt_zeros=before.tilt_zeros)
+
     def _initial_state(self) -> ModalFilterState:
         prior = self._system.space.prior
         regimes, states, _ = prior.shape

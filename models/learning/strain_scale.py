@@ -25,8 +25,6 @@ from models.learning.kriging import Kriging, first_vertical_hz, kriging
 from models.learning.segments import FLAT_BAND, Complexes, Segment
 from models.statespace.strain_scale import StrainScale
 
-# A reference's own error of gain, with that of the model's shape at its place. No averaging removes it.
-_REFERENCE_STD = 0.012
 _LEAST_BAND_STD = 0.005
 # As factors on the first mode: where the quasi-static bands end, and where the resonant one starts and ends.
 _BAND_EDGES = np.array([0.2, 0.7, 1.3])
@@ -84,8 +82,10 @@ class Equations:
         )
 
 
-def posterior(prior: StrainScale, equations: Equations) -> StrainScale:
+def posterior(prior: StrainScale, equations: Equations, reference_std: float) -> StrainScale:
     """Student's t is fitted by iteratively reweighted least squares.
+
+    `reference_std` is a reference's own error of gain, which no averaging removes.
 
     Where no factors satisfy all the equations, the scale differs from one pattern of load to another, as when
     a bearing sticks. Their scatter is then an error that all the gauges share.
@@ -93,7 +93,7 @@ def posterior(prior: StrainScale, equations: Equations) -> StrainScale:
     if not len(equations.variance):
         return prior
     coefficients, variance = equations.coefficients, equations.variance
-    shared = _REFERENCE_STD**2 * np.equal.outer(equations.reference, equations.reference)
+    shared = reference_std**2 * np.equal.outer(equations.reference, equations.reference)
     misfit, cross = 1 - coefficients @ prior.factor, coefficients @ prior.covariance
     for _ in range(_ITERATIONS):
         covariance = cross @ coefficients.T + shared + np.diag(variance)
@@ -101,7 +101,7 @@ def posterior(prior: StrainScale, equations: Equations) -> StrainScale:
         variance = equations.variance + (variance * multipliers) ** 2 / _DEGREES_OF_FREEDOM
     explained = cross.T @ np.linalg.solve(covariance, cross)
     factor = prior.factor + cross.T @ multipliers
-    scatter = _scatter(1 - coefficients @ factor, equations.variance + _REFERENCE_STD**2)
+    scatter = _scatter(1 - coefficients @ factor, equations.variance + reference_std**2)
     return StrainScale(factor, symmetric(prior.covariance - explained) + scatter)
 
 

@@ -18,6 +18,7 @@ from models.statespace import load_priors
 from models.statespace.output_axes import AXES
 from models.statespace.priors import DEFAULT_PRIORS, Priors
 from models.statespace.spans import is_short_span
+from models.statespace.supports import split_by_sight
 
 _DEPTH_TO_WIDTH = 0.3  # of a deck
 
@@ -63,10 +64,10 @@ def dropped_thermal_variance(
     return load_priors.thermal_variance(response_per_c, priors) * in_band(outputs, "temperatures")
 
 
-def settlement_variance(model: ModalModel, outputs: Sequence[Output], priors: Priors) -> Floats:
-    """The variance (outputs,) if each support settles by itself, as far as `priors` allows in a day."""
-    if model.supports is None:
-        return np.zeros(len(outputs))
-    response = probe_weights(model, outputs) @ model.supports.influence[AXES.index("z")].T
+def settlement_variance(
+    model: ModalModel, heights: Sequence[Probe], outputs: Sequence[Output], priors: Priors
+) -> Floats:
+    """The variance (outputs,) if each support that no measured height shows has a day's settlement."""
+    response = probe_weights(model, outputs) @ split_by_sight(model, heights)[1].T
     variance = np.sum((1e-3 * priors.settlement_mm * response) ** 2, axis=1)
     return np.asarray(variance * in_band(outputs, "temperatures"))

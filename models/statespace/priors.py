@@ -41,6 +41,8 @@ class Priors:
     """The fraction by which all gauges differ from the model, as when the neutral axis lies elsewhere."""
     gauge_gain_error: float = 0.04
     """The same for each gauge alone."""
+    reference_gain_error: float = 0.015
+    """The same for an accelerometer or a position sensor, against which the gauges' scale is learned."""
     apparent_strain_um_m: float = 20.0
     """What temperature adds to all gauges at once."""
     gauge_drift_um_m: float = 2.2
@@ -48,7 +50,7 @@ class Priors:
     gauge_drift_s: float = 900.0
     """Its time constant."""
     multipath: float = 0.75
-    """GNSS multipath, as a multiple of a receiver's white noise."""
+    """GNSS multipath, as a multiple of a receiver's white noise. A site without an FE model ignores it."""
     multipath_s: float = 80.0
     """Its time constant."""
 

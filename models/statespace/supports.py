@@ -177,10 +177,16 @@ def carrying_supports(model: ModalModel, observations: Sequence[Observation]) ->
 def settlement_influence(model: ModalModel, observations: Sequence[Observation]) -> Floats:
     """The influence (supports, probes) of the supports whose settlement a position sensor would see."""
     heights = [Probe._make((one.place, "z")) for one in observations if one.model.row.position_axis == "z"]
-    if model.supports is None or not heights:
-        return np.zeros((0, len(model.probes)))
-    influence = model.supports.influence[AXES.index("z")]
-    return np.asarray(influence[np.abs(influence[:, model.rows(heights)]).max(axis=1) > _LEAST_SEEN])
+    return split_by_sight(model, heights)[0]
+
+
+def split_by_sight(model: ModalModel, heights: Sequence[Probe]) -> tuple[Floats, Floats]:
+    """The influence (supports, probes) of those whose settlement shows at these heights, and of the rest."""
+    influence = (
+        model.supports.influence[AXES.index("z")] if model.supports else np.zeros((0, len(model.probes)))
+    )
+    is_seen = np.abs(influence[:, model.rows(heights)]).max(axis=1, initial=0) > _LEAST_SEEN
+    return influence[is_seen], influence[~is_seen]
 
 
 def depth_below_deck(model: ModalModel, places_m: Floats) -> Floats:

@@ -22,8 +22,8 @@ class StateSpace:
     transition: Floats  # A (states, states)
     observation: Floats  # H (channels, states)
     output: Floats  # C (outputs, states)
-    slow_output: Floats  # C, with zeros in the columns of the vibration
-    load_output: Floats  # C, with zeros in the columns of the temperatures
+    slow_output: Floats  # C, with zeros in the columns of the vibration, the residual and the passing loads
+    load_output: Floats  # C, with zeros in the columns of the temperatures and the settlement
     prior: Floats  # P₀ (regimes, states, states), the covariance before any reading
     process_noise: Floats  # Q (regimes, states, states)
     observation_noise: Floats  # R (regimes, channels, channels)

@@ -6,6 +6,8 @@ These make up the variance that the fusion hands over, which is the term `fused`
     truncation          the static response of the modes that have no state      `statespace.state_blocks`
     gauge zeros         on a short span, their covariance and their bias         `filters.gauge_zeros`
     standing loads      the error of the model's response to them                `statespace.assembly`
+    tilt zeros          the same, and the error of the thermal shape they give   `filters.tilt_zeros`
+    interpolation       in an earthquake, the shift toward the deck's sensors    `filters.modal`
     shape floor         a point that the model holds still never quite is        `statespace.assembly`
     excess variance     position sensors disagree with the filter just now       `filters.modal`
     kinematic terms     without a model: multipath, the zero's noise, drift      `filters.kinematic`
@@ -36,7 +38,7 @@ class VarianceBudget:
     model_error: Floats | float = 0.0
     # The thermal movement that no sensor feels, and a short span's sway; `statespace.observability`.
     thermal: Floats | float = 0.0
-    # The settlement of supports, where no position sensor reads a height; `statespace.observability`.
+    # The settlement of supports, which no position sensor would show; `statespace.observability`.
     settlement: Floats | float = 0.0
     # The unknown shape of the bridge at the moment of a provisional zero; `uncertainty.zero_shape`.
     zero_shape: Floats | float = 0.0

@@ -15,7 +15,6 @@ import numpy as np
 from models.arrays import Floats
 from models.averages import ExponentialAverage, linear_scan
 from models.measurements import Readings
-from models.sensors import MULTIPATH
 from models.statespace.output_axes import AXES
 
 _SMOOTHING_S = 5.0  # takes out white noise, which says nothing of the estimate
@@ -31,7 +30,7 @@ class ReferenceSensor(NamedTuple):
     channel: str
     column: int  # of the displacement that it reads, among the estimate's series
     axis: str
-    noise_m: float
+    multipath_m: float
 
 
 @dataclass
@@ -53,7 +52,7 @@ class VarianceInflation:
     def __init__(self, references: Sequence[ReferenceSensor]) -> None:
         self._channels = [sensor.channel for sensor in references]
         self._columns = [sensor.column for sensor in references]
-        self._multipath_m2 = np.array([MULTIPATH * sensor.noise_m for sensor in references]) ** 2
+        self._multipath_m2 = np.array([sensor.multipath_m for sensor in references]) ** 2
         self._on_axis = np.array([[sensor.axis == axis for axis in AXES] for sensor in references], float)
         self.state = VarianceInflationState.initial(len(references))
 

@@ -1,7 +1,8 @@
 """The variance that an FE model's own error gives, where the site's sensors show that it does not fit.
 
 If withheld sensors are missed by the fraction m of their movement, so is an output that has no sensor. With
-d the recent mean square of the output's dynamic part, the variance is m² d.
+d the square of its response to load, or the recent mean square of its dynamic part if that is larger, the
+variance is m² d.
 """
 
 from dataclasses import dataclass
@@ -29,8 +30,8 @@ class ModelErrorVariance:
         self.misfit = 0.0
         self.state = ModelErrorState(ExponentialAverage.empty(outputs), ExponentialAverage.empty(outputs))
 
-    def update(self, time_ns: Integers, value: Floats) -> Floats:
-        """The variance (rows, outputs) of the estimates `value`."""
+    def update(self, time_ns: Integers, value: Floats, load: Floats) -> Floats:
+        """The variance (rows, outputs) of the estimates `value`, whose response to load is `load`."""
         dynamic = value - self.state.centre.update(time_ns, value, _CENTRE_S)[0]
         mean_square, _ = self.state.mean_square.update(time_ns, dynamic**2, _MEAN_SQUARE_S)
-        return self.misfit**2 * np.nan_to_num(mean_square)
+        return self.misfit**2 * np.nan_to_num(np.fmax(mean_square, load**2))

@@ -41,7 +41,8 @@ class ModalUncertainty:
         filter_variance = np.hstack([filtered[quantity].variance for quantity in self.columns])
         zero_shape = self.zero_shape.update(zeroed, filter_variance)
         value = np.hstack([fused[quantity].value for quantity in self.columns])
-        model_error = self.model_error.update(zeroed.time_ns, value)
+        load = np.hstack([each.load.value for quantity in self.columns if (each := filtered[quantity]).load])
+        model_error = self.model_error.update(zeroed.time_ns, value, load)
         return {
             quantity: VarianceBudget(
                 fused=fused[quantity].variance,

@@ -84,7 +84,7 @@ class Estimator(Protocol):
     def model_fit(self) -> ModelFit | None:
         """How well the FE model, if there is one, has fitted the rows so far."""
 
-    def restart(self) -> None:
+    def restart(self, gap_s: float) -> None:
         """Forgets the bridge's motion, after a gap in all data. The zeros and the weather stay."""
 
     def filter_components(self) -> list[Component]:
@@ -176,8 +176,8 @@ class ModalEstimator:
     def finish(self, last_row_ns: int) -> Estimates | None:
         return None
 
-    def restart(self) -> None:
-        self.physics.filter.restart()
+    def restart(self, gap_s: float) -> None:
+        self.physics.filter.resume_after(gap_s)
         self.fusion.restart()
         self._unloaded.restart()
 
@@ -253,7 +253,7 @@ class ModelFreeEstimator:
     def finish(self, last_row_ns: int) -> Estimates | None:
         return self._double_integration.finish(last_row_ns, self._version)
 
-    def restart(self) -> None:
+    def restart(self, gap_s: float) -> None:
         self.physics.filter.restart()
         self.fusion.restart()
         self._double_integration.integrator.restart()

@@ -38,6 +38,7 @@ class RunningScale:
         self._references = [channel.name for channel in references]
         names = [channel.name for channel in site.filter_channels]
         self._columns = np.array([names.index(name) for name in (*self._gauges, *self._references)])
+        self._reference_std = site.priors.reference_gain_error
         self._prior, self._decay = prior, float(np.exp(-segmenter.duration_s / 2 / memory_s))
         self._regression = ScaleRegression(
             model,
@@ -79,7 +80,9 @@ class RunningScale:
     @state.setter
     def state(self, sums: StrainRatios) -> None:
         self._sums = sums
-        self.scale = posterior(self._prior, self._stored.joined(self._regression.equations(sums)))
+        self.scale = posterior(
+            self._prior, self._stored.joined(self._regression.equations(sums)), self._reference_std
+        )
 
     def _unpacked(self, rows: tuple[MeasuredRatios, ...]) -> tuple[StrainRatios, list[int], list[float]]:
         """The stored rows as sums, with the reference and the frequency of each."""

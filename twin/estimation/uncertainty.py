@@ -24,7 +24,7 @@ def modal_uncertainty(site: Site, model: ModalModel, physics: ModalPhysics) -> M
         if channel.zero is not None
     ]
     sensors = [
-        ReferenceSensor(channel.name, column, channel.component, channel.noise)
+        ReferenceSensor(channel.name, column, channel.component, site.priors.multipath * channel.noise)
         for column, channel in references
     ]
     outputs = all_outputs(site)

@@ -44,6 +44,6 @@ def thermal_variance(site: Site, model: ModalModel, outputs: tuple[Output, ...])
 
 
 def settlement_variance(site: Site, model: ModalModel, outputs: tuple[Output, ...]) -> Floats:
-    """The variance (outputs,) of settlement, unless a position sensor lets the filter follow it."""
-    is_followed = any(channel.component == "z" for channel in site.position_channels)
-    return observability.settlement_variance(model, outputs, site.priors) * (not is_followed)
+    """The variance (outputs,) of the settlement that no position sensor lets the filter follow."""
+    heights = [probe_of(channel) for channel in site.position_channels if channel.component == "z"]
+    return observability.settlement_variance(model, heights, outputs, site.priors)

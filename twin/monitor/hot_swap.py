@@ -106,12 +106,12 @@ class ModelSwap:
         self.state = SwapState(None, self._fading_rows, self._latest_step)
         return True
 
-    def restart(self) -> None:
+    def restart(self, gap_s: float) -> None:
         """Forgets the bridge's motion, after a gap in the rows."""
-        self.current.estimator.restart()
+        self.current.estimator.restart(gap_s)
         self.current.coasting.restart()
         if self.successor:
-            self.successor.estimator.restart()
+            self.successor.estimator.restart(gap_s)
         self.state.fading_rows = 0
 
     def _pass_state_to(self, successor: Pipeline, with_filter: bool) -> None:

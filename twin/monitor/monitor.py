@@ -75,9 +75,10 @@ class Monitor:
     def _process_rows(self, rows: Rows, is_last: bool) -> tuple[list[Estimates], Wind | None]:
         """Takes consecutive rows of the grid through the other three stages."""
         before_the_gap: list[Estimates] = []
-        if self._last_row_ns not in (None, rows.time_ns[0] - self._grid.step_ns):  # after a gap in all data
+        gap_ns = 0 if self._last_row_ns is None else rows.time_ns[0] - self._grid.step_ns - self._last_row_ns
+        if gap_ns:  # in all data
             before_the_gap = self._end_record()
-            self._swap.restart()
+            self._swap.restart(abs(gap_ns) / SECOND_NS)
             self._alarms.restart()
         self._last_row_ns = int(rows.time_ns[-1])
         pipeline = self._swap.current

@@ -23,10 +23,10 @@ WEIGHT_N = 4e5
 
 
 @cache
-def system():
+def system(step_s=STEP_S):
     gauge = SENSOR_KINDS["strain"].models["value"]
     observations = [Observation(gauge, place, gauge.noise) for place in PLACES]
-    return modal_system(MODEL, observations, [displacement("midspan", "z")], STEP_S)
+    return modal_system(MODEL, observations, [displacement("midspan", "z")], step_s)
 
 
 def record(places_m, zero=8e-6, noise=0.3e-6):
@@ -110,3 +110,22 @@ def test_a_displacement_sensor_holds_the_whole_response_whatever_the_zeros_are()
     with_laser = modal_system(MODEL, observations, [displacement("midspan", "z")], STEP_S)
     estimate, _ = ModalFilter(with_laser).run(np.c_[strain[:, 2:4], truth_m])
     assert estimate.variance[-1, 0] < 0.2 * estimate.load.variance[-1, 0]
+
+
+def test_a_parked_load_is_still_there_after_a_gap_in_the_data():
+    (readings, truth_m), modal = record(PARKED), ModalFilter(system())
+    modal.run(readings[:1400])
+    modal.resume_after(gap_s=60)
+    estimate, _ = modal.run(readings[2600:])
+    assert estimate.load.value[-200:].mean() == pytest.approx(truth_m[-1], rel=0.05)
+
+
+@pytest.mark.parametrize("rise_s", [120, 1200])
+def test_a_load_that_builds_up_slowly_is_within_the_error_bar(rise_s):
+    loaded, truth_m = record(np.full((1, 1), 15.0), zero=0, noise=0)
+    share = np.clip(np.arange(-60, rise_s + 60, 0.5) / rise_s, 0, 1)
+    readings = np.random.default_rng(0).normal(8e-6 + share[:, None] * loaded, 0.3e-6)
+    estimate, _ = ModalFilter(system(step_s=0.5)).run(readings)
+    variance = estimate.load.variance + estimate.scale_variance
+    assert (estimate.load.value[-1, 0] - truth_m[0]) ** 2 < 1.96**2 * variance[-1, 0]
+    assert variance[100, 0] < (0.05 * truth_m[0]) ** 2  # before it began

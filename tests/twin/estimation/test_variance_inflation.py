@@ -5,7 +5,7 @@ from models.uncertainty.inflation import ReferenceSensor, VarianceInflation, out
 from streams.block import Block
 
 NAMES = ("a", "b", "c")
-SENSORS = [ReferenceSensor(name, column, "z", 0.01) for column, name in enumerate(NAMES)]
+SENSORS = [ReferenceSensor(name, column, "z", 0.007) for column, name in enumerate(NAMES)]
 AXES = np.eye(3)[[2, 2, 2, 2, 1]]  # z at the three sensors, and then z and y at a point without one
 VARIANCE_M2 = 0.005**2
 
