@@ -80,6 +80,15 @@ class _Alarm:
         return self.level if self.causes else max(self.peak_level, self.missed.level if self.missed else 0)
 
     @property
+    def severity(self) -> tuple[int, float]:
+        """Its highest level, and its worst value over that level's limit."""
+        return self.peak_level, self.worst.ratio if self.worst else 0.0
+
+    @property
+    def missed_a_worse_one(self) -> bool:
+        return self.missed is not None and (self.missed.level, self.missed.ratio) > self.severity
+
+    @property
     def description(self) -> str:
         """The message with its worst value so far."""
         if not self.causes:
@@ -141,11 +150,12 @@ class AlarmLifecycle:
             message = f"{clear_message} {WORST}{description}" if alarm.worst else clear_message
             return [self._event(alarm, time_ns, "cleared", message)]
         shelf = alarm.shelf
-        if shelf and (alarm.level > shelf.level or any(cause.key not in shelf.keys for cause in renewing)):
+        new = lasting if level_before == NO_LEVEL else renewing
+        if shelf and (alarm.level > shelf.level or any(cause.key not in shelf.keys for cause in new)):
             alarm.shelf = None  # This needs no event of its own, because an announcement follows.
         if level_before == NO_LEVEL:
-            if alarm.awaits_acknowledgement and not (alarm.missed and alarm.missed.level > alarm.peak_level):
-                alarm.missed = _Worst(alarm.peak_level, 0.0, description)
+            if alarm.awaits_acknowledgement and not alarm.missed_a_worse_one:
+                alarm.missed = _Worst(*alarm.severity, description)
             alarm.raised_ns, alarm.cleared_ns, alarm.worst = time_ns, None, None
             alarm.awaits_acknowledgement = alarm.was_notified = False
             return [self._event(alarm, time_ns, "raised", alarm.message)]
@@ -276,8 +286,8 @@ class AlarmLifecycle:
 
 
 def _missed_sentence(alarm: _Alarm) -> str:
-    """Tells of an earlier alarm that nobody saw, if it reached a higher level than this one."""
-    if not alarm.missed or alarm.missed.level <= alarm.peak_level:
+    """Tells of an earlier alarm that nobody saw, if it was worse than this one."""
+    if not (alarm.missed and alarm.missed_a_worse_one):
         return ""
     return f" An earlier {LEVELS[alarm.missed.level]} alarm was never acknowledged: {alarm.missed.message}"
 

@@ -96,3 +96,18 @@ def test_whoever_was_told_of_an_alarm_is_told_that_it_cleared(tmp_path):
     rig.play(50, hump(0.26)).play(100, hump(0.26, 50))  # It comes back and clears again, on the shelf.
     recipient = Webhook(name="duty", url="https://example.org")
     assert [event.event for event in rig.events if recipient.wants(event)] == ["escalated", "cleared"]
+
+
+def test_a_later_and_smaller_alarm_does_not_erase_a_worse_one_of_its_level(tmp_path):
+    (alarm,) = sagging(tmp_path).play(50, hump(0.9)).play(100, hump(0.35, 50)).monitor.active_alarms
+    assert reached_mm(alarm.message.partition("never acknowledged")[2]) == pytest.approx(900, abs=5)
+
+
+def test_a_shelf_whose_alarm_has_cleared_does_not_silence_another_point(tmp_path):
+    rig = Rig(tmp_path, sensor("laser"), sensor("laser-2"), rule("displacement", **LIMITS)).play(
+        20, hump(0.4)
+    )
+    act(rig, "shelve", duration_s=3600)
+    rig.play(50, hump(0.4)).play(100, {"laser-2.z": hump(0.35, 50)["laser.z"]})
+    assert not any(event.shelved for event in rig.events if event.subject == "laser-2")
+    assert [alarm.subject for alarm in rig.monitor.active_alarms] == ["laser-2"]
