@@ -2,7 +2,7 @@
 
 A row's amplitude is the RMS of its samples about their mean, together with the change of that mean, so it
 holds every frequency that was sampled. A burst is set aside for as long as the other accelerometers
-contradict it. A glitch ends abruptly. A burst that rings on or fades shows that its sensor stands on a part
+contradict it. A glitch ends abruptly. A burst that fades shows that its sensor stands on a part
 that moves by itself, such as a span of its own, and that sensor is believed from then on.
 """
 
@@ -84,7 +84,8 @@ class BurstTest:
                 )
             if state.size.any():
                 self._decide(time_s[row], amplitude[row], peak[row], has_step[row])
-                withheld[row], glitched_s[row:] = state.size > 0, state.glitched_s
+                withheld[row] = (state.size > 0) & (state.believed_s < state.began_s)
+                glitched_s[row:] = state.glitched_s
         state.peak = peak[-1]
         squares = np.minimum(amplitude, self._least) ** 2
         state.period_sums += (works & ~withheld).sum(axis=0), (squares * ~withheld).sum(axis=0)
@@ -124,9 +125,10 @@ class BurstTest:
         is_alone, has_ended = is_open & ~is_felt, time_s - state.loud_s >= RISE_S
         has_ended &= ~has_step | (time_s - state.began_s >= DECISION_S)  # A knock is still being judged.
         has_faded = state.loud_s - state.full_s > _ABRUPT_S
-        is_ringing = is_alone & np.where(has_ended, has_faded, time_s - state.began_s >= DECISION_S)
-        is_ringing &= time_s - state.glitched_s > _DISTRUSTED_S
+        is_trusted = is_alone & (time_s - state.glitched_s > _DISTRUSTED_S)
+        # A long burst is believed while it lasts, but only its end shows whether it was the bridge's.
+        is_long, has_rung = ~has_ended & (time_s - state.began_s >= DECISION_S), has_ended & has_faded
         state.glitched_s[is_alone & has_ended & ~(has_faded | has_step)] = time_s
-        state.believed_s[is_felt | is_ringing] = time_s
-        state.is_independent |= is_ringing
-        state.size = size * (is_alone & ~(has_ended | is_ringing))
+        state.believed_s[is_felt | (is_trusted & (is_long | has_rung))] = time_s
+        state.is_independent |= is_trusted & has_rung
+        state.size = size * (is_alone & ~has_ended)
