@@ -83,6 +83,11 @@ class Arming:
         self._doubt_lasts_ns = max(round(rule.off_delay_s * SECOND_NS), _RECOVERY_NS, 3 * grid.step_ns)
         filling_s = min(evaluator.window_s / 2, _LONGEST_FILLING_S)
         self._first_value_ns = round((_FIRST_VALUE_S + filling_s) * SECOND_NS)
+        is_slow_to_fill = evaluator.window_s / 2 > _LONGEST_FILLING_S
+        self._no_data = _NO_DATA + ", or its window is not yet full" * is_slow_to_fill
+        # A rule that has said from the start why it cannot watch some members does not say it again.
+        told = evaluator.unarmed_members
+        self._is_told = np.full(count, bool(evaluator.unarmed_reason)) if told is None else told
         known_ns, lost_ns = np.full((2, count), _NEVER)
         inside_ns, unsure_ns, passed_ns, doubt_ns, settled_ns = np.full((5, count, len(rule.limits)), _NEVER)
         self.state = ArmingState(
@@ -116,7 +121,7 @@ class Arming:
         """Ends the record, in which a member may never have had a value, or may have left a doubt open."""
         state = self.state
         is_open = self._is_open(np.array(end_ns), state.doubt_ns, state.passed_ns).any(axis=1)
-        never_known = (state.known_ns == _NEVER) & (not self.evaluator.unarmed_reason)
+        never_known = (state.known_ns == _NEVER) & ~self._is_told
         found = np.select([never_known, is_open], [_TOO_SHORT, _TOO_WIDE], "").tolist()
         return self._change(end_ns, [old or new for old, new in zip(state.causes, found, strict=True)])
 
@@ -137,15 +142,14 @@ class Arming:
             causes = list(state.causes)
             for member in np.flatnonzero(has_changed[row]).tolist():
                 is_unfit = bounds.unfit is not None and bounds.unfit[row, member]
-                unknown = bounds.why_unfit if is_unfit else _NO_DATA
+                unknown = bounds.why_unfit if is_unfit else self._no_data
                 causes[member] = ("", _TOO_WIDE, unknown)[condition[row, member]]
             changes += self._change(int(time_ns[row]), causes)
         return changes
 
     def _overdue_ns(self, known_ns: Times) -> Times:
         """When a member is no longer armed if it has no value after `known_ns`."""
-        # A rule that has said from the start why it cannot watch some members does not say it again.
-        awaited_ns = -_NEVER if self.evaluator.unarmed_reason else self.state.began_ns or 0
+        awaited_ns = np.where(self._is_told, -_NEVER, self.state.began_ns or 0)
         return np.where(known_ns == _NEVER, awaited_ns + self._first_value_ns, known_ns) + self._delay_ns
 
     def _is_lost(self, time_ns: Times, bounds: Bounds) -> Mask:
@@ -153,8 +157,8 @@ class Arming:
         row_ns = time_ns[:, None]
         known_ns = _latest(row_ns, ~np.isnan(bounds.upper), self.state.known_ns)
         is_overdue = row_ns >= self._overdue_ns(known_ns)
-        if bounds.unfit is not None and not self.evaluator.unarmed_reason:  # No first value will come.
-            is_overdue |= bounds.unfit & (known_ns == _NEVER)
+        if bounds.unfit is not None:  # No first value will come.
+            is_overdue |= bounds.unfit & (known_ns == _NEVER) & ~self._is_told
         lost_ns = _latest(row_ns, is_overdue, self.state.lost_ns)
         return np.asarray(row_ns - lost_ns < _RECOVERY_NS)
 

@@ -101,6 +101,7 @@ class AlarmEngine:
             screened.within,
             indicators,
             screened.is_beyond_model,
+            screened.states,
         )
         signal_bounds = [evaluator.evaluate(inputs) for evaluator in self._signal_evaluators]
         first_event = len(self._events.alarms)

@@ -115,3 +115,21 @@ def test_glitches_in_a_row_do_not_pass_for_a_span_that_rings(tmp_path):
 def test_a_knock_that_strong_vibration_hides_is_named(tmp_path):
     rig = shaken(tmp_path, np.sin(15 * TIME_S)[:, None] + np.outer(TIME_S > 30, [0.6, 0, 0]))
     assert blamed(rig) == {"acc-0"}
+
+
+def test_a_long_glitch_does_not_make_the_next_one_believed(tmp_path):
+    in_glitch = (np.abs(TIME_S - 17) < 2) | (np.abs(TIME_S - 55.5) < 0.5)
+    rig = shaken(
+        tmp_path, np.outer(np.random.default_rng(1).normal(0, 3, len(TIME_S)) * in_glitch, [1, 0, 0])
+    )
+    assert any(
+        each.state == "faulty" and each.time_ns > START_NS + 55 * SECOND_NS for each in rig.all("health")
+    )
+
+
+def test_a_reading_that_nothing_can_confirm_raises_its_rule_and_is_marked(tmp_path):
+    limit = rule("reading", sensors="laser", unit="mm", warning=100)
+    rig = Rig(tmp_path, sensor("laser", extra="zero = 0"), limit).play(
+        30, {"laser.z": path((19.9, 0), (20, 0.2))}
+    )
+    assert "Caveat: unconfirmed" in rig.events[0].message

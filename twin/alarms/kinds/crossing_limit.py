@@ -35,7 +35,7 @@ class CrossingEvaluator(SignalEvaluator):
 
     def evaluate(self, inputs: AlarmInputs) -> Bounds:
         time_ns = inputs.rows.time_ns
-        lower, upper = np.zeros((2, len(time_ns), 1))
+        lower, upper, margins = np.zeros((3, len(time_ns), 1))
         if inputs.working is not None:
             upper[~inputs.working[:, self._columns].any(axis=1)] = np.nan
         is_unbroken = self._is_unbroken(inputs)[:, None]
@@ -45,6 +45,7 @@ class CrossingEvaluator(SignalEvaluator):
             row = min(int(time_ns.searchsorted(one.known_ns)), len(time_ns) - 1)
             if one.value - (margin := self._z * np.nan_to_num(one.std)) > lower[row, 0]:
                 worst[row], lower[row], upper[row] = one, one.value - margin, one.value + margin
+                margins[row] = margin
 
         def describe(row: int, member: int) -> str:
             if not (one := worst.get(row)):
@@ -62,7 +63,7 @@ class CrossingEvaluator(SignalEvaluator):
             )
 
         why = "the traffic has left the deck at rest too seldom for its vehicles to be weighed"
-        return Bounds(lower, upper, describe, unfit=is_unbroken & np.isnan(upper), why_unfit=why)
+        return Bounds(lower, upper, describe, margins, unfit=is_unbroken & np.isnan(upper), why_unfit=why)
 
     def _is_unbroken(self, inputs: AlarmInputs) -> Mask:
         """Whether each row follows such a crossing so closely that the next may be under way."""

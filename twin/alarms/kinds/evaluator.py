@@ -106,6 +106,7 @@ class AlarmInputs:
     is_beyond_model: Mask | None = (
         None  # (rows, 1): the bridge has a shape that no load on its model explains
     )
+    states: NDArray[np.uint8] | None = None  # (rows, channels), of `streams.quality.states.State`
 
     def readings(self, columns: Columns) -> Floats:
         return self.rows.values.take(columns, axis=1)
@@ -161,6 +162,7 @@ class Evaluator:
         self.members, self.window_s = members, window_s
         self.lookback_s = window_s + rule.on_delay_s  # how long before an alarm its cause may have begun
         self.unarmed_reason = ""  # why it cannot evaluate all that the rule names, if it cannot
+        self.unarmed_members: Mask | None = None  # those that this reason concerns, unless it concerns all
 
     def limit_message(self, level: int) -> str:
         """The sentence that follows an alarm's message. `level` is an index into `LEVELS`."""

@@ -24,9 +24,8 @@ from twin.config.sensor_kinds import AXES
 from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.results import Caveat, Series
-from twin.util.formatting import listed
+from twin.util.formatting import Z_95, listed
 
-_Z_95 = 1.96  # A message gives the 95 % interval, whatever the rule's confidence.
 _BEYOND_MODEL = "the sensors show a shape that no load explains, as after a settlement"
 
 
@@ -74,6 +73,7 @@ class EstimateEvaluator(SignalEvaluator):
         self._armed = np.array([self._is_dynamic or one not in context.relative_series for one in series])
         if points := [one.point for one, armed in zip(series, self._armed, strict=True) if not armed]:
             self.unarmed_reason = f"The zero of {listed(points)} is provisional. Set it with: twin zero"
+            self.unarmed_members = np.asarray(~self._armed.reshape(len(members), -1).all(axis=1))
         elif self._is_dynamic:
             self.unarmed_reason = context.why_no_vibration
         elif points := [one.point for one in series if not _observing_channels(site, one)[0]]:
@@ -113,7 +113,7 @@ class EstimateEvaluator(SignalEvaluator):
 
         def describe(row: int, member: int) -> str:
             reached = self.rule.format(value[row, member])
-            interval = self.rule.format(_Z_95 * std[row, member], digits=2)
+            interval = self.rule.format(Z_95 * std[row, member], digits=2)
             reference = " about its mean" if self._is_dynamic else " under load" * self._is_load
             message = f"{self.label(member)} reached {reached} ± {interval}{reference}."
             columns = self._columns.reshape(len(self.members), -1)[member]

@@ -3,9 +3,18 @@
 import numpy as np
 
 from streams.block import Floats
+from streams.quality.states import State
 from streams.stats.rolling import MovingMean
-from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
+from twin.alarms.kinds.evaluator import (
+    AlarmContext,
+    AlarmInputs,
+    Bounds,
+    Member,
+    SignalEvaluator,
+    with_caveats,
+)
 from twin.config.rules.readings import ChannelRule, Rate, Reading
+from twin.results import Caveat
 from twin.util.formatting import listed
 
 _MOST_UNEVEN = 0.05
@@ -27,6 +36,10 @@ class _ChannelEvaluator(SignalEvaluator):
     def _size(self, inputs: AlarmInputs, value: Floats) -> Floats:
         return inputs.where_working(self._columns, self._sign * value if self._sign else np.abs(value))
 
+    def _marked(self, message: str, inputs: AlarmInputs, row: int, member: int) -> str:
+        state = State.SOUND if inputs.states is None else inputs.states[row, self._columns[member]]
+        return with_caveats(message, Caveat.UNCONFIRMED * (state in (State.SUSPECT, State.UNCONFIRMED)))
+
     def _name(self, member: int) -> str:
         channel = self._channels[member]
         return channel.sensor if channel.component == "value" else f"{channel.sensor} ({channel.component})"
@@ -47,6 +60,7 @@ class ReadingEvaluator(_ChannelEvaluator):
             one.sensor for one, armed in zip(self._channels, self._armed, strict=True) if not armed
         ]:
             self.unarmed_reason = f"The zero of {listed(without)} is provisional. Set it with: twin zero"
+            self.unarmed_members = ~self._armed
 
     def evaluate(self, inputs: AlarmInputs) -> Bounds:
         readings = np.where(self._armed, self._readings(inputs), np.nan)
@@ -61,7 +75,7 @@ class ReadingEvaluator(_ChannelEvaluator):
                 difference = self.rule.format(abs(reading - self._reference))
                 side = "above" if reading > self._reference else "below"
                 message += f", which is {difference} {side} its reference"
-            return f"{message}."
+            return self._marked(f"{message}.", inputs, row, member)
 
         return Bounds(size, size, describe)
 
@@ -96,6 +110,7 @@ class RateEvaluator(_ChannelEvaluator):
         size = self._size(inputs, rate)
 
         def describe(row: int, member: int) -> str:
-            return f"{self._name(member)} changed by {self.rule.format(rate[row, member])}."
+            message = f"{self._name(member)} changed by {self.rule.format(rate[row, member])}."
+            return self._marked(message, inputs, row, member)
 
         return Bounds(size, size, describe)
