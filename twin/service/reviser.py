@@ -13,6 +13,7 @@ from pathlib import Path
 
 from streams.background import repeat
 from streams.block import SECOND_NS
+from streams.times import HOUR_NS
 from twin.alarms.exceedances import Exceedance, as_now_seen, unannounced
 from twin.journal.entries import Revised, Unrevised, UnrevisedPeriod
 from twin.monitor.period_statistics import PERIOD_NS
@@ -32,7 +33,9 @@ _POLL_S = 0.25
 _QUIET_S, _LONGEST_WAIT_S = 1.0, 30.0
 _REST_RATIO = 4  # A period that keeps changing rests so many times as long as it took, up to a minute.
 _RETRY_S = 60.0
-_KEPT_STATES, _MOST_EVENTS = 48, 10_000
+# Besides the latest states, those of whole hours stay for days. A long outage's backlog starts from one.
+_KEPT_STATES, _KEPT_HOURLY_STATES = 48, 72
+_MOST_EVENTS = 10_000
 _ONE_AT_A_TIME = threading.Lock()  # for all the sites of this process
 
 log = logging.getLogger(__name__)
@@ -119,7 +122,9 @@ class Reviser:
         folder.mkdir(parents=True, exist_ok=True)
         for path in written.iterdir():
             path.replace(folder / path.name)
-        for path in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-_KEPT_STATES]:
+        paths = sorted(folder.glob("[0-9]*"), key=lambda path: path.stat().st_mtime_ns)
+        hourly = [path for path in paths if int(path.stem) % HOUR_NS == 0]
+        for path in {*paths[:-_KEPT_STATES]} - {*hourly[-_KEPT_HOURLY_STATES:]}:
             path.unlink()
 
     def _poll(self, system_alarms: SystemAlarms, stop: threading.Event) -> None:
