@@ -199,6 +199,7 @@ def test_the_first_tutorial(tmp_path, monkeypatch):
     live = Store(load_site("span"), create=False).events()
     assert raised[0] in [each.id for each in live]
     assert re.search(r"0002 .* retrain", printed["versions"])
+    assert "Structural change" not in printed["retrain"]
     assert "flange-weld" in read(Path("december.html"))
 
 
