@@ -34,4 +34,4 @@ class ModelErrorVariance:
         """The variance (rows, outputs) of the estimates `value`, whose response to load is `load`."""
         dynamic = value - self.state.centre.update(time_ns, value, _CENTRE_S)[0]
         mean_square, _ = self.state.mean_square.update(time_ns, dynamic**2, _MEAN_SQUARE_S)
-        return self.misfit**2 * np.nan_to_num(np.fmax(mean_square, load**2))
+        return np.asarray(self.misfit**2 * np.nan_to_num(np.fmax(mean_square, load**2)))
