@@ -55,6 +55,7 @@ class GaugeZerosState:
     # (periods, 2, gauges): the mean and the variance of the latest periods' readings, with the newest last.
     window: Annotated[Floats, "window"]
     pending: Annotated[Floats, "pending"]  # (rows, gauges), the readings of the period in progress
+    standing: Annotated[Floats, "standing"]  # (gauges,), the strains of a load that is on the deck, or zeros
     moved: Annotated[Floats, "moved"]  # (gauges,), how far the zeros have lately moved since they were known
     absorbed: Annotated[Floats, "absorbed"]  # (gauges,), the part of that which may be a load
 
@@ -100,6 +101,7 @@ class GaugeZeros:
             white=_NOISE_RANGE**2 * self._stated_white,
             window=np.empty((0, 2, gauges)),
             pending=np.empty((0, gauges)),
+            standing=np.zeros(gauges),
             moved=np.zeros(gauges),
             absorbed=np.zeros(gauges),
         )
@@ -208,7 +210,14 @@ class GaugeZeros:
             cross = system.priors[-1] @ observation.T
             shift = cross @ np.linalg.solve(observation @ cross + white, innovation)
             state.covariances, excess = state.covariances + np.outer(shift, shift), 0.0
-            state.moved, expected = np.zeros(len(before)), np.inf
+            state.moved, state.standing, expected = np.zeros(len(before)), np.zeros(len(before)), np.inf
+        elif excess:
+            state.standing = np.nan_to_num(reading - before)
+        elif innovation @ state.standing[present] > state.standing[present] @ state.standing[present] / 2:
+            # The zeros grow uncertain under a load, which is no reason to believe that it has left.
+            excess = innovation @ innovation / trace
+        else:
+            state.standing = np.zeros(len(before))
 
         innovations = reading[present] - state.means @ observation.T
         cross = state.covariances @ observation.T
@@ -217,7 +226,8 @@ class GaugeZeros:
         gain = cross @ precision
         state.means = state.means + np.matvec(gain, innovations)
         state.covariances = symmetric(state.covariances - gain @ cross.mT)
-        mean_strain = np.sqrt(_LOADS_AT_ONCE * slow) * system.mean_load[present]
+        traffic = max(np.nansum(semivariance - idle), 0) / trace  # light traffic passes for drift
+        mean_strain = np.sqrt(_LOADS_AT_ONCE * traffic) * system.mean_load[present]
         state.biases = state.biases + np.matvec(gain, mean_strain - state.biases @ observation.T)
 
         nis = np.vecdot(innovations, np.matvec(precision, innovations))

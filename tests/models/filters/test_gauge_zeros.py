@@ -129,3 +129,13 @@ def test_a_load_that_builds_up_slowly_is_within_the_error_bar(rise_s):
     variance = estimate.load.variance + estimate.scale_variance
     assert (estimate.load.value[-1, 0] - truth_m[0]) ** 2 < 1.96**2 * variance[-1, 0]
     assert variance[100, 0] < (0.05 * truth_m[0]) ** 2  # before it began
+
+
+def test_a_light_parked_load_outlasts_the_certainty_of_the_zeros():
+    loaded, truth_m = record(np.full((1, 1), 15.0), zero=0, noise=0)
+    share = 0.07 * (np.arange(-60, 300, 0.5) > 0)  # three tonnes, or 4 µm/m at midspan
+    random = np.random.default_rng(0)
+    readings = random.normal(8e-6 + share[:, None] * loaded, 0.3e-6)
+    readings += random.normal(0, 0.1e-6, readings.shape).cumsum(axis=0)
+    estimate, _ = ModalFilter(system(step_s=0.5)).run(readings[:460])
+    assert estimate.load.value[350:].mean() == pytest.approx(0.07 * truth_m[0], rel=0.4)
