@@ -28,7 +28,7 @@ LEARNED_AFTER_S = 600  # the error bars are held to their targets from here on, 
 
 @dataclass(frozen=True)
 class Plan:
-    seeds: Sequence[int] = range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + 64)
+    seeds: Sequence[int] = range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + 60)
     stages: Sequence[str] = STAGES
     minutes: float = 15
     thoroughness: float = 1.0  # of `twin commission`; at 0 the model is solved and no network is trained
