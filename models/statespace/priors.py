@@ -59,7 +59,7 @@ class Priors:
     uneven_warming_c: float = 2.5
     """The warming that each kind of member has alone."""
     gradient_c: float = 5.0
-    """How much warmer the deck's top is than its bottom. EN 1991-1-5 designs for about three times this."""
+    """How much warmer the deck's top is than its bottom. A long span's filter takes `uneven_warming_c`."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

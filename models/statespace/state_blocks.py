@@ -202,7 +202,10 @@ class ModalStates:
     def _temperatures(self) -> StateBlock:
         readout = self._within_band(self._response_weights @ self._model.thermal.T, "temperatures")
         readout[self.channel_rows][self._has_own_zero] = 0
-        covariance = load_priors.warming_covariance(self._priors)
+        priors = self._priors
+        if not is_short_span(self._model):  # Its bow is a small part of its thermal movement.
+            priors = replace(priors, gradient_c=priors.uneven_warming_c)
+        covariance = load_priors.warming_covariance(priors)
         return gauss_markov(covariance, load_priors.WARMING_TIME_S, self._step_s, readout)
 
     def _settlement(self) -> StateBlock:
