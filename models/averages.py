@@ -1,38 +1,34 @@
 """Exponential moving averages over rows that arrive in pieces."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from models.arrays import Floats, Integers
+from streams.compiled import compiled
 
 SLOW_S = 60.0  # the slow part of a displacement is its exponential average with this time constant
 # The fraction of the variance of gusts, lorries and earthquakes that remains in the slow part.
 DYNAMIC_LEFT_IN_SLOW = 0.1
 _BRIDGED_GAP_S = 3700.0  # a shorter interval is no gap, so that hourly weather is unbroken
+_NEGLIGIBLE_FRACTION = 1e-100  # A fraction that decayed on to underflow would slow every step.
 _NEVER = np.iinfo(np.int64).min // 4
 
 
 def linear_scan(decay: Floats | float, drive: Floats, before: Floats) -> Floats:
-    """Solves y[k] = decay[k] y[k − 1] + drive[k] down the rows, from y[−1] = `before`.
-
-    This is a parallel prefix scan (Brent and Kung, 1982). It needs only log₂(rows) rounds of array
-    operations, each on half as many rows as the last.
-    """
-    total = drive.copy()
-    factor = np.ones((len(drive), 1)) * decay
-    total[0] += factor[0] * before
-    _scan_in_place(factor, total)
+    """Solves y[k] = decay[k] y[k − 1] + drive[k] down the rows, from y[−1] = `before`."""
+    total = np.array(drive, float, order="C")
+    _scan_in_place(np.full(total.shape, decay, float), total, np.full(total.shape[1], before, float))
     return total
 
 
-def _scan_in_place(factor: Floats, total: Floats) -> None:
-    """The odd rows obey a recursion of the same form by themselves, and each even row follows from one."""
-    if len(total) > 1:
-        total[1::2] += factor[1::2] * total[:-1:2]
-        _scan_in_place(factor[1::2] * factor[:-1:2], total[1::2])
-        total[2::2] += factor[2::2] * total[1:-1:2]
+@compiled
+def _scan_in_place(decay: Floats, total: Floats, latest: Floats) -> None:
+    for row in range(len(total)):
+        for column in range(len(latest)):
+            total[row, column] = latest[column] = decay[row, column] * latest[column] + total[row, column]
 
 
 @dataclass
@@ -56,14 +52,41 @@ class ExponentialAverage:
         self, time_ns: Integers, values: Floats, time_constant_s: Floats | float
     ) -> tuple[Floats, Floats]:
         """The average and its imputed fraction at each row of `values`. A missing value has no average."""
-        present = np.isfinite(values)
-        previous_ns = np.where(self.latest_ns < time_ns[0], self.latest_ns, _NEVER)
-        value_times_ns = np.vstack([previous_ns, np.where(present, time_ns[:, None], _NEVER)])
-        latest_ns = np.maximum.accumulate(value_times_ns)
-        interval_s = np.diff(latest_ns, axis=0) / 1e9
-        decay = np.exp(-np.minimum(interval_s / time_constant_s, 100))
-        mean = linear_scan(decay, (1 - decay) * np.where(present, values, 0), self.mean)
-        imputed = linear_scan(decay, (1 - decay) * (interval_s > _BRIDGED_GAP_S), self.imputed_fraction)
-        self.mean, self.imputed_fraction = mean[-1].copy(), imputed[-1].copy()
-        self.latest_ns = latest_ns[-1].copy()
-        return np.where(present, mean, np.nan), imputed
+        means, imputed = np.array(values, float, order="C"), np.empty(values.shape)
+        self.mean, self.imputed_fraction = self.mean.copy(), self.imputed_fraction.copy()
+        self.latest_ns = np.where(self.latest_ns < time_ns[0], self.latest_ns, _NEVER)
+        _average_in_place(
+            time_ns.copy(),
+            np.full(len(self.mean), time_constant_s, float),
+            (self.mean, self.imputed_fraction, self.latest_ns),
+            means,
+            imputed,
+        )
+        return means, imputed
+
+
+@compiled
+def _average_in_place(
+    time_ns: Integers,
+    time_constant_s: Floats,
+    state: tuple[Floats, Floats, Integers],
+    values: Floats,
+    imputed: Floats,
+) -> None:
+    """Replaces the `values` with their averages, fills `imputed`, and brings the `state` up to date."""
+    mean, imputed_fraction, latest_ns = state
+    for column in range(len(mean)):
+        interval_ns, decay, is_gap = 0, 1.0, False
+        for row in range(len(time_ns)):
+            if math.isfinite(values[row, column]):
+                if time_ns[row] - latest_ns[column] != interval_ns:
+                    interval_ns = time_ns[row] - latest_ns[column]
+                    decay = math.exp(-min(interval_ns / 1e9 / time_constant_s[column], 100.0))
+                    is_gap = interval_ns / 1e9 > _BRIDGED_GAP_S
+                values[row, column] = mean[column] = decay * mean[column] + (1 - decay) * values[row, column]
+                fraction = decay * imputed_fraction[column] + (1 - decay) * is_gap
+                imputed_fraction[column] = fraction if fraction > _NEGLIGIBLE_FRACTION else 0.0
+                latest_ns[column] = time_ns[row]
+            else:
+                values[row, column] = np.nan
+            imputed[row, column] = imputed_fraction[column]
