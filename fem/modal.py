@@ -21,6 +21,7 @@ from fem.places import Vector
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 ProbeQuantity = Literal["x", "y", "z", "rx", "ry", "strain"]
 
 FORMAT_VERSION = 1
@@ -107,7 +108,7 @@ class ModalModel:
         """Returns the index of each probe along the arrays' `probes` axis."""
         return rows_of(self.probes, probes)
 
-    def lane(self, y_m: float) -> tuple[NDArray[np.intp], float]:
+    def lane(self, y_m: float) -> tuple[Indices, float]:
         """Returns the stations that carry a lane, in order of x, and its load's lever arm about them."""
         deck = np.flatnonzero(self.deck_length_m)
         lanes = len(self.lanes_y_m)

@@ -12,8 +12,8 @@ import tomlkit
 from benchmarks.figures import Figure
 from benchmarks.simulated_records import beside_the_truth
 from benchmarks.timing import cost
+from fem.analysis.linear_model import FactoredModel
 from fem.analysis.modal_response import static_flexibility
-from fem.analysis.runner import solve
 from fem.analysis.tangent import elastic_model, tangent_model
 from fem.modal import ModalModel
 from fem.structure.frame import Frame
@@ -117,12 +117,12 @@ def _as_script(site: Path, frame: Frame) -> None:
 
 def _as_table(site: Path, frame: Frame) -> None:
     model = tangent_model(frame)
-    solution = solve(model, np.zeros((0, *model.mass.shape)), modes=100)
-    mode, node = np.indices(solution.shapes.shape[:2]).reshape(2, -1)
+    angular_frequency, shapes = FactoredModel(model).modes(100)
+    mode, node = np.indices(shapes.shape[:2]).reshape(2, -1)
     tables = {
         "nodes": ("node,x,y,z,mass", np.c_[np.unique(node), model.nodes_m, model.mass[:, 0]]),
-        "frequencies": ("mode,frequency", np.c_[np.unique(mode), solution.angular_frequency / (2 * np.pi)]),
-        "shapes": ("mode,node,ux,uy,uz,rx,ry,rz", np.c_[mode, node, solution.shapes.reshape(-1, 6)]),
+        "frequencies": ("mode,frequency", np.c_[np.unique(mode), angular_frequency / (2 * np.pi)]),
+        "shapes": ("mode,node,ux,uy,uz,rx,ry,rz", np.c_[mode, node, shapes.reshape(-1, 6)]),
     }
     for name, (header, rows) in tables.items():
         np.savetxt(site / f"{name}.csv", rows, "%.7g", ",", header=header, comments="")

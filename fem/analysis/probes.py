@@ -7,10 +7,10 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
-from fem.analysis.runner import Indices, LinearModel
+from fem.analysis.linear_model import LinearModel
 from fem.analysis.tangent import free_strains
 from fem.errors import StructureError
-from fem.modal import THERMAL_CASES, Floats, Probe, ProbeQuantity
+from fem.modal import THERMAL_CASES, Floats, Indices, Probe, ProbeQuantity
 from fem.places import AtNode, OnElement, Place, Places, Tag, Vector
 from fem.structure.frame import FREEDOMS, Frame
 

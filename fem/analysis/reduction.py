@@ -9,20 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fem.analysis.linear_model import FactoredModel, LinearModel
 from fem.analysis.probes import ProbeWeights, frame_probe_weights
-from fem.analysis.runner import Indices, LinearModel, Solution, solve
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway, Stations, frame_stations
 from fem.analysis.supports import SupportFields, group_supports
-from fem.analysis.tangent import elastic_model, tangent_model, thermal_loads
+from fem.analysis.tangent import tangent_model, thermal_loads
 from fem.errors import StructureError
 from fem.modal import Floats, ModalModel, Supports
 from fem.places import Places
 from fem.structure.frame import MOST_MODES, Frame
 
 KEPT_MODES = 150
-# Buckling shows as a negative eigenvalue, which need not be the one nearest to zero.
-STABILITY_MODES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +104,10 @@ def reduce(frame: Frame, points: Places, gauges: Places, modes: int = KEPT_MODES
     model = tangent_model(frame)
     probe_weights = frame_probe_weights(frame, model, points, gauges)
     support_of_node = group_supports(model.nodes_m, model.held[:, :3])
-    eigenmodes, solution = _solve_modes(model, probe_weights, probe_weights.weights, modes, support_of_node)
-    supports = SupportFields.solved(model.nodes_m, support_of_node, solution.support_fields)
-    influence = solution.displacements
+    factored = FactoredModel(model)
+    eigenmodes = _solve_modes(model, factored, probe_weights, modes)
+    supports = SupportFields.solved(model.nodes_m, support_of_node, factored.support_fields(support_of_node))
+    influence = factored.displacements(probe_weights.weights)
     thermal = np.einsum("cnf,pnf->cp", thermal_loads(frame, model), influence) - probe_weights.free_strain
     stations = frame_stations(frame, [x_m for x_m, _, _ in probe_weights.places_m.values()])
     return eigenmodes.modal_model(
@@ -120,16 +119,15 @@ def frame_spectrum(frame: Frame, points: Places, gauges: Places, modes: int) -> 
     """Solves a frame for its modes alone, which is quicker than `reduce`."""
     model, roadway = tangent_model(frame), Roadway.of(frame)
     probe_weights = frame_probe_weights(frame, model, points, gauges)
-    eigenmodes, _ = _solve_modes(model, probe_weights, probe_weights.weights[:0], modes)
+    eigenmodes = _solve_modes(model, FactoredModel(model), probe_weights, modes)
     deck = np.ravel(roadway.sections)
     mass_kg, rolling_kg_m2 = model.mass[deck, 2], model.mass[deck, 3]
     gyration_m = np.sqrt((rolling_kg_m2.sum() + mass_kg @ model.nodes_m[deck, 1] ** 2) / mass_kg.sum())
-    return eigenmodes.spectrum(roadway, gyration_m, frame_outline(frame, points, gauges))
+    return eigenmodes.spectrum(roadway, gyration_m, _outline(frame, model, roadway, probe_weights))
 
 
-def frame_outline(frame: Frame, points: Places, gauges: Places) -> Outline:
-    """Returns what a drawing shows of a frame. It needs no OpenSees."""
-    model, roadway = elastic_model(frame), Roadway.of(frame)
+def _outline(frame: Frame, model: LinearModel, roadway: Roadway, probe_weights: ProbeWeights) -> Outline:
+    """Returns what a drawing shows of a frame."""
     joined = [part.ends for part in frame.springs] + [beam.ends for beam in frame.beams]
     arms = model.arms[np.isin(model.arms[:, 1], joined)]
     at_start = set(roadway.sections[0])
@@ -142,7 +140,7 @@ def frame_outline(frame: Frame, points: Places, gauges: Places) -> Outline:
         supports=np.array([support.node for support in frame.supports], dtype=np.intp),
         deck_m=roadway.axis_m,
         deck_width_m=max(sum(widths_m), float(np.ptp(model.nodes_m[list(at_start), 1]))),
-        places_m=frame_probe_weights(frame, model, points, gauges).places_m,
+        places_m=probe_weights.places_m,
     )
 
 
@@ -152,26 +150,11 @@ def require_mode_count(modes: int) -> None:
 
 
 def _solve_modes(
-    model: LinearModel,
-    probe_weights: ProbeWeights,
-    loads: Floats,
-    modes: int,
-    support_of_node: Indices | tuple[()] = (),
-) -> tuple[Eigenmodes, Solution]:
+    model: LinearModel, factored: FactoredModel, probe_weights: ProbeWeights, modes: int
+) -> Eigenmodes:
     require_mode_count(modes)
-    solved_modes = min(max(modes, STABILITY_MODES), _resolvable_modes(model))
-    solution = solve(model, loads, solved_modes, support_of_node=support_of_node)
-    fields = solution.shapes[:modes]
-    inertia = np.eye(6)[:3, None] * model.mass
-    return Eigenmodes(
-        solution.angular_frequency[:modes], fields, probe_weights, probe_weights.apply(fields), inertia
-    ), solution
-
-
-def _resolvable_modes(model: LinearModel) -> int:
-    """Returns how many modes the eigensolver can find: half the number of free masses."""
-    moving = (model.mass > 0) & ~model.held
-    moving[model.arms[:, 1]] = False
-    if moving.sum() < 4:
+    if factored.most_modes < 2:
         raise StructureError("the frame has too few free nodes to have modes; divide its beams")
-    return int(moving.sum()) // 2
+    angular_frequency, fields = factored.modes(min(modes, factored.most_modes))
+    inertia = np.eye(6)[:3, None] * model.mass
+    return Eigenmodes(angular_frequency, fields, probe_weights, probe_weights.apply(fields), inertia)

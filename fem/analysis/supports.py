@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from fem.analysis.runner import Indices
 from fem.analysis.stations import Roadway
-from fem.modal import Floats, Mask
+from fem.modal import Floats, Indices, Mask
 
 # Fixed nodes belong to one support if the gap between them is under both of these.
 _SAME_SUPPORT_M, _SAME_SUPPORT_SHARE = 10.0, 0.05  # the second is a share of the structure's length

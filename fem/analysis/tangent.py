@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.analysis.runner import Indices, LinearModel, solve
-from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats
+from fem.analysis.linear_model import FactoredModel, LinearModel
+from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices
 from fem.structure.frame import FREEDOMS, Cable, Ends, Frame
 
 GRADIENT_CASE = THERMAL_CASES.index("deck top minus bottom")
@@ -20,16 +20,15 @@ def tangent_model(frame: Frame) -> LinearModel:
     Cables have their stated tension. A static solve finds the beams' axial forces, for the P-delta effect.
     """
     model = elastic_model(frame)
-    model = _with_geometric_stiffness(model, model.beam_ends, beam_tension_n(frame))
+    model = _with_geometric_stiffness(model, model.beam_ends, beam_tension_n(frame, model))
     arms = model.arms[frame.chords_m(model.arms.tolist()).any(axis=1)]
     outward = member_axes(frame.chords_m(arms.tolist()))[:, 0]
     return _with_geometric_stiffness(model, arms, np.vecdot(dead_load(frame, model)[arms[:, 1], :3], outward))
 
 
-def beam_tension_n(frame: Frame) -> Floats:
-    """Solves for the beams' axial forces under dead load, (beams,), with tension positive."""
-    model = elastic_model(frame)
-    moved_m = solve(model, dead_load(frame, model)[None]).displacements[0, :, :3]
+def beam_tension_n(frame: Frame, model: LinearModel) -> Floats:
+    """Solves the frame's elastic `model` for the beams' tension under dead load, (beams,)."""
+    moved_m = FactoredModel(model).displacements(dead_load(frame, model)[None])[0, :, :3]
     first, second = model.beam_ends.T
     length_m = np.linalg.norm(model.nodes_m[second] - model.nodes_m[first], axis=1)
     stretch_m = np.vecdot(moved_m[second] - moved_m[first], model.beam_axes[:, 0])

@@ -1,7 +1,6 @@
 """The program that integrates a frame in OpenSees: `child.py PROBLEM.npz ANSWER.npz`. See `solver.py`."""
 
 import sys
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import openseespy.opensees as ops
 from numpy.typing import NDArray
 
-from fem.analysis.opensees_child import Problem, build
+from fem.direct.elastic_members import Problem, build, rows
 from fem.modal import GRAVITY_M_S2
 
 HHT_ALPHA = 0.9  # 1 is the trapezoidal rule; less damps what the step cannot resolve
@@ -18,10 +17,6 @@ UNBALANCE = 1e-7  # the force left over at equilibrium, as a share of the bridge
 PEAK_OVER_ELASTIC_STRAIN, CRUSHING_STRAIN, CRACK_OPEN_STRAIN = 1.6, 0.02, 0.002
 
 _tags = count(10**6)  # above those of `build`
-
-
-def rows(problem: Problem, *names: str) -> Iterator[tuple[Any, ...]]:
-    return zip(*(problem[name].tolist() for name in names), strict=True)
 
 
 def material(kind: str, *values: object) -> int:

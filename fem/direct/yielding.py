@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fem.analysis.runner import LinearModel
-from fem.analysis.tangent import beam_tension_n
+from fem.analysis.linear_model import LinearModel
+from fem.analysis.tangent import beam_tension_n, elastic_model
 from fem.errors import StructureError
 from fem.modal import Floats
 from fem.structure.frame import Frame, Section
@@ -33,7 +33,7 @@ def with_yielding(
         raise StructureError("a cable would yield under the dead load; check its area and cable_yield_pa")
 
     area_m2, modulus_pa, shear_pa, torsion_m4 = model.beam_sections[in_tower].T[:4]
-    tension_n = beam_tension_n(frame)[in_tower]
+    tension_n = beam_tension_n(frame, elastic_model(frame))[in_tower]
     steel_share = np.where(modulus_pa > STEEL_MODULUS_PA / 2, 1.0, strengths.reinforcement)
     steel_pa = np.where(steel_share == 1, modulus_pa, STEEL_MODULUS_PA)
     concrete_pa = (modulus_pa - strengths.reinforcement * steel_pa) / (1 - strengths.reinforcement)

@@ -8,12 +8,11 @@ import numpy as np
 
 from fem.analysis.probes import index_of_tag
 from fem.analysis.reduction import Eigenmodes
-from fem.analysis.runner import Indices
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.supports import SupportFields
 from fem.importers.settings import SAME_PLACE_M, Imported, ImportedDeck
-from fem.modal import Floats, ModalModel
+from fem.modal import Floats, Indices, ModalModel
 from fem.structure.checks import require
 from fem.structure.frame import tributary_m
 

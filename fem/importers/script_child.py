@@ -14,9 +14,9 @@ import numpy as np
 import openseespy.opensees as ops
 from numpy.typing import NDArray
 
-from fem.analysis.support_child import moved_supports
 from fem.importers.script_errors import ScriptError
 from fem.importers.script_hooks import OpenSeesHooks, run_script
+from fem.importers.script_supports import moved_supports
 
 Arrays = dict[str, NDArray[Any]]
 Floats = NDArray[np.float64]

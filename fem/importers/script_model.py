@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fem.analysis.linear_model import require_stable
 from fem.analysis.probes import MemberGeometry, attach_probes
-from fem.analysis.reduction import KEPT_MODES, STABILITY_MODES, Eigenmodes, require_mode_count
-from fem.analysis.runner import Arrays, Indices, TimeLimit, require_stable, run_child, scratch_folder
+from fem.analysis.reduction import KEPT_MODES, Eigenmodes, require_mode_count
+from fem.analysis.runner import Arrays, TimeLimit, run_child, scratch_folder
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.supports import SupportFields, group_supports
@@ -25,7 +26,7 @@ from fem.errors import StructureError
 from fem.importers.common import ImportedStructure, find_roadway
 from fem.importers.settings import MOST_NODES, SAME_PLACE_M, Script
 from fem.importers.weight_as_mass import notes_on_mass
-from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, ModalModel
+from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices, ModalModel
 from fem.places import Places
 from fem.structure.checks import require
 from fem.structure.frame import MEMBER_SCATTER
@@ -33,6 +34,8 @@ from fem.structure.modal_variation import vary_modes
 from fem.structure.parameters import Factors, require_factors
 
 CHILD = Path(__file__).with_name("script_child.py")
+# Buckling shows as a negative eigenvalue, which need not be the one nearest to zero.
+_STABILITY_MODES = 20
 # The loads that find the influence fields start at this share of the structure's weight, and are then sized
 # to cause no more than this reading, whether in metres, radians or strain.
 _FIRST_LOAD = 1e-6
@@ -142,7 +145,7 @@ def _run_script(script: Script, folder: Path, problem: Mapping[str, Any]) -> Arr
 def _describe(script: Script, folder: Path, modes: int) -> Arrays:
     """Runs the script for its geometry and modes, and refuses an unstable structure."""
     require_mode_count(modes)
-    description = _run_script(script, folder, {"modes": max(modes, STABILITY_MODES)})
+    description = _run_script(script, folder, {"modes": max(modes, _STABILITY_MODES)})
     require_stable(description["eigenvalues"], description["shapes"], what=f"the structure of {script.file}")
     return description
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from fem.analysis.linear_model import MECHANISM_BELOW_HZ
 from fem.analysis.probes import MemberGeometry, ProbeWeights, attach_probes
 from fem.analysis.reduction import Eigenmodes, require_mode_count
-from fem.analysis.runner import MECHANISM_BELOW_HZ
 from fem.analysis.spectrum import Outline, Spectrum
 from fem.analysis.stations import Roadway
 from fem.analysis.tangent import member_axes

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fem.analysis.runner import solve
+from fem.analysis.linear_model import FactoredModel
 from fem.analysis.tangent import elastic_model
 from fem.builders.truss_geometry import LOAD_N, Truss, require_middle_vertical
 from fem.builders.truss_members import add_truss
@@ -16,7 +16,7 @@ from fem.structure.frame_assembly import FrameAssembly
 def beam_deflections_m(truss: Truss, etas: Sequence[float]) -> Floats:
     """Returns the mid-span deflection for each η, under the same load as `shell_deflection_m`.
 
-    The trusses stand side by side in one model, so that OpenSees starts only once.
+    The trusses stand side by side in one model, which is solved once.
     """
     require_middle_vertical(truss)
     assembly = FrameAssembly()
@@ -27,4 +27,4 @@ def beam_deflections_m(truss: Truss, etas: Sequence[float]) -> Floats:
     middles = [chord[truss.ns // 2] for chord in chords]
     load = np.zeros((1, *model.mass.shape))
     load[0, middles, FREEDOMS.index("z")] = -LOAD_N
-    return -solve(model, load).displacements[0, middles, FREEDOMS.index("z")]
+    return -FactoredModel(model).displacements(load)[0, middles, FREEDOMS.index("z")]

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
-from fem.analysis.runner import Indices
 from fem.builders.truss_geometry import Truss
 from fem.joints.triangles import SAME_PLACE_M, Size, edges_of, graded_line, merged, triangulate
-from fem.modal import Floats
+from fem.modal import Floats, Indices
 
 # Sizes at fineness 1. A gusset's elements are smallest at the flanges' tips and the rim's corners, as shares
 # of h2, and no larger than a share of h1. A member's are shortest at its ends, as a share of its height.

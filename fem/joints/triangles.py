@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from fem.analysis.runner import Indices
 from fem.errors import StructureError
-from fem.modal import Floats
+from fem.modal import Floats, Indices
 
 Size = Callable[[Floats], Floats]  # the wanted edge length at each of (points, 2)
 

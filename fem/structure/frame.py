@@ -147,7 +147,7 @@ class Frame:
         joints = [spring.ends for spring in self.springs]
         apart = np.linalg.norm(self.chords_m(joints), axis=1) > 1e-6
         _refuse_any(apart, joints, "the spring's nodes {} are apart; bring them together with an arm")
-        # OpenSees gives wrong answers, with no error, for a node that is constrained twice.
+        # A node that is constrained twice would be solved wrongly, with no error.
         taken = {arm.root for arm in self.arms} | {support.node for support in self.supports}
         for arm in self.arms:
             if arm.tip in taken:

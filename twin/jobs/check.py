@@ -119,10 +119,10 @@ def _draw(site: Site, checked: CheckResult) -> None:
         checked.notes.append("Running the script needs OpenSees: pip install 'bridgetwin[fem]'")
         return
     checked.drawing = str(drawing.path)
-    if spectrum := drawing.spectrum:
-        checked.deck_length_m = float(np.ptp(spectrum.deck_x_m))
-        checked.modes = list(map(ModeSummary, spectrum.frequency_hz[:_MODES_SHOWN].tolist(), spectrum.kinds))
-        checked.notes += spectrum.notes
+    spectrum = drawing.spectrum
+    checked.deck_length_m = float(np.ptp(spectrum.deck_x_m))
+    checked.modes = list(map(ModeSummary, spectrum.frequency_hz[:_MODES_SHOWN].tolist(), spectrum.kinds))
+    checked.notes += spectrum.notes
 
 
 def _check_files(

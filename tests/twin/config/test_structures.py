@@ -153,8 +153,9 @@ def test_check_tells_the_length_and_modes_to_compare_with_the_scripts_own(tmp_pa
     assert f"60 m long. Its lowest modes, in Hz: {first_hz:.2f} vertical, " in twin("check", tmp_path)
 
 
-def test_without_opensees_a_builder_is_drawn_without_modes(tmp_path, monkeypatch):
+def test_without_opensees_only_a_script_is_not_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(document, "has_opensees", lambda: False)
     text = draw(load_site(init(tmp_path / "forth", "forth"))).path.read_text(encoding="utf-8")
-    assert ("gnss-midspan-west" in text, "needs OpenSees" in text, "<figure>" in text) == (True, True, False)
+    assert "gnss-midspan-west" in text
+    assert "<figure>" in text
     assert draw(write_site(tmp_path)) is None

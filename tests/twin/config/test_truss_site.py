@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fem.analysis.runner import solve
+from fem.analysis.linear_model import FactoredModel
 from fem.analysis.tangent import elastic_model, thermal_loads
 from fem.builders.truss_geometry import LOAD_N
 from fem.joints.beams import beam_deflections_m
@@ -70,7 +70,8 @@ def test_the_bridge_deflects_as_the_calibrated_truss_and_expands_freely(tmp_path
     model = elastic_model(frame)
     middles, load = [frame.girders[side][5] for side in (0, -1)], np.zeros(model.mass.shape)
     load[middles, 2] = LOAD_N
-    loaded, warmed, _, _, sunned = solve(model, np.array([load, *thermal_loads(frame, model)])).displacements
+    loads = np.array([load, *thermal_loads(frame, model)])
+    loaded, warmed, _, _, sunned = FactoredModel(model).displacements(loads)
     plane_m = beam_deflections_m(bridge.truss, [bridge.eta])[0]
     assert loaded[middles, 2] == pytest.approx(plane_m, rel=1e-3)
     joints = [arm.root for arm in frame.arms]

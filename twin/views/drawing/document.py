@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from fem.analysis.reduction import frame_outline
 from fem.analysis.runner import has_opensees
-from fem.analysis.spectrum import Outline, Spectrum
-from fem.importers.settings import ModeTable
-from fem.structure.parameters import Builder
+from fem.analysis.spectrum import Spectrum
+from fem.importers.settings import Script
 from twin.config.site import Site
-from twin.layout import Layout, naming_the_site
+from twin.layout import Layout
 from twin.registry.storage import read_current
 from twin.views.drawing.projection import ELEVATION, MODE_AMPLITUDE, PLAN, WIDTH, MarkedPlace, Projection
 from twin.views.html import write_page
@@ -19,30 +17,21 @@ DRAWN_MODES = 12
 
 
 class Drawing(NamedTuple):
-    """The file that was written, and the modes in it, if any could be found."""
+    """The file that was written, and the modes in it."""
 
     path: Path
-    spectrum: Spectrum | None
+    spectrum: Spectrum
 
 
 def draw(site: Site) -> Drawing | None:
-    """Writes the drawing into the site's folder.
-
-    Without OpenSees, a builder's structure is drawn without its modes, and a script's is not drawn at all.
-    """
+    """Writes the drawing into the site's folder. Without OpenSees, a script's structure is not drawn."""
     layout, commissioned = Layout.of(site), read_current(site).layout
     if commissioned and not commissioned.mismatch(layout):
         layout = layout.with_factors(commissioned.factors)
-    if has_opensees() or isinstance(layout.structure, ModeTable):
-        spectrum = layout.spectrum(DRAWN_MODES)
-        return _write(site, layout, spectrum.outline, spectrum)
-    if isinstance(layout.structure, Builder):
-        with naming_the_site(site.folder):
-            return _write(site, layout, frame_outline(layout.frame(), layout.points, layout.gauges), None)
-    return None
-
-
-def _write(site: Site, layout: Layout, outline: Outline, spectrum: Spectrum | None) -> Drawing:
+    if isinstance(layout.structure, Script) and not has_opensees():
+        return None
+    spectrum = layout.spectrum(DRAWN_MODES)
+    outline = spectrum.outline
     places_m = site.positions_m | outline.places_m
     named = [("point", point.name, point.name) for point in site.points]
     named += [(sensor.kind, sensor.name, sensor.place) for sensor in site.sensors]
