@@ -19,8 +19,8 @@ from fem.static.deck import Deck, DeckChange, with_strain_factors
 from fem.structure.frame import Frame, vary
 from fem.structure.parameters import Builder
 from models.stored import StoredModel
+from twin.config.channels import Channel
 from twin.config.places import Place
-from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.config.structure import Structure
 from twin.errors import SiteError

@@ -12,7 +12,7 @@ from benchmarks.figures import Figure
 from streams.block import SECOND_NS, Floats, Times
 from streams.timing import jitter
 from streams.timing.spikes import LOOKAHEAD_NS
-from twin.config.sensors import Clock
+from twin.config.clock import Clock
 from twin.config.site_file import load_site
 from twin.jobs.check import check
 from twin.quality.colocated_sensors import ClockOffset

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from models.outputs import Quantity
 from twin.config.base import Name, Settings
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.results import Series
 
 BEARING_TRAVEL = Quantity("bearing_travel", "m", "m", 1.0)

@@ -9,7 +9,7 @@ from fem.loads.settings import Traffic
 from fem.modal import ModalModel
 from twin.assessments import DECK
 from twin.config.base import ANY_CASE, Name, Settings
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.results import Series
 
 Vehicles = Literal["lorries", "trains"]

@@ -10,8 +10,8 @@ from fem.modal import Probe
 from models.fatigue.sn_curves import AashtoCategory, SnCurve
 from models.outputs import Output, Quantity
 from twin.config.base import Name, Settings
+from twin.config.channels import Channel
 from twin.config.places import Place
-from twin.config.sensors import Channel
 from twin.results import Series
 
 STRESS = Quantity("stress", "Pa", "MPa", 1e-6)

@@ -19,6 +19,7 @@ from twin.config.alarm_rules import MOST_RULES, AlarmRule, CaptureSettings, chec
 from twin.config.base import Name, Position, Settings, optional
 from twin.config.bearings import DEFAULT_STICKING_RULE, Bearing, check_bearings
 from twin.config.cables import DEFAULT_LOSS_RULE, Cable, ModelledCable, check_cables, modelled_cables
+from twin.config.channels import Channel
 from twin.config.crossings import CrossingSettings
 from twin.config.details import NORMAL, STRESS, Detail, check_details
 from twin.config.indicators import INDICATOR_KINDS
@@ -32,7 +33,7 @@ from twin.config.retraining import RetrainSettings
 from twin.config.rules.estimates import Twist
 from twin.config.rules.matching import unwatched
 from twin.config.sensor_kinds import SENSOR_KINDS, SensorKind
-from twin.config.sensors import Channel, Sensor
+from twin.config.sensors import Sensor
 from twin.config.site_tables import Point
 from twin.config.sources import Source, check_sources
 from twin.config.store import Retention

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from twin.config.base import Name, Settings
+from twin.config.channels import Channel
 from twin.config.places import Place
-from twin.config.sensors import Channel, Sensor
+from twin.config.sensors import Sensor
 
 
 class Point(Settings):

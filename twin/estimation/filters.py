@@ -17,7 +17,7 @@ from models.statespace.assembly import ModalSystem, modal_system
 from models.statespace.gauge_system import has_separate_zeros
 from streams.block import Block
 from streams.geo.fix_quality import POOR
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.noise_scale import NoiseScale
 from twin.estimation.offsets import is_relative

@@ -7,7 +7,7 @@ import numpy as np
 from models.arrays import Floats
 from models.measurements import Readings
 from streams.geo.fix_quality import quality_of
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 
 

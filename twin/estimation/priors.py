@@ -7,7 +7,7 @@ import numpy as np
 from models.sensors import SlowError
 from models.statespace.priors import Priors
 from streams.block import SECOND_NS
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.registry.learned import NOTHING_LEARNED, Learned
 

@@ -6,7 +6,7 @@ from fem.modal import ModalModel
 from models.learning.segments import Segment, Segmenter
 from models.learning.strain_scale import ScaleRegression, StrainRatios, posterior
 from models.statespace.strain_scale import StrainScale
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.layout import probe_of
 from twin.registry.learned import MeasuredRatios

@@ -10,7 +10,7 @@ from models.measurements import Readings
 from models.outputs import Estimate, Output, in_band, probe_weights
 from models.statespace.load_priors import WARMING_TIME_S, thermal_variance, warming_covariance
 from models.thermometers import Thermometers, ThermometerState
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.priors import knows_warming, priors_of
 from twin.util.components import Component

@@ -13,8 +13,8 @@ from models.learning.kriging import first_vertical_hz
 from models.weighing.moving_loads import LineSpectra, MovingLoad, Passage
 from streams.block import SECOND_NS, Block, Floats, Mask
 from twin.assessments import Crossing
+from twin.config.channels import Channel
 from twin.config.crossings import vehicles_of
-from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.layout import probe_of
 from twin.registry.version import ModelVersion

@@ -12,7 +12,8 @@ import numpy as np
 from streams.block import SECOND_NS, Block
 from streams.geo.fix_quality import POOR
 from streams.stats.column_summaries import ColumnSummaries, ColumnSummary
-from twin.config.sensors import Channel, Sensor
+from twin.config.channels import Channel
+from twin.config.sensors import Sensor
 from twin.config.site import Site
 from twin.config.site_file import load_site
 from twin.config.zero_writer import write_zeros

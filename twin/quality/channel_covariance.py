@@ -10,7 +10,7 @@ from models.statespace.state_blocks import USABLE_BAND
 from streams.block import Mask
 from streams.quality.consistency import ChannelCovariance
 from streams.quality.expected_covariance import from_colocation, from_state_space
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.filters import system_of
 

@@ -13,7 +13,8 @@ from streams.quality.gain_and_lag import Lag, apparent_gain, delayed, lag
 from streams.quality.gain_errors import SOUND_TOLERANCE, is_gain_wrong
 from streams.times import iso
 from streams.timing.grid import Grid
-from twin.config.sensors import Channel, Clock
+from twin.config.channels import Channel
+from twin.config.clock import Clock
 from twin.config.site import Site
 from twin.quality.channel_covariance import colocated
 

@@ -8,7 +8,7 @@ from fem.modal import ModalModel
 from models.anchoring import Anchoring, AnchoringState, Anchors
 from streams.geo.fix_quality import POOR
 from streams.quality.states import State
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.noise_scale import NoiseScale
 from twin.estimation.offsets import is_relative

@@ -11,8 +11,8 @@ from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair
 from streams.quality.explanations import Patterns
 from streams.quality.states import References
+from twin.config.channels import Channel
 from twin.config.sensor_kinds import AXES
-from twin.config.sensors import Channel
 from twin.quality.channel_covariance import colocated, equal_labels, redundant
 
 # Two points are neighbours if loads move them with this correlation, and within this factor of each other.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fem.modal import ModalModel
 from streams.quality.signal_checks import SignalThresholds
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.quality.references import positions_beside_accelerometers, references
 
 # The noise of wind and weather channels that state none, in m/s, °C, % and hPa.

@@ -9,7 +9,7 @@ import numpy as np
 
 from streams.block import Block, Floats, Mask, concatenate
 from streams.timing.grid import Grid, choose_grid
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.offsets import OffsetEstimator
 from twin.estimation.rate import rate_hz

@@ -34,7 +34,7 @@ from streams.quality.gain_errors import (
     wrong_gain,
 )
 from streams.times import DAY_NS
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.baseline import BaselineModel, in_batches
 from twin.estimation.filters import ModalPhysics

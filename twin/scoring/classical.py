@@ -13,7 +13,7 @@ from models.evaluation.baselines import fir, multirate_kalman
 from models.evaluation.baselines.expansion import Expansion
 from models.evaluation.scores import dynamic_part
 from streams.block import SECOND_NS, Floats, Times
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.errors import SiteError
 from twin.estimation.rate import resolves_vibration
 from twin.layout import probe_of

@@ -14,7 +14,7 @@ from models.evaluation.scores import SETTLING_S
 from streams.block import SECOND_NS, Block, Floats
 from streams.timing.grid import Grid, choose_grid
 from twin.config.base import Position
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.errors import CORRUPT_FILE_ERRORS, SiteError
 from twin.layout import Layout, Seed

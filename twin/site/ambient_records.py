@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from streams.timing.grid import Grid
 from streams.timing.whole_record import exact_grid
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.site.recordings import Recordings
 

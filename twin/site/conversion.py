@@ -9,8 +9,9 @@ import numpy as np
 from streams.block import Block, Floats, Mask, Times, concatenate
 from streams.geo import coordinate_frames, fix_quality
 from streams.units import LENGTH, to_si
+from twin.config.clock import Clock
 from twin.config.sensor_kinds import AXES, SENSOR_KINDS
-from twin.config.sensors import Clock, Sensor
+from twin.config.sensors import Sensor
 from twin.config.site import Site
 from twin.config.transducers import REFERENCE, TEMPERATURE
 

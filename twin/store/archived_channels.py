@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from streams.block import Block
-from twin.config.sensors import Clock, Sensor
+from twin.config.clock import Clock
+from twin.config.sensors import Sensor
 from twin.site.conversion import to_channels
 from twin.store import parts
 from twin.store.store import Store

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streams.errors import RecordingError
 from streams.times import HOUR_NS
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.site.recordings import Recordings
 from twin.store import Store
 from twin.store.recordings import write_recordings

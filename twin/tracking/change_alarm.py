@@ -14,7 +14,7 @@ from fem.tracking.localisation import FeSensitivity
 from fem.tracking.model_modes import ModelModes, pair_with_tracks, solve_model_modes
 from fem.tracking.observations import ChangeAlarm, ModeHistory
 from fem.tracking.sequential_test import Detection
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.registry.storage import matched_to_site, read_current
 from twin.tracking.channels import measured_shape

@@ -6,7 +6,7 @@ import numpy as np
 
 from fem.identification.automated_ssi import MOST_CHANNELS
 from fem.updating.pairing import MeasuredShape
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.layout import probe_of

@@ -12,7 +12,7 @@ from fem.identification.stabilisation import Mode
 from streams.block import Floats
 from streams.timing.grid import Grid
 from streams.timing.whole_record import aligned_runs, consecutive_rows
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.site.ambient_records import channel_groups, own_grid

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fem.modal import Floats, ModalModel, Probe
 from fem.static.prediction import Channels
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.priors import priors_of
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from fem.static.history import ShapeHistory, StaticHistory
 from streams.block import Floats
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.site.calibration import Calibration, calibrations
 from twin.tracking.static_channels import kinds_of, static_channels

@@ -15,7 +15,7 @@ from streams.block import Block, Floats
 from streams.times import HOUR_NS, MINUTE_NS
 from streams.timing.grid import Grid
 from streams.timing.whole_record import aligned_runs, consecutive_rows
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.site.ambient_records import own_grid
 from twin.site.recordings import Recordings

@@ -12,7 +12,7 @@ from models.predictors.metadata import Signature, Situation
 from models.training.datasets import FOLDS, Examples
 from streams.block import Block, Floats
 from streams.timing.grid import choose_grid
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.filters import ModalPhysics
 from twin.estimation.rate import at_rate_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streams.block import Block
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.offsets import OffsetEstimator, is_relative
 from twin.results import Series

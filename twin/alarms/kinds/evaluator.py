@@ -13,9 +13,9 @@ from streams.block import Block, Floats, Mask
 from streams.stats.rolling import MovingMean, Sums
 from streams.timing.grid import Grid
 from streams.timing.raw_samples import WithinRows
+from twin.config.channels import Channel
 from twin.config.crossings import why_no_crossings
 from twin.config.rules.base import Rule
-from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.estimation.offsets import is_relative
 from twin.registry.version import ModelVersion

@@ -18,10 +18,10 @@ from twin.alarms.kinds.evaluator import (
     SignalEvaluator,
     with_caveats,
 )
+from twin.config.channels import Channel
 from twin.config.details import NORMAL
 from twin.config.rules.estimates import OutputLimit, Twist
 from twin.config.sensor_kinds import AXES
-from twin.config.sensors import Channel
 from twin.config.site import Site
 from twin.results import Caveat, Series
 from twin.util.formatting import Z_95, listed

@@ -17,8 +17,8 @@ from streams.units import (
     to_si,
 )
 from twin.config.base import Name, Position, Settings
+from twin.config.channels import Channel
 from twin.config.rules.units import unknown_unit
-from twin.config.sensors import Channel
 from twin.config.site_tables import SiteTables
 from twin.results import LEVELS, Series
 

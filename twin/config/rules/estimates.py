@@ -15,6 +15,7 @@ from streams.units import (
 )
 from twin.assessments import DYNAMIC_AMPLIFICATION, VEHICLE_SPEED, VEHICLE_WEIGHT
 from twin.config.base import Name
+from twin.config.channels import Channel
 from twin.config.indicators import INDICATOR_KINDS
 from twin.config.outputs import OUTPUT_KINDS
 from twin.config.rules.base import (
@@ -29,7 +30,6 @@ from twin.config.rules.base import (
 )
 from twin.config.rules.matching import at_points, matching
 from twin.config.rules.units import ANGLE, size_of_quantity_unit
-from twin.config.sensors import Channel
 from twin.results import Series
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from twin.config.channels import Channel
 from twin.config.rules.base import Names
-from twin.config.sensors import Channel
 from twin.results import Series
 
 

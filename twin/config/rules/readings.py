@@ -16,6 +16,7 @@ from streams.units import (
     to_si,
     weather_scale,
 )
+from twin.config.channels import Channel
 from twin.config.rules.base import (
     LONGEST_S,
     Axes,
@@ -28,7 +29,6 @@ from twin.config.rules.base import (
 )
 from twin.config.rules.matching import matching, of_sensors
 from twin.config.rules.units import unknown_unit
-from twin.config.sensors import Channel
 
 _TIME = Dimension("time", {"s": 1.0, "min": 60.0, "h": 3600.0})
 _RATE_TIMES_S = {**_TIME.units, "day": 86_400.0, "week": 7 * 86_400.0, "year": 365.25 * 86_400.0}

@@ -7,7 +7,7 @@ import numpy as np
 
 from models.seasonal_change import SeasonalChange, seasonal_change
 from streams.block import Floats, Mask
-from twin.config.sensors import Channel
+from twin.config.channels import Channel
 from twin.util.formatting import significant
 from twin.views.monthly.daily import DailySeries
 from twin.views.monthly.record import MonthlyRecord

@@ -13,8 +13,8 @@ from models.seasonal_change import FEWEST_EARLIER_DAYS
 from streams.times import HOUR_NS
 from twin.config.alarm_rules import all_rules
 from twin.config.cables import AXIAL, CABLE_FORCE_LOSS
+from twin.config.channels import Channel
 from twin.config.rules.readings import SensorRule
-from twin.config.sensors import Channel
 from twin.results import SystemAlarmName, statistics_group
 from twin.util.formatting import AXIS_WORDS, Z_95, counted, listed, moment, percent, significant
 from twin.views.assessment_tables import TYPICAL_DAYS, damage_percent, life_years
