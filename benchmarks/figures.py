@@ -1,6 +1,7 @@
 """A measured figure beside its target."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,6 +11,7 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
     detail: str = ""  # what the value was worked out from
+    parts: Mapping[str, float] = field(default_factory=dict)  # numbers of that, for the manual to quote
 
     @property
     def met(self) -> bool:

@@ -75,7 +75,7 @@ def beside_the_release(title: str, ours: Cost, released: Cost, at_least: float |
 
 def pace(title: str, minutes: float, taken: Cost, at_least: float | None = None) -> Figure:
     name = f"{title}, {minutes:,g} min: times real time"
-    return Figure(name, 60 * minutes / taken.wall_s, at_least, detail=str(taken))
+    return Figure(name, 60 * minutes / taken.wall_s, at_least, detail=str(taken), parts=taken._asdict())
 
 
 def python_cost(script: str, *arguments: object) -> Cost:
@@ -93,13 +93,12 @@ def _metered(*command: object) -> Cost:
 
 def growth(title: str, short: Cost, long: Cost, is_flat: bool = True) -> Iterator[Figure]:
     """`long` is for ten times the input. CPU time is compared, since other work changes it little."""
-    times, sizes = (
-        f"{short.cpu_s:.2f} and {long.cpu_s:.2f} s",
-        f"{short.peak_mb:.0f} and {long.peak_mb:.0f} MB",
-    )
-    yield Figure(f"{title}: CPU time grows", long.cpu_s / short.cpu_s, at_most=10, detail=times)
-    most = 1.25 if is_flat else None
-    yield Figure(f"{title}: memory grows", long.peak_mb / short.peak_mb, at_most=most, detail=sizes)
+    for what, unit, form, small, large, most in (
+        ("CPU time", "s", ".2f", short.cpu_s, long.cpu_s, 10),
+        ("memory", "MB", ".0f", short.peak_mb, long.peak_mb, 1.25 if is_flat else None),
+    ):
+        detail, parts = f"{small:{form}} and {large:{form}} {unit}", {"short": small, "long": large}
+        yield Figure(f"{title}: {what} grows", large / small, at_most=most, detail=detail, parts=parts)
 
 
 def seconds(work: Callable[[], object]) -> float:

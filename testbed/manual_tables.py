@@ -1,4 +1,4 @@
-"""Writes the manual's tables of site keys, priors and thresholds from the code. `make docs` runs this.
+"""Writes the manual's tables of site keys and thresholds, and of measured figures. `make docs` runs this.
 
 A table stands directly under a comment such as `<!--sensor-->`, which names an entry of `TABLES`.
 """
@@ -19,6 +19,7 @@ from pydantic.dataclasses import dataclass as pydantic_dataclass
 
 from streams.units import known_units
 from testbed.paths import ROOT
+from testbed.quoted_figures import figure_tables
 from twin.config.alarm_rules import DEFAULT_GAP, DEFAULT_RULES, RULE_CLASSES
 from twin.config.bearings import DEFAULT_STICKING_RULE
 from twin.config.cables import DEFAULT_LOSS_RULE
@@ -176,6 +177,7 @@ TABLES = {
     "sensor-kinds": sensor_kinds,
     "fault-thresholds": fault_thresholds,
     "default-rules": default_rules,
+    **figure_tables(),
 }
 
 

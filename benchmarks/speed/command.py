@@ -31,21 +31,16 @@ def figures(folder: Path) -> Iterator[Figure]:
     ):
         yield _taken(f"twin versions {command}, Sutong", cost("versions", command, versioned, *versions))
 
-    for name in ("forth", "girder"):
-        cost("init", site := folder / name, "--example", name)
-        for minutes in MINUTES:
-            simulated = cost(
-                "simulate", site, "--minutes", minutes, "--seed", 950 + minutes, "--out", out / name
-            )
-            yield pace(f"twin simulate, {name}", minutes, simulated)
-            replayed = cost("replay", site, out / name / "sensors", "--out", out)
-            yield pace(f"twin replay, {name}", minutes, replayed)
+    cost("init", site := folder / "forth", "--example", "forth")
+    for minutes in MINUTES:
+        simulated = cost("simulate", site, "--minutes", minutes, "--seed", 950 + minutes, "--out", out)
+        yield pace("twin simulate, Forth", minutes, simulated)
+        yield pace(
+            "twin replay, Forth", minutes, cost("replay", site, out / "sensors", "--out", site / "out")
+        )
 
     site, path = write_site(folder / "plain", ACCELEROMETER, SURVEYED_GNSS).folder, folder / "record.csv"
     for minutes in (6, 60):
         record(60 * minutes, seed=minutes).write_csv(path, float_precision=6)
         yield pace("twin replay, a point with no model", minutes, cost("replay", site, path, "--out", out))
         yield pace("Python's Monitor, the same point", minutes, python_cost(MONITOR_SCRIPT, site, path))
-    for minutes in MINUTES:
-        cost("simulate", sutong, "--minutes", minutes, "--seed", 950 + minutes, "--out", out)
-        yield pace("Python's Monitor, Sutong", minutes, python_cost(MONITOR_SCRIPT, sutong, out / "sensors"))

@@ -120,13 +120,17 @@ def figures(folder: Path, sites: int = 20, live_s: int = 80) -> Iterator[Figure]
         yield Figure(f"{name}: cores of the workers", scale * worker_cores)
         yield Figure(f"{name}: cores of the brokers, for one copy", scale * broker_cores)
         yield Figure(f"{name}: memory of {scale:.0f} workers, GB", scale * memory_gb + FLEET * unfilled_gb)
+        samples_gb, estimates_gb = (
+            size_gb(broker.folder, f"logs/*.{topic}-*/*.log") for topic in ("samples", "estimates")
+        )
         for what, gb in (
             (
                 "archive",
                 sum(size_gb(fleet.sites, f"*/data/{kind}/*/*") for kind in ("raw", "estimates", "wind")),
             ),
             ("journal", size_gb(fleet.sites, "*/data/journal/*/*.log")),
-            ("samples' topic, one copy", size_gb(broker.folder, "logs/*.samples-*/*.log")),
-            ("estimates' topic, one copy", size_gb(broker.folder, "logs/*.estimates-*/*.log")),
+            ("samples' topic, one copy", samples_gb),
+            ("estimates' topic, one copy", estimates_gb),
+            ("both topics, one copy", samples_gb + estimates_gb),
         ):
             yield Figure(f"{name}: {what}, TB a day", daily * gb)

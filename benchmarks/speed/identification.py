@@ -95,7 +95,8 @@ def beside_pyoma2(folder: Path, python: str) -> Iterator[Figure]:
     )
     for row, quantity in enumerate(("frequency", "damping")):
         our_rms, pyoma2_rms = (100 * np.sqrt(np.mean(error[row, both] ** 2)) for error in (ours, pyoma2))
-        yield Figure(f"{name}: RMS {quantity} error against pyOMA2's, %", our_rms, at_most=pyoma2_rms)
+        title = f"{name}: RMS {quantity} error against pyOMA2's, %"
+        yield Figure(title, our_rms, at_most=pyoma2_rms, parts={"pyoma2": pyoma2_rms})
 
 
 def figures(folder: Path) -> Iterator[Figure]:

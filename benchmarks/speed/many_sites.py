@@ -50,7 +50,7 @@ def figures(folder: Path, count: int = SITES) -> Iterator[Figure]:
 
     launched_s = time.perf_counter()
     with TwinRun(*sites) as service:
-        yield Figure(f"{name}: until it listens, s", time.perf_counter() - launched_s)
+        yield Figure(f"{name}: until it listens, s", time.perf_counter() - launched_s, parts={"sites": count})
         live = sent(slice(LIVE_S))
         cores = cpu_s(service.pid) / (time.perf_counter() - launched_s)
         stored = sum(any(path.glob("data/raw/*/*.parquet")) for path in sites)

@@ -1,4 +1,4 @@
-"""The published MHA-BiLSTM set-up in torch, beside the replay of a Sutong record, and on any GPU.
+"""The published MHA-BiLSTM set-up in torch, on the CPU and on any GPU. `replay` holds the product against it.
 
 A network's speed does not depend on its weights, so these are untrained.
 """
@@ -13,13 +13,11 @@ import numpy as np
 import torch
 
 from benchmarks.figures import Figure
-from benchmarks.timing import cost
 from models.evaluation.published.mha_bilstm import FULL_BUDGET, PRESETS, RATE_HZ, STRIDE, WINDOW, untrained
 from models.predictors.runtime import Device
 from models.training.loop import fit
 
 ACCELEROMETERS, POINTS, DIRECTIONS = 14, 22, 3
-REPLAYED_MINUTES = (10, 60)
 TIMED = {"cpu": (20, 4), "cuda": (600, 200)}  # seconds of data, and training steps
 
 
@@ -63,8 +61,7 @@ def training_step_s(device: Device) -> float:
     return seconds(partial(train, steps), partial(train, 2)) / steps
 
 
-def on_each_device() -> Iterator[Figure]:
-    """The first figure is the CPU's times real time."""
+def figures(folder: Path) -> Iterator[Figure]:
     names: dict[Device, str] = {"cpu": f"{torch.get_num_threads()} CPU threads"}
     if torch.cuda.is_available():
         names["cuda"] = torch.cuda.get_device_name()
@@ -74,16 +71,3 @@ def on_each_device() -> Iterator[Figure]:
             f"Published set-up in torch, {name}: a training step of {FULL_BUDGET.batch} windows, ms",
             1000 * training_step_s(device),
         )
-
-
-def figures(folder: Path) -> Iterator[Figure]:
-    site, record = folder / "sutong", folder / "record"
-    cost("init", site, "--example", "sutong")
-    published = list(on_each_device())
-    yield from published
-    for minutes in REPLAYED_MINUTES:
-        cost("simulate", site, "--minutes", minutes, "--seed", 900 + minutes, "--out", record)
-        replay = 60 * minutes / cost("replay", site, record / "sensors", "--out", folder / "out").wall_s
-        name = f"twin replay, {minutes} min of Sutong, with start-up, files and report"
-        yield Figure(f"{name}: times real time", replay)
-        yield Figure(f"{name}: times the published set-up's speed", replay / published[0].value, at_least=50)

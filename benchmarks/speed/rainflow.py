@@ -67,4 +67,5 @@ def figures(folder: Path) -> Iterator[Figure]:
                 _rate(_own, blocks),
                 at_least=max(rates.values(), default=None),
                 detail=", ".join(f"{name} {rate:.1f}" for name, rate in rates.items()),
+                parts=rates,
             )

@@ -73,8 +73,10 @@ def girder_figures(folder: Path) -> Iterator[Figure]:
     cost("init", site := folder / "girder", "--example", "girder")
     released_cost(source, "init", old_site := folder / "old", "--example", "girder")
     for minutes in (2, 20):
-        cost("simulate", site, "--scenario", "traffic", "--minutes", minutes, "--seed", 961, "--out", record)
+        loads = "--scenario", "traffic", "--minutes", minutes, "--seed", 961
+        yield pace("twin simulate, the girder", minutes, cost("simulate", site, *loads, "--out", record))
         replayed = cost("replay", site, record / "sensors", "--out", out)
+        yield pace("twin replay, the girder at 50 Hz", minutes, replayed)
         released = released_cost(source, "replay", old_site, record / "sensors", "--out", out)
         yield beside_the_release(f"twin replay, the girder at 50 Hz, {minutes} min", replayed, released)
 

@@ -6,9 +6,11 @@
 import argparse
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import Figure
+from benchmarks.processes import on_its_cores
 from testbed.planted_events import EVENTS, FAULTS, Outcome, Trials
 from testbed.population import FIRST_FINAL_SEED
 from testbed.population.cache import Cache
@@ -16,14 +18,20 @@ from testbed.population.cache import Cache
 KINDS = ("sound", *EVENTS, *FAULTS)
 
 
+def outcomes_on(seed: int, kinds: Collection[str], folder: Path) -> list[Outcome]:
+    trials, outcomes = Trials(seed, Cache(folder), folder / f"site-{seed}"), []
+    for kind in kinds:
+        plant = trials.event if kind in EVENTS else trials.fault
+        if outcome := trials.sound() if kind == "sound" else plant(kind):
+            outcomes.append(outcome)
+    return outcomes
+
+
 def outcomes_of(seeds: Sequence[int], kinds: Collection[str], folder: Path) -> Iterator[Outcome]:
-    for seed in seeds:
-        trials = Trials(seed, Cache(folder), folder / f"site-{seed}")
-        for kind in kinds:
-            plant = trials.event if kind in EVENTS else trials.fault
-            if outcome := trials.sound() if kind == "sound" else plant(kind):
-                print(outcome, flush=True)
-                yield outcome
+    for outcomes in on_its_cores(partial(outcomes_on, kinds=kinds, folder=folder), seeds):
+        for outcome in outcomes:
+            print(outcome, flush=True)
+            yield outcome
 
 
 def _share(name: str, hits: Sequence[bool], **target: float) -> Iterator[Figure]:

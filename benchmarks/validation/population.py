@@ -7,12 +7,14 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.figures import Figure
+from benchmarks.processes import on_its_cores
 from testbed.population import FIRST_FINAL_SEED
 from testbed.population.bridge import TRAINING, Bridge
 from testbed.population.cache import Cache, draw
@@ -38,13 +40,17 @@ class Plan:
 class Outcome:
     """How one bridge fared."""
 
-    bridge: Bridge
+    seed: int
     event: str = ""
     expansion_m: float = np.nan
     textbook_m: float = np.nan  # see `expansion_rmse_m`
     scores: dict[str, Scores] = field(default_factory=dict)  # by stage
     late: Scores | None = None  # untrained, and after `LEARNED_AFTER_S`
     failure: str = ""
+
+    @property
+    def bridge(self) -> Bridge:
+        return draw(self.seed)
 
     def __str__(self) -> str:
         bridge, frame = self.bridge, self.bridge.design.frame
@@ -71,7 +77,7 @@ class Outcome:
 def outcome_of(seed: int, plan: Plan, cache: Cache) -> Outcome:
     """Commissions the bridge, and replays one record at each stage. It is trained on another."""
     record = cache.record(seed, plan.minutes)
-    outcome = Outcome(draw(seed), record.event)
+    outcome = Outcome(seed, record.event)
     with tempfile.TemporaryDirectory() as scratch:
         try:
             site, out = cache.site(seed, Path(scratch, "site")), Path(scratch, "out")
@@ -136,10 +142,10 @@ def stage_figures(stage: str, outcomes: list[Outcome]) -> Iterator[Figure]:
 
 
 def figures_of(plan: Plan, folder: Path) -> Iterator[Figure]:
-    cache, outcomes = Cache(folder), []
-    for seed in plan.seeds:
-        outcomes.append(outcome_of(seed, plan, cache))
-        print(outcomes[-1], flush=True)
+    outcomes = []
+    for outcome in on_its_cores(partial(outcome_of, plan=plan, cache=Cache(folder)), plan.seeds):
+        outcomes.append(outcome)
+        print(outcome, flush=True)
     failures = sum(bool(each.failure) for each in outcomes)
     yield Figure(f"Bridges that fail to commission, train or replay, of {len(outcomes)}", failures, at_most=0)
     for stage in plan.stages:

@@ -1,8 +1,10 @@
-"""The accuracy and the error bars of the shipped Sutong example, on simulated records that it never saw."""
+"""The shipped Sutong example beside the classical baselines, on simulated records that it never saw."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from benchmarks.figures import Figure
 from fem.simulation.scenarios import SCENARIOS, ScenarioName
 from models.evaluation.scores import SETTLING_S, Score
+from models.filters.gain_schedule import reusing_gains
 from streams.block import SECOND_NS, Block
 from twin.config.site import Site
 from twin.config.site_file import load_site
@@ -22,12 +25,23 @@ from twin.scoring.scores import pooled, score_record
 from twin.scoring.spool import TimeRange
 from twin.scoring.spooled_record import SpooledRecord
 from twin.scoring.training_data import TrainingData
-from twin.util.progress import ignore_progress
 
 SEED = 1101  # nothing was tuned or diagnosed on the records from here up
 SEVERE: tuple[ScenarioName, ...] = ("storm", "earthquake", "mixed")
-_METHODS = ("fused", "filter", "gnss-modes", "fused-accelerometers", "filter-accelerometers")
+_BASELINES = ("gnss-modes", "gnss-regression", "kalman", "fir")
+_METHODS = ("fused", "filter", "fused-accelerometers", "filter-accelerometers", *_BASELINES)
 _FAULTS = ("all GNSS out", "four accelerometers dead or stuck", "the four at midspan dead or stuck")
+
+
+class _SharedTrainingData(TrainingData):
+    """Simulates the records once for all the baselines that are fitted to them."""
+
+    @cached_property
+    def _ample_records(self) -> list[SpooledRecord]:
+        return list(super().ample_records())
+
+    def ample_records(self) -> Iterator[SpooledRecord]:
+        return iter(self._ample_records)
 
 
 def failing(record: SpooledRecord, sensors: list[str]) -> SpooledRecord:
@@ -62,8 +76,9 @@ def faulty(record: SpooledRecord, rng: np.random.Generator) -> dict[str, Spooled
     return dict(zip(_FAULTS, records, strict=True))
 
 
+@reusing_gains()
 def pooled_scores(site: Site, simulation: Simulation, scenario: ScenarioName) -> dict[str, Scores]:
-    training = TrainingData(site, load_predictors(site), [scenario], 1, 1.0, ignore_progress)
+    training = _SharedTrainingData(site, load_predictors(site), [scenario])
     specs = choose(site, _METHODS if scenario in SEVERE else _METHODS[:2])
     methods = {name: spec.prepare(training) for name, spec in specs.items()}
     scores: dict[str, Scores] = defaultdict(dict)
@@ -100,6 +115,9 @@ def figures_of(scenario: ScenarioName, scores: dict[str, Scores]) -> Iterator[Fi
                 )
     if not is_severe:
         return
+    for baseline, axis in product(_BASELINES, "xyz"):
+        if (other := score(baseline, axis)).samples:
+            yield Figure(f"{name}, {baseline}: RMSE in {axis}, mm (R² {other.r2:.3f})", 1e3 * other.rmse_m)
     for part, most in (("dynamic", 0.85), ("whole", None)):
         own_m, other_m = (score(f"{each}-accelerometers", part=part).rmse_m for each in ("fused", "filter"))
         detail = f"{part} RMSE over the filter's {1e3 * other_m:.2f} mm"
