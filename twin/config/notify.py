@@ -47,7 +47,7 @@ class _Recipient(Settings):
     """The keys that say which alarm events a recipient of any kind receives."""
 
     name: Name
-    """By default its kind. Rename a recipient only when no events wait for it."""
+    """By default its kind."""
     level: Level = "warning"
     """The lowest level to send. `not-armed` and `armed` are sent whatever it is."""
     rules: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] | None = None

@@ -16,7 +16,7 @@ from twin.util.locks import locked
 from twin.util.sqlite_file import copy_database, is_damaged, set_aside
 
 INDEX_NAME = "store.sqlite"
-_QUEUES = ("outbox.sqlite", "influx.sqlite")
+_QUEUES = ("outbox.sqlite", "outbox.spare.sqlite", "influx.sqlite", "influx.spare.sqlite")
 
 
 class FilesInUse(Exception):

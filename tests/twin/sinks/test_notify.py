@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import logging
+import os
 import ssl
 import subprocess
 from dataclasses import replace
@@ -22,6 +23,7 @@ from twin.registry.version import ModelVersion
 from twin.results import AlarmEvent, Results
 from twin.sinks.notify.notifier import Notifier
 from twin.site.conversion import to_channels
+from twin.store.opening import set_aside_damaged_databases
 from twin.store.result_tables import ResultWriter
 
 SECRET = "hunter2-hunter2"
@@ -111,6 +113,23 @@ def test_what_was_added_survives_a_sender_that_never_closed(tmp_path, hook):
     sender(tmp_path, hook.table).add([event(1)])
     with sender(tmp_path, hook.table):
         until(lambda: hook.taken == ["id1"])
+
+
+@pytest.mark.parametrize("mishap", ["outbox.sqlite", "outbox.spare.sqlite", "a new name"])
+def test_what_waits_outlasts_a_damaged_outbox_and_a_renamed_recipient(tmp_path, hook, mishap):
+    hook.answer = lambda event_id: 200 if event_id == "id0" else 503
+    with sender(tmp_path, hook.table) as first:
+        first.add(map(event, range(3)))
+        until(lambda: first.status()[0].problem)
+    if mishap.endswith(".sqlite"):
+        os.truncate(tmp_path / mishap, 5000)
+        set_aside_damaged_databases(tmp_path)
+
+    hook.answer = lambda _: 200
+    for name in ("second", "third"):
+        with sender(tmp_path, hook.table + f'name = "{name}"' * (mishap == "a new name")) as later:
+            until(lambda later=later: not later.status()[0].waiting)
+    assert hook.taken == ["id0", "id1", "id2"]
 
 
 def test_a_refused_event_holds_up_no_other_and_is_not_given_up(tmp_path, hook):

@@ -1,7 +1,8 @@
 """`influx.sqlite`: what InfluxDB has not yet acknowledged, kept beside the store to outlast the process.
 
 Results, revisions and tracked modes are stored elsewhere, so one position for each is enough. Heartbeats
-are stored nowhere else, so those that could not be sent wait here in an outbox.
+are stored nowhere else, so those that could not be sent wait here in an outbox. A spare file has a copy of
+the positions.
 """
 
 import gzip
@@ -40,23 +41,27 @@ class BacklogCursor:
     """The stored position, and the outbox of unsent heartbeats."""
 
     def __init__(self, path: Path) -> None:
-        self._file = SqliteFile(path, _FORMAT)
-        self._file.prepare()
+        self._files = [SqliteFile(each, _FORMAT) for each in (path, path.with_suffix(".spare.sqlite"))]
+        self._files[0].prepare()
         self.heartbeats = Outbox(
-            OutboxTable(self._file, "beats", _to_row, _from_row),
+            OutboxTable(self._files[0], "beats", _to_row, _from_row),
             memory_limit=MemoryLimit(MAX_HEARTBEATS_IN_MEMORY),
         )
 
     def load(self) -> Position | None:
         """Returns None if the site has never written to InfluxDB."""
-        with self._file.opened() as database:
-            marks = dict(database.execute("SELECT name, value FROM marks"))
-        return Position(marks["results"], marks["modes"], marks.get("revised", 0.0)) if marks else None
+        for file in filter(SqliteFile.has_tables, self._files):
+            with file.opened() as database:
+                if marks := dict(database.execute("SELECT name, value FROM marks")):
+                    return Position(marks["results"], marks["modes"], marks.get("revised", 0.0))
+        return None
 
     def save(self, position: Position) -> None:
-        marks = zip(("results", "modes", "revised"), position, strict=True)
-        with self._file.transaction() as database:
-            database.executemany("INSERT OR REPLACE INTO marks VALUES (?, ?)", marks)
+        marks = list(zip(("results", "modes", "revised"), position, strict=True))
+        for file in self._files:
+            with file.transaction() as database:
+                file.create_tables(database)
+                database.executemany("INSERT OR REPLACE INTO marks VALUES (?, ?)", marks)
 
 
 def _to_row(heartbeat: Heartbeat) -> Row:

@@ -2,14 +2,15 @@
 
 A route is one webhook or one e-mail address. Each route has its own thread, so that none waits for another.
 All routes share `outbox.sqlite`, which also remembers what has been delivered, so that an event which the
-journal repeats after a restart is not sent again.
+journal repeats after a restart is not sent again. A spare copy of that file makes good its loss.
 """
 
 import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -30,9 +31,11 @@ _SCHEMA = """
 -- A row has no event once it is delivered.
 CREATE TABLE IF NOT EXISTS letters (route TEXT, id TEXT, event TEXT, PRIMARY KEY (route, id));
 """
-_FORMAT = SqliteFormat(
-    FORMAT_VERSION, _SCHEMA, "Move it away; what waits in it will be lost.", lock_timeout_s=5.0
-)
+_MERGE = """
+INSERT INTO letters VALUES (?, ?, ?)
+ON CONFLICT DO UPDATE SET event = NULL WHERE excluded.event IS NULL AND event IS NOT NULL
+"""
+_FORMAT = SqliteFormat(FORMAT_VERSION, _SCHEMA, "Move it away, and its copy is used.", lock_timeout_s=5.0)
 _LONGEST_WAIT_S = 60.0
 _LONGEST_WAIT_AFTER_REFUSAL_S = 300.0
 _RETRIES_IN_ORDER = 2  # A refused notification is retried this often before later ones may pass it.
@@ -163,11 +166,14 @@ class Notifier:
                 self._routes[name] = _Route(name, recipient, sender, self._acknowledge, first_wait_s)
 
         self._file = SqliteFile(path, _FORMAT)
+        self._spare = SqliteFile(path.with_suffix(".spare.sqlite"), _FORMAT)
+        _merge(self._spare, _rows(self._file))
+        _merge(self._file, _rows(self._spare))
         self._outbox = Outbox(
             OutboxTable(self._file, "letters", _to_row, _from_row, _to_receipt, "event IS NOT NULL")
         )
-        self._restore()
         self._adding, self._stop = threading.Lock(), threading.Event()
+        self._restore()
         self._threads = [
             threading.Thread(target=route.run, args=(self._stop,), name="notify", daemon=True)
             for route in self._routes.values()
@@ -201,32 +207,56 @@ class Notifier:
             self._flush()
             for entry in entries:
                 self._routes[entry.item.route].schedule(entry)
+            _merge(self._spare, list(map(_to_row, notifications)))
 
     def status(self) -> list[Backlog]:
         with self._adding:
             return [route.backlog() for route in self._routes.values()]
 
     def _restore(self) -> None:
-        """Takes up what an earlier run left. The rows of a route that the site file lacks stay untouched."""
-        if not self._file.has_tables():
-            return
-        with self._file.opened() as database:
-            for name, event_id in database.execute("SELECT route, id FROM letters"):
-                if name in self._routes:
-                    self._routes[name].known_ids.add(event_id)
+        """Takes up what an earlier run left.
+
+        An event that waits for a route which has been renamed or removed goes to each route that wants it and
+        has not had it. If none wants it, it waits on.
+        """
+        for name, event_id, _ in _rows(self._file):
+            if name in self._routes:
+                self._routes[name].known_ids.add(event_id)
+        orphans = []
         for entry in self._outbox.oldest():
             if entry.item.route in self._routes:
                 self._routes[entry.item.route].schedule(entry)
+            elif any(route.recipient.wants(entry.item.event) for route in self._routes.values()):
+                orphans.append(entry)
+        self.add(entry.item.event for entry in orphans)
+        if not self._outbox.write_failure:
+            self._acknowledge(*orphans)
 
-    def _acknowledge(self, entry: Entry[Notification]) -> None:
-        self._outbox.acknowledge([entry])
+    def _acknowledge(self, *entries: Entry[Notification]) -> None:
+        self._outbox.acknowledge(entries)
         self._flush()
+        _merge(self._spare, [_to_receipt(entry.item) for entry in entries])
 
     def _flush(self) -> None:
         if failure := self._outbox.flush():
             log.warning(
                 "%s cannot be written (%s). Notifications go on from memory.", self._file.path, failure
             )
+
+
+def _rows(file: SqliteFile) -> list[Row]:
+    if not file.has_tables():
+        return []
+    with file.opened() as database:
+        return database.execute("SELECT route, id, event FROM letters ORDER BY rowid").fetchall()
+
+
+def _merge(file: SqliteFile, rows: Sequence[Row]) -> None:
+    """Adds rows to one copy of the outbox, unless its disk is full. A receipt replaces its event's row."""
+    if rows:
+        with suppress(OSError), file.transaction() as database:
+            file.create_tables(database)
+            database.executemany(_MERGE, rows)
 
 
 def _to_row(notification: Notification) -> Row:

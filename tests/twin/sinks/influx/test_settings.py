@@ -8,6 +8,7 @@ from testbed.servers import receiving
 from testbed.synthetic_site import GNSS, write_site
 from twin.config.influx import Influx
 from twin.errors import SiteError
+from twin.sinks.influx.cursor import BacklogCursor, Position
 from twin.sinks.influx.sink import InfluxSink, influx_of, required_influx
 
 URL = 'url = "http://127.0.0.1:8086"\n'
@@ -63,3 +64,9 @@ def test_a_certificate_is_verified(tmp_path, system_program):
             InfluxSink(site, Influx(url=server.url)).send(["a b=1 1"])
         InfluxSink(site, Influx(url=server.url, ca_file="ca.pem")).send(["a b=2 2"])
     assert list(map(gzip.decompress, server.bodies)) == [b"a b=2 2"]
+
+
+def test_the_position_outlasts_the_loss_of_its_file(tmp_path):
+    BacklogCursor(path := tmp_path / "influx.sqlite").save(Position(7, 3, 1.5))
+    path.unlink()
+    assert BacklogCursor(path).load() == Position(7, 3, 1.5)
