@@ -22,6 +22,7 @@ class SimulatedService:
 
     def __init__(self, site):
         self.site, self.now_s, self.published = site, 0.0, []
+        self.behind_s = 0  # the error of the machine's clock
         self.start()
 
     def start(self):
@@ -31,7 +32,9 @@ class SimulatedService:
         self.durable.recover()
         self._rate = RateDetector(self.site, self.durable.applier.last_snapshot.fastest)
         lateness_s, grace_s = self.site.estimate.lateness_s, DEFAULT_SETTINGS.silence_grace_s
-        self._clock = SiteClock(self.site, self.monitor, lateness_s, grace_s, self.now_s, self.date_ns)
+        self._clock = SiteClock(
+            self.site, self.monitor, lateness_s, grace_s, self.now_s, self.date_ns, self._true_ns
+        )
 
     def stop(self):
         self.durable.close()
@@ -46,6 +49,9 @@ class SimulatedService:
         return (self.monitor.released_ns - START_NS) / SECOND_NS
 
     def date_ns(self):
+        return self._true_ns() - self.behind_s * SECOND_NS
+
+    def _true_ns(self):
         return START_NS + round(self.now_s * SECOND_NS)
 
     def deliver(self, block, lateness_s=1.0):
@@ -65,6 +71,8 @@ class SimulatedService:
         self.now_s = now_s
         if tick := self._clock.due_tick(self.monitor, now_s):
             self.submit(tick)
+        if correction := self._clock.refused.due_correction(self.monitor.released_ns):
+            self.submit(correction)
         return tick
 
     def revise(self):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from streams.background import repeat
 from streams.sources.message import LARGEST_BYTES
 from twin.fleet.clients import UNREADABLE, Admin, Message, partition_of
-from twin.fleet.messages import FORWARDED, SOURCE, SOURCE_PROBLEM, dead_letter
+from twin.fleet.messages import DRILL, FORWARDED, SOURCE, SOURCE_PROBLEM, dead_letter
 from twin.fleet.partition_reader import PartitionReader, Subscription
 from twin.fleet.topic_sender import RETRY_S, memory_outbox
 from twin.fleet.worker_context import WorkerContext
@@ -96,7 +96,9 @@ class MisroutedMessageHandler:
             self._outboxes[self._cluster.dead_letters].add([dead_letter(message, self._partition, reason)])
             return
         headers = {
-            name: message.headers[name][:500] for name in (SOURCE, SOURCE_PROBLEM) if name in message.headers
+            name: message.headers[name][:500]
+            for name in (SOURCE, SOURCE_PROBLEM, DRILL)
+            if name in message.headers
         }
         headers[FORWARDED] = str(self._partition)
         self._outboxes[self._cluster.samples].add([Message(message.key, message.value, headers)])

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from streams import wire
 from twin.config.site import Site
 from twin.fleet.clients import Message
-from twin.fleet.messages import SOURCE, SOURCE_PROBLEM, key_of
+from twin.fleet.messages import DRILL, SOURCE, SOURCE_PROBLEM, key_of
 from twin.fleet.settings import Cluster
 from twin.fleet.spool import open_spool
 from twin.fleet.topic_sender import TopicSender, TopicWriter
@@ -80,6 +80,8 @@ class SiteGateway:
 
     def _put(self, batch: IngestBatch) -> None:
         headers, is_on_disk = {SOURCE: batch.ingest.source.name}, False
+        if batch.is_drill:
+            headers[DRILL] = ""
         try:
             values = wire.encode(batch.raw_blocks)
             entries = self.spool.add(Message(self._key, value, headers) for value in values)

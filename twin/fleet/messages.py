@@ -16,6 +16,7 @@ FORMAT_VERSION = 1  # of the messages with estimates and alarms
 # These are the names of headers.
 SOURCE = "source"  # It names the site's source that the samples came from.
 SOURCE_PROBLEM = "trouble"  # In place of samples, it says why that source is out, or is empty if it works.
+DRILL = "drill"  # Its presence says that the samples are not real.
 ID = "id"  # It is the same whenever a result is sent again.
 FORWARDED = "forwarded-from"  # It gives the wrong partition that the message first came on.
 

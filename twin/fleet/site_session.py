@@ -16,7 +16,15 @@ from streams.errors import MessageError
 from twin.config.site import Site
 from twin.config.sources import HttpSource
 from twin.fleet.clients import Batch, Message
-from twin.fleet.messages import SOURCE, SOURCE_PROBLEM, alarm_message, dead_letter, estimate_messages, key_of
+from twin.fleet.messages import (
+    DRILL,
+    SOURCE,
+    SOURCE_PROBLEM,
+    alarm_message,
+    dead_letter,
+    estimate_messages,
+    key_of,
+)
 from twin.fleet.partition_reader import PartitionReader, Subscription
 from twin.fleet.revision_publisher import RevisionPublisher
 from twin.fleet.topic_sender import memory_outbox
@@ -142,7 +150,7 @@ class SiteSession(Transport):
                 blocks = wire.decode(message.value, self._site.files.missing)
             else:
                 blocks = json_reader.read(message.value, ingest.source.name)
-            submitted = ingest.submit(blocks, self._source_offset(next_offset))
+            submitted = ingest.submit(blocks, self._source_offset(next_offset), DRILL in message.headers)
         except Exception as error:  # If this ended the site, the message would end it after every restart.
             reason = str(error) if isinstance(error, MessageError) else f"It could not be read: {error!r}"
             ingest.set_aside(reason, message.value)

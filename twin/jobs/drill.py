@@ -1,5 +1,6 @@
 """`twin replay --speed`: recorded files sent to a running service, as its loggers would have sent them."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -53,22 +54,20 @@ def drill(
     """Sends the files to the service at `url`, which by default is the one that runs the site.
 
     `speed` is a multiple of real time, and may be infinite. `from_now` moves the stamps to the present.
+    At infinite speed with their own stamps, the samples are a back-fill. Otherwise they count as a drill.
     """
     check_pace(speed, from_now)
     recordings, url = Recordings(site, files), url or _url_of(site)
     token = shared_token()
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    counts = Counter[str]()
-    with httpx.Client(headers=headers, timeout=60, trust_env=False) as client:
+    counts, query = Counter[str](), {"site": site.name, "drill": str(from_now or speed < math.inf)}
+    with httpx.Client(headers=headers, params=query, timeout=60, trust_env=False) as client:
         for burst in paced(recordings, speed, from_now, progress):
             timeout_s = _RESTART_TIMEOUT_S if counts else 0
-            counts.update(_post(client, url, site, encode(burst), timeout_s))
+            counts.update(_post(client, url, encode(burst), timeout_s))
     notes = list(recordings.notes)
     if late := counts["late_rows"]:
-        notes.append(
-            f"{late:,} rows are older than the service's estimates, so they were only archived. "
-            "For a drill, run a copy of the site without its data folder."
-        )
+        notes.append(f"{late:,} rows are older than the live estimates, and will be judged in hindsight.")
     if future := counts["future_rows"]:
         notes.append(f"{future:,} rows are ahead of the service's clock, so they were only archived.")
     return Sent(url, counts["rows"], late, notes)
@@ -145,14 +144,12 @@ def _url_of(site: Site) -> str:
     return url_file.read_text(encoding="utf-8")
 
 
-def _post(client: httpx.Client, url: str, site: Site, message: bytes, timeout_s: float) -> dict[str, int]:
+def _post(client: httpx.Client, url: str, message: bytes, timeout_s: float) -> dict[str, int]:
     """Returns the receipt. It retries while the service is busy, and for `timeout_s` while it is away."""
     began_s = time.monotonic()
     while True:
         try:
-            response = client.post(
-                f"{url.rstrip('/')}/api/samples", params={"site": site.name}, content=message
-            )
+            response = client.post(f"{url.rstrip('/')}/api/samples", content=message)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             if time.monotonic() - began_s >= timeout_s:
                 raise SiteError(f"{url} does not answer ({error}). Check that twin run is there.") from None

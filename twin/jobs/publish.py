@@ -21,7 +21,7 @@ from twin.errors import USER_ERRORS, SiteError
 from twin.fleet.clients import AccessRefused, Message
 from twin.fleet.gateway import Gateway, SamplesWriter, SiteGateway
 from twin.fleet.health_endpoints import health_application, metrics
-from twin.fleet.messages import key_of
+from twin.fleet.messages import DRILL, key_of
 from twin.fleet.settings import Cluster
 from twin.fleet.site_catalog import SiteCatalog
 from twin.fleet.topic_sender import RETRY_S
@@ -69,7 +69,7 @@ def publish_files(
     with closing(SamplesWriter(cluster)) as writer:
         _send_with_retries(writer, [])  # This connects, so that the pacing does not start before Kafka has.
         for burst in paced(recordings, speed, from_now, progress):
-            messages = [Message(key, value) for value in wire.encode(burst)]
+            messages = [Message(key, value, {DRILL: ""} if from_now else {}) for value in wire.encode(burst)]
             _send_with_retries(writer, messages)
             row_count += sum(len(raw.block) for raw in burst)
             message_count += len(messages)

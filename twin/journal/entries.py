@@ -26,12 +26,23 @@ class UnrevisedPeriod:
 
 
 @dataclass(frozen=True)
+class BelievedSpan:
+    """A sensor's stamps that lay in the future only because the machine's clock was behind."""
+
+    TAG: ClassVar[str] = "BelievedSpan"
+    sensor: Annotated[str, "sensor"]
+    first_ns: Annotated[int, "first_ns"]
+    last_ns: Annotated[int, "last_ns"]
+
+
+@dataclass(frozen=True)
 class Unrevised:
     """The state of the backlog of revisions."""
 
     TAG: ClassVar[str] = "Unrevised"
     changes: Annotated[int, "changes"] = 0  # how often periods have been added
     periods: Annotated[list[UnrevisedPeriod], "periods"] = field(default_factory=list)
+    believed: Annotated[list[BelievedSpan], "believed"] = field(default_factory=list)  # for every revision
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +108,18 @@ class Revised:
     cycles: Annotated[list[LateCycles], "cycles"]  # of stress, in the samples that had not been counted
 
 
-Entry = Snapshot | Samples | Tick | Switch | Revised | OperatorAction | Condition
+@dataclass(frozen=True)
+class ClockCorrected:
+    """The machine's clock has been put forward, which shows that some refused stamps were right."""
 
-_JSON_ONLY: dict[str, type[Tick | Switch | Revised | OperatorAction | Condition]] = {
-    kind.TAG: kind for kind in (Tick, Switch, Revised, OperatorAction, Condition)
+    TAG: ClassVar[str] = "ClockCorrected"
+    spans: Annotated[list[BelievedSpan], "spans"]
+
+
+Entry = Snapshot | Samples | Tick | Switch | Revised | ClockCorrected | OperatorAction | Condition
+
+_JSON_ONLY: dict[str, type[Tick | Switch | Revised | ClockCorrected | OperatorAction | Condition]] = {
+    kind.TAG: kind for kind in (Tick, Switch, Revised, ClockCorrected, OperatorAction, Condition)
 }
 _LENGTH = struct.Struct("<I")
 

@@ -83,6 +83,7 @@ def samples_router(queues: QueuesBySite, settings: ServiceSettings = DEFAULT_SET
         request: Request,
         site_name: Annotated[str, Depends(named_site)],
         source: Annotated[str | None, Query(description="An http source; by default the first.")] = None,
+        drill: Annotated[bool, Query(description="They are not real, so a real site refuses them.")] = False,
     ) -> Receipt:
         """Takes a message of samples, and answers once it is in the journal."""
         by_source = queues[site_name]
@@ -93,7 +94,7 @@ def samples_router(queues: QueuesBySite, settings: ServiceSettings = DEFAULT_SET
             limiters[queue].admit()
             payload = await _read_body(request, queue, limiters[queue])
             with limiters[queue]:
-                return await asyncio.wrap_future(queue.take(payload))
+                return await asyncio.wrap_future(queue.take(payload, drill))
 
     return router
 

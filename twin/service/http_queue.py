@@ -15,7 +15,7 @@ from twin.service.sources import message_reader
 
 class Receipt(BaseModel):
     rows: int = Field(description="Now in the journal.")
-    late_rows: int = Field(description="Of those, too late for the live estimate, and so only archived.")
+    late_rows: int = Field(description="Of those, too late for the live estimate, and so revised.")
     future_rows: int = Field(description="Of those, far ahead of the service's clock, and so only archived.")
 
 
@@ -30,7 +30,7 @@ class NotKept(Exception):
 class PostQueue(Protocol):
     """What the HTTP server hands one source's messages to. No method waits."""
 
-    def take(self, payload: bytes) -> Future[Receipt]:
+    def take(self, payload: bytes, is_drill: bool = False) -> Future[Receipt]:
         """The future resolves once the samples are in the journal and their estimates are published."""
 
     def set_aside(self, reason: str) -> Future[None]:
@@ -45,7 +45,7 @@ class HttpIngestQueue:
         self._reader = message_reader(site, ingest)
         self._in_order = ThreadPoolExecutor(1)  # a message that overtook another could make it late
 
-    def take(self, payload: bytes) -> Future[Receipt]:
+    def take(self, payload: bytes, is_drill: bool = False) -> Future[Receipt]:
         """The future may fail with `QueueFull`, `NotKept` or `MessageError`."""
         receipt: Future[Receipt] = Future()
         receipt.set_running_or_notify_cancel()  # the message counts even if its sender hangs up
@@ -53,15 +53,16 @@ class HttpIngestQueue:
             receipt.set_exception(QueueFull())
         else:
             self._ingest.unread_since_s.append(time.monotonic())
-            self._in_order.submit(self._read, payload, receipt)
+            self._in_order.submit(self._read, payload, is_drill, receipt)
         return receipt
 
     def set_aside(self, reason: str) -> Future[None]:
         return self._in_order.submit(self._ingest.set_aside, reason)
 
-    def _read(self, payload: bytes, receipt: Future[Receipt]) -> None:
+    def _read(self, payload: bytes, is_drill: bool, receipt: Future[Receipt]) -> None:
         try:
-            batch = self._ingest.submit(self._reader.read(payload, self._ingest.source.name))
+            raw_blocks = self._reader.read(payload, self._ingest.source.name)
+            batch = self._ingest.submit(raw_blocks, is_drill=is_drill)
         except Exception as error:
             if isinstance(error, MessageError):
                 self._ingest.set_aside(str(error), payload)

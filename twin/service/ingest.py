@@ -46,6 +46,7 @@ class IngestBatch:
     blocks: list[tuple[tuple[str, ...], Block]]  # each with the names of the sensors that read it
     raw_blocks: Sequence[RawBlock] = ()  # the samples as they came
     source_offset: str = ""  # the position in the source after them, which is journalled with them
+    is_drill: bool = False
     # The loop resolves these two. The first says whether the samples are safe on the disk. The second counts
     # the rows that came too late for the estimate, and those that are stamped in the future.
     kept: Future[bool] = field(default_factory=Future)
@@ -64,6 +65,7 @@ class IngestQueue:
     is_durable: Callable[[], bool]  # whether batches can be written to the disk at present
     system_alarms: SystemAlarms
     set_aside_folder: Path
+    admit: Callable[[bool], None] = lambda is_drill: None  # as `DrillGuard.admit`
 
 
 class _ColumnMatch(NamedTuple):
@@ -129,9 +131,11 @@ class SourceIngest:
     def deliver(self, raw_blocks: Sequence[RawBlock]) -> Future[bool]:
         return self.submit(raw_blocks).kept
 
-    def submit(self, raw_blocks: Sequence[RawBlock], source_offset: str = "") -> IngestBatch:
+    def submit(
+        self, raw_blocks: Sequence[RawBlock], source_offset: str = "", is_drill: bool = False
+    ) -> IngestBatch:
         """Works like `Sink.deliver`, and returns the whole batch."""
-        batch = IngestBatch(self, [], raw_blocks, source_offset)
+        batch = IngestBatch(self, [], raw_blocks, source_offset, is_drill)
         for raw in raw_blocks:
             try:
                 match = self._match(raw.origin, raw.block.channels, raw.units)
@@ -141,6 +145,8 @@ class SourceIngest:
                 continue
             block = Block(match.columns, raw.block.time_ns, raw.block.values[:, match.positions])
             batch.blocks.append((match.sensors, block))
+        if batch.blocks:
+            self._queue.admit(is_drill)
         with self._has_room:
             self._has_room.wait_for(lambda: not self.is_full)
             self._waiting_values += batch.value_count

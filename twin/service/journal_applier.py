@@ -14,7 +14,7 @@ from streams.block import SECOND_NS, Block
 from twin.config.rules.readings import ChannelRule
 from twin.config.site import Site
 from twin.errors import USER_ERRORS, SiteError
-from twin.journal.entries import Entry, Revised, Samples, Snapshot, Switch, Tick, Unrevised
+from twin.journal.entries import ClockCorrected, Entry, Revised, Samples, Snapshot, Switch, Tick, Unrevised
 from twin.journal.input_log import Journal
 from twin.monitor.monitor import Monitor
 from twin.monitor.pipeline import Pipeline
@@ -102,6 +102,9 @@ class JournalApplier:
                     follows_on = any(one.raised_ns < entry.end_ns for one in self.monitor.late_alarms)
                     self.backlog.note_revised(entry, follows_on)
                     return replace(results, indicators=self.monitor.add_late_cycles(entry.cycles).indicators)
+                case ClockCorrected():
+                    self.backlog.note_believed(entry.spans)
+                    return Results()
                 case OperatorAction():
                     return self.monitor.act(entry, is_recorded=True)
                 case Condition():

@@ -7,7 +7,7 @@ so it does no harm if it outlives the service.
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +22,7 @@ from twin.config.rules.readings import SensorRule
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.indicators.fatigue_totals import LateCycles
-from twin.journal.entries import Snapshot
+from twin.journal.entries import BelievedSpan, Snapshot
 from twin.journal.input_log import Journal
 from twin.monitor.hindsight import Hindsight
 from twin.monitor.period_statistics import PERIOD_NS
@@ -90,11 +90,10 @@ def revise(site_folder: Path, request: RevisionRequest, out: Path) -> Findings:
         for alarm in hindsight.monitor.live_alarms
         if alarm.stands
     ]
-    periods, events = (
-        PeriodWriter(Revisions(out), request.start_ns, request.revised_until_ns),
-        list[AlarmEvent](),
-    )
-    for results in hindsight.run(_slices(store, request, hindsight, periods, out / STATES)):
+    periods = PeriodWriter(Revisions(out), request.start_ns, request.revised_until_ns)
+    events: list[AlarmEvent] = []
+    slices = _slices(store, request, snapshot.unrevised.believed, hindsight, periods, out / STATES)
+    for results in hindsight.run(slices):
         periods.add(results)
         events += (event for event in results.alarms if not event.late)
     periods.finish()
@@ -163,7 +162,12 @@ def _earlier_states(store: Store, revised: list[Path], latest_ns: int) -> Iterat
 
 
 def _slices(
-    store: Store, request: RevisionRequest, hindsight: Hindsight, periods: PeriodWriter, states: Path
+    store: Store,
+    request: RevisionRequest,
+    believed: Sequence[BelievedSpan],
+    hindsight: Hindsight,
+    periods: PeriodWriter,
+    states: Path,
 ) -> Iterator[list[Block]]:
     """Yields the samples, and saves the state at the end of each period for later revisions to start from."""
     first_ns = hindsight.monitor.released_ns or request.start_ns - _LEAD_NS
@@ -172,7 +176,7 @@ def _slices(
         end_ns = start_ns + PERIOD_NS
         period = max(start_ns, first_ns), min(end_ns, request.read_until_ns)
         # The live estimates had the samples of a sensor that has since been renamed or removed.
-        yield from archived_channels(store, *period, partial(periods.leave_out, start_ns))
+        yield from archived_channels(store, *period, partial(periods.leave_out, start_ns), believed)
         if request.start_ns <= end_ns <= request.revised_until_ns:
             (states / f"{end_ns}.state").write_bytes(hindsight.save())
 

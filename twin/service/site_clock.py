@@ -8,6 +8,7 @@ from streams.block import SECOND_NS, Block
 from twin.config.site import Site
 from twin.journal.entries import Samples, Tick
 from twin.monitor.monitor import Monitor
+from twin.service.refused_stamps import RefusedStamps
 from twin.service.source_progress import FURTHEST_AHEAD_NS, LONGEST_WAIT_S, Delivery, SourceProgress
 from twin.service.watermark import IdleWatermark
 
@@ -26,9 +27,11 @@ class SiteClock:
         grace_s: float,
         now_s: float,
         date_ns: Callable[[], int] = time.time_ns,
+        monotonic_ns: Callable[[], int] = time.monotonic_ns,
     ) -> None:
         self._site_lateness_ns = round(site.estimate.lateness_s * SECOND_NS)
         self._date_ns = date_ns
+        self.refused = RefusedStamps(site, date_ns, monotonic_ns)
         self._progress = SourceProgress(site)
         if monitor.clock_ns is not None:
             self._progress.resume(monitor.last_sample_ns, monitor.clock_ns, now_s)
@@ -39,6 +42,7 @@ class SiteClock:
     def timed(self, samples: Samples, channels: Sequence[Block], monitor: Monitor, now_s: float) -> Samples:
         """Adds how far the monitor may believe and use the samples. `channels` are theirs, converted."""
         progress, date_ns, clock_ns = self._progress, self._date_ns(), monitor.clock_ns
+        self.refused.note(samples, channels)
         sent = progress.deliveries(channels)
         latest_ns = progress.latest_credible_ns(sent, now_s, date_ns)
         deliveries = [

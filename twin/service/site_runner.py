@@ -19,6 +19,7 @@ from twin.journal.entries import Entry, Samples
 from twin.monitor.monitor import Monitor
 from twin.results import OperatorAction, Results
 from twin.service.crash_recovery import DurableMonitor
+from twin.service.drills import NOTICE, DrillGuard
 from twin.service.ingest import IngestBatch, IngestQueue, SourceIngest
 from twin.service.maintenance import Maintenance
 from twin.service.model_watcher import ModelWatcher
@@ -77,6 +78,7 @@ class SiteRunner:
     ) -> None:
         self.site = site
         self.store = Store(site)
+        self._drills = DrillGuard(self.store)
         self._arrivals = SampleArrivals(site, self.store.folder / "last-sample")
         self.feed = LiveFeed(site, silent_for_s=self._arrivals.silent_before_start_s())
         self.system_alarms = SystemAlarms(site.name, settings.clear_after_s)
@@ -101,6 +103,7 @@ class SiteRunner:
             is_durable=lambda: self.durable.journal.is_open,
             system_alarms=self.system_alarms,
             set_aside_folder=self.store.folder / "set-aside",
+            admit=self._drills.admit,
         )
         self.ingests = [SourceIngest(site, source, ingest_queue, settings) for source in all_sources(site)]
         self._source_loops = [
@@ -135,6 +138,8 @@ class SiteRunner:
             "queued": self._inputs.qsize(),
         }
         warnings = [warning for ingest in self.ingests if (warning := ingest.recent_warning)]
+        if self._drills.is_drill:
+            warnings.append(NOTICE)
         idle_s = time.monotonic() - self.ingest_clock.last_round_s
         return ServiceStatus(idle_s, dict(counters), gauges, (*self.system_alarms.messages(), *warnings))
 
@@ -204,9 +209,11 @@ class SiteRunner:
                 self._record_and_apply(item.entry)
                 item.applied.set_result(None)
 
-        # 3. The passing of time, if data is overdue.
+        # 3. The passing of time, if data is overdue, and a correction of the machine's clock.
         if tick := self._clock.due_tick(self.monitor, self.ingest_clock.now_s):
             self._record_and_apply(tick)
+        if correction := self._clock.refused.due_correction(self.monitor.released_ns):
+            self._record_and_apply(correction)
 
         # 4. The service's own alarms.
         self._maintenance.check_loop(self.ingest_clock.now_s)
@@ -284,7 +291,7 @@ class SiteRunner:
         if self._forwarder:
             self._forwarder.publish(results)
         if results.alarms:
-            self._notifier.add(results.alarms)
+            self._notifier.add(results.alarms, self._drills.is_drill)
             self._maintenance.wake.set()
         for alarm in results.alarms:
             log.info(

@@ -31,9 +31,13 @@ class PartTables(RowReader):
         self.files, self.revisions = PartReader(folder, index), Revisions(folder / FOLDER)
         self._window_cells = window_cells
 
-    def raw(self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS) -> pl.DataFrame:
-        """Returns `time`, `sensor`, `column` and `value`, in the logger's units, without repeated samples."""
-        return self._read("raw", start_ns, end_ns, lambda rows: rows.unique(maintain_order=True))
+    def raw(
+        self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS, with_repeats: bool = False
+    ) -> pl.DataFrame:
+        """Returns `time`, `sensor`, `column` and `value` in the logger's units, with or without repeats."""
+        return self._read(
+            "raw", start_ns, end_ns, lambda rows: rows if with_repeats else rows.unique(maintain_order=True)
+        )
 
     def refused(self, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS) -> pl.DataFrame:
         """Returns `time` and `sensor` of the samples whose stamps lay in the future when they came."""

@@ -167,9 +167,11 @@ def test_a_detail_that_cannot_be_counted_is_refused(tmp_path, keys, message):
 
 
 def test_a_backlog_is_counted_and_weighed_once_and_the_live_results_stay_on_record(site, tmp_path):
-    lorries = [Vehicle(start_s, 22, 40) for start_s in (5, 25, 60)]
+    lorries = [Vehicle(5, 22, 40), Vehicle(25, 22, 60), Vehicle(60, 22, 40)]
     table = readings(lorries, 75)
-    service = SimulatedService(load_site(shutil.copytree(site.folder, tmp_path / "site")))
+    with (shutil.copytree(site.folder, tmp_path / "site") / "site.toml").open("a") as file:
+        file.write('[[alarm]]\nkind = "overload"\nunit = "t"\nwarning = 44\n')
+    service = SimulatedService(load_site(tmp_path / "site"))
     time_ns, values = table["time"].cast(pl.Int64).to_numpy(), table.drop("time")
     record = Block(tuple(values.columns), time_ns - START_NS + service.date_ns(), values.to_numpy())
 
@@ -185,7 +187,12 @@ def test_a_backlog_is_counted_and_weighed_once_and_the_live_results_stay_on_reco
         service.start()
         assert service.revise()
     best, live = (list(to_indicators(service.store.indicators(live=live))) for live in (False, True))
-    assert [(round(one.tonnes, -1), one.hindsight) for one in Crossing.among(best)] == [(40, True)] * 3
+    assert [(round(one.tonnes, -1), one.hindsight) for one in Crossing.among(best)] == [
+        (40, True),
+        (60, True),
+        (40, True),
+    ]
+    assert [event.late for event in service.events("overload") if event.event == "raised"] == [True]
     assert [one.hindsight for one in Crossing.among(live)] == [False] * 2
     whole, totals = (
         latest(indicators(Monitor(site, load_predictors(site)), table))["weld"],

@@ -212,12 +212,32 @@ def test_live_estimates_stay_where_their_samples_are_lost_and_the_backlog_is_sti
 
 def test_stamps_from_a_clock_that_was_far_ahead_are_not_believed_later(service):
     live(service, 0, 100)
-    service.deliver(samples("Laser", 800, 900, (800, 900, 0.3)))
+    for _ in range(2):
+        service.deliver(samples("Laser", 800, 900, (800, 900, 0.3)))
     live(service, 100, 1000)
     service.deliver(samples("Laser", 600, 850))
     assert service.revise()
     assert not sag_events(service)
     assert len(service.store.estimates(at(800), at(850), Series("bearing", "z"))) == 50 / STEP_S
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_samples_are_judged_once_a_machines_clock_that_was_behind_is_put_right(service, restarts):
+    sag = 300, 400, 0.3
+    live(service, 0, 200)
+    service.behind_s = 7200
+    live(service, 200, 600, sag)
+    service.behind_s = 0
+    if restarts:  # Then nothing shows which clock was wrong, and the samples must be sent again.
+        service.start()
+    live(service, 600, 900)
+    assert not sag_events(service)
+    if restarts:
+        service.deliver(samples("Height", 200, 600, sag))
+    service.start()
+    assert service.revise()
+    assert sag_events(service) == [("raised", "critical", True), ("cleared", "critical", True)]
+    assert service.store.events() == alarm_history(journal_results(service.site))
 
 
 def test_a_logger_keeps_its_zero_when_it_returns_after_hours(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ from testbed.service import (
 from testbed.synthetic_site import LASER, START_NS, write_site
 from twin.config.site_file import load_site
 from twin.errors import SiteError
+from twin.jobs.drill import drill
 from twin.jobs.replay import replay
 from twin.monitor.monitor import Monitor
 from twin.results import OperatorAction
@@ -68,7 +69,7 @@ def test_a_drill_the_files_the_journal_and_an_export_all_give_the_same(tmp_path)
         runner.act(OperatorAction("shelve", "swing", "Night shift"))
         again = reported("replay", site.folder, record, "--speed", "inf")
     assert again["late_rows"] > 3500
-    assert "only archived" in again["notes"][0]
+    assert "in hindsight" in again["notes"][0]
     assert "No service runs" in twin("replay", site.folder, record, "--speed", 1, status=2)
 
     assert reported("export", site.folder, "--out", tmp_path / "live")["samples"] == 75 * 60
@@ -334,3 +335,24 @@ def test_an_alarm_is_sent_once_although_a_restart_meets_it_again(tmp_path):
                 until(lambda number=number: len(server.bodies) > number)
             next(tmp_path.glob("data/journal/*.checkpoint")).unlink()
     assert [json.loads(body)["id"] for body in server.bodies] == [event.id for event in runner.store.events()]
+
+
+def test_a_drill_is_named_as_one_and_a_real_site_refuses_it(tmp_path):
+    sent = gusty(62)
+    with receiving() as server:
+        site = make_site(tmp_path, NOTIFY.format(port=server.server_port))
+        files = [logged(seconds_of(sent, 0, 21), tmp_path / "record.parquet")]
+        with service(site) as (_, runner):
+            drill(site, files, speed=1000)
+            assert "drill" in runner.status().problems[-1]
+        live = make_site(tmp_path, source("uploads", "folder", 'path = "in"'))
+        with pytest.raises(SiteError, match="holds a drill"), service(live):
+            pass
+        site = make_site(tmp_path, NOTIFY.format(port=server.server_port))
+        with service(site) as (url, _):
+            post(url, message(sent, 21))
+            until(lambda: len(server.bodies) == 3)
+        with service(site), pytest.raises(SiteError, match="takes no drill"):
+            drill(site, files, speed=1000)
+    said = [(body["drill"], body["text"].startswith("DRILL")) for body in map(json.loads, server.bodies)]
+    assert said == [(True, True), (False, False), (False, False)]

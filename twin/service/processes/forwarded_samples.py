@@ -38,18 +38,18 @@ class ForwardingQueue:
         self._in_order = ThreadPoolExecutor(1)
         self._waiting = ThreadPoolExecutor(MOST_UNANSWERED)  # it starts threads only as they are needed
 
-    def take(self, payload: bytes) -> Future[Receipt]:
+    def take(self, payload: bytes, is_drill: bool = False) -> Future[Receipt]:
         """The future may fail with an `HTTPException`."""
-        queued = self._in_order.submit(self._post, "samples", payload)
+        queued = self._in_order.submit(self._post, "samples", payload, drill=str(is_drill))
         return self._waiting.submit(self._await_receipt, queued)
 
     def set_aside(self, reason: str) -> Future[None]:
         return self._in_order.submit(lambda: self._post("set-aside", reason.encode()).close())
 
-    def _post(self, route: str, content: bytes) -> httpx.Response:
+    def _post(self, route: str, content: bytes, **parameters: str) -> httpx.Response:
         try:
             response = self._proxy.open(
-                "POST", f"{self._url}forwarded/{route}", self._parameters, content=content
+                "POST", f"{self._url}forwarded/{route}", self._parameters | parameters, content=content
             )
         except Unreachable:
             raise child_unavailable(self._site) from None
@@ -78,8 +78,8 @@ def forwarded_samples_router(queues: QueuesBySite) -> APIRouter:
     router = APIRouter(prefix="/forwarded")
 
     @router.post("/samples")
-    async def samples(request: Request, site: str, source: str) -> StreamingResponse:
-        receipt = queues[site][source].take(await request.body())
+    async def samples(request: Request, site: str, source: str, drill: bool) -> StreamingResponse:
+        receipt = queues[site][source].take(await request.body(), drill)
         return StreamingResponse(_outcome_of(receipt))
 
     @router.post("/set-aside")

@@ -20,27 +20,27 @@ _CARD_COLOURS = {"notice": "accent", "warning": "warning", "critical": "attentio
 _IN_GOOGLE_CHAT = str.maketrans("`<>", "'\N{FULLWIDTH LESS-THAN SIGN}\N{FULLWIDTH GREATER-THAN SIGN}")
 
 
-def headline(site: str, event: AlarmEvent) -> str:
+def _headline(site: str, event: AlarmEvent, is_drill: bool) -> str:
     """Summarises the event in one line that has no control character."""
     level = "" if event.event in ARMING else f" ({event.level})"
     subject = f": {event.subject}" if event.subject else ""
-    return _one_line(f"[{site}] {event.rule} {event.event}{level}{subject}")
+    return _one_line(f"{'DRILL ' * is_drill}[{site}] {event.rule} {event.event}{level}{subject}")
 
 
 def _one_line(line: str) -> str:
     return "".join(character if character.isprintable() else " " for character in line)[:_LONGEST_SUBJECT]
 
 
-def as_json(site: str, event: AlarmEvent, body_format: WebhookFormat) -> bytes:
+def as_json(site: str, event: AlarmEvent, body_format: WebhookFormat, is_drill: bool) -> bytes:
     """Returns a webhook's body. Google Chat refuses one that has any key that it does not know."""
-    title, details = headline(site, event), _details(site, event)[:_LONGEST_CHAT_TEXT]
+    title, details = _headline(site, event, is_drill), _details(site, event)[:_LONGEST_CHAT_TEXT]
     body: dict[str, object]
     match body_format:
         case "event":
-            body = _event_fields(site, event)
+            body = _event_fields(site, event, is_drill)
         case "teams":
             # The card is what Teams posts. The other fields are for a flow of the user's own at that address.
-            body = _event_fields(site, event)
+            body = _event_fields(site, event, is_drill)
             body |= {"type": "message", "attachments": [_adaptive_card(title, details, event)]}
         case "google-chat":
             plain = f"{title}\n{details}".translate(_IN_GOOGLE_CHAT)
@@ -64,8 +64,8 @@ def new_email(
     return message
 
 
-def as_email(site: str, event: AlarmEvent, recipient: Email) -> EmailMessage:
-    message = new_email(headline(site, event), recipient, _moment(event), event.id)
+def as_email(site: str, event: AlarmEvent, recipient: Email, is_drill: bool) -> EmailMessage:
+    message = new_email(_headline(site, event, is_drill), recipient, _moment(event), event.id)
     if event.alarm_id not in ("", event.id):
         domain = recipient.sender.partition("@")[2]
         message["In-Reply-To"] = message["References"] = f"<{event.alarm_id}@{domain}>"
@@ -73,12 +73,19 @@ def as_email(site: str, event: AlarmEvent, recipient: Email) -> EmailMessage:
     return message
 
 
-def _event_fields(site: str, event: AlarmEvent) -> dict[str, object]:
+def _event_fields(site: str, event: AlarmEvent, is_drill: bool) -> dict[str, object]:
     fields = to_tagged(event)
     time = iso(fields.pop("time_ns"), "ms")
     # A chat service that shows `text` would read &, < and > in it as mark-up.
-    text = html.escape(f"{headline(site, event)}\n{event.message}", quote=False)
-    return {"format_version": FORMAT_VERSION, "site": site, "time": time, **fields, "text": text}
+    text = html.escape(f"{_headline(site, event, is_drill)}\n{event.message}", quote=False)
+    return {
+        "format_version": FORMAT_VERSION,
+        "site": site,
+        "time": time,
+        **fields,
+        "drill": is_drill,
+        "text": text,
+    }
 
 
 def _details(site: str, event: AlarmEvent) -> str:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -57,6 +58,7 @@ class Backlog:
 class Notification(NamedTuple):
     route: str
     event: AlarmEvent
+    is_drill: bool
 
 
 @dataclass(eq=False)
@@ -108,7 +110,7 @@ class _Route(OutboxSender):
             if (wait_s := scheduled.due_s - time.monotonic()) > 0:
                 return wait_s
             try:
-                self._deliver(scheduled.entry.item.event)
+                self._deliver(scheduled.entry.item)
             except DeliveryError as failure:
                 self._postpone(scheduled, failure)
                 raise
@@ -130,9 +132,9 @@ class _Route(OutboxSender):
             refused = [scheduled for scheduled in self._waiting if scheduled.is_refused]
         return min(in_order[:1] + refused, key=lambda scheduled: scheduled.due_s, default=None)
 
-    def _deliver(self, event: AlarmEvent) -> None:
+    def _deliver(self, notification: Notification) -> None:
         try:
-            self._sender.deliver(event)
+            self._sender.deliver(notification.event, notification.is_drill)
         except DeliveryError:
             raise
         except Exception as error:  # If the thread died, its recipient would get nothing, without an alarm.
@@ -194,7 +196,7 @@ class Notifier:
             thread.join(max(deadline_s - time.monotonic(), 0))
         self._flush()
 
-    def add(self, events: Iterable[AlarmEvent]) -> None:
+    def add(self, events: Iterable[AlarmEvent], is_drill: bool = False) -> None:
         """Returns once the events are on the disk. An event that has been added before is ignored."""
         with self._adding:
             notifications = []
@@ -202,7 +204,7 @@ class Notifier:
                 for route in self._routes.values():
                     if route.recipient.wants(event) and event.id not in route.known_ids:
                         route.known_ids.add(event.id)
-                        notifications.append(Notification(route.name, event))
+                        notifications.append(Notification(route.name, event, is_drill))
             entries = self._outbox.add(notifications)
             self._flush()
             for entry in entries:
@@ -228,7 +230,8 @@ class Notifier:
                 self._routes[entry.item.route].schedule(entry)
             elif any(route.recipient.wants(entry.item.event) for route in self._routes.values()):
                 orphans.append(entry)
-        self.add(entry.item.event for entry in orphans)
+        for is_drill, items in groupby((entry.item for entry in orphans), lambda item: item.is_drill):
+            self.add((item.event for item in items), is_drill)
         if not self._outbox.write_failure:
             self._acknowledge(*orphans)
 
@@ -260,12 +263,14 @@ def _merge(file: SqliteFile, rows: Sequence[Row]) -> None:
 
 
 def _to_row(notification: Notification) -> Row:
-    return notification.route, notification.event.id, json.dumps(to_tagged(notification.event))
+    fields = to_tagged(notification.event) | {"drill": notification.is_drill}
+    return notification.route, notification.event.id, json.dumps(fields)
 
 
 def _from_row(row: Row) -> Notification:
-    route, _, event = row
-    return Notification(route, from_tagged(AlarmEvent, json.loads(event)))
+    route, _, text = row
+    is_drill = (fields := json.loads(text)).pop("drill", False)
+    return Notification(route, from_tagged(AlarmEvent, fields), is_drill)
 
 
 def _to_receipt(notification: Notification) -> Row:

@@ -46,8 +46,8 @@ class WebhookSender:
         self._key = secret(recipient.signing_key_env).encode() if recipient.signing_key_env else None
         logging.getLogger("httpx").setLevel(logging.WARNING)  # Below that, it logs each address in full.
 
-    def deliver(self, event: AlarmEvent) -> None:
-        body = as_json(self._site, event, self._format)
+    def deliver(self, event: AlarmEvent, is_drill: bool) -> None:
+        body = as_json(self._site, event, self._format, is_drill)
         headers = self._headers | {"Idempotency-Key": event.id}
         if self._key:
             headers["X-Signature"] = f"sha256={hmac.new(self._key, body, hashlib.sha256).hexdigest()}"
@@ -75,8 +75,8 @@ class EmailSender:
         self._site, self._recipient, self._address = site, recipient, address
         self._password = secret(recipient.password_env) if recipient.password_env else ""
 
-    def deliver(self, event: AlarmEvent) -> None:
-        self.send(as_email(self._site, event, self._recipient))
+    def deliver(self, event: AlarmEvent, is_drill: bool) -> None:
+        self.send(as_email(self._site, event, self._recipient, is_drill))
 
     def send(self, message: EmailMessage) -> None:
         recipient = self._recipient
