@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +20,7 @@ from twin.config.sources import AnySource, FolderSource, HttpSource, MessageSour
 from twin.errors import SiteError
 from twin.service.identity import site_identity
 from twin.service.ingest import SourceIngest
+from twin.service.mqtt_session import MqttSession
 from twin.store import data_folder
 from twin.util.atomic_write import atomic_write
 from twin.util.state_codec import from_tagged, to_tagged
@@ -41,13 +41,6 @@ class StoredOffsets(StoredModel, revalidate_instances="always"):
     files: Annotated[dict[str, _TaggedOffset], Field(alias="files")]
 
 
-class StoredTopics(StoredModel):
-    """The topic filters to which a named MQTT session has ever subscribed."""
-
-    format_version: Annotated[int, Field(alias="format_version")] = 1
-    topics: Annotated[list[str], Field(alias="topics")]
-
-
 def all_sources(site: Site) -> list[AnySource]:
     """Returns the site's sources. Every site takes samples by POST, even without a table for that."""
     if any(isinstance(source, HttpSource) for source in site.sources):
@@ -64,7 +57,9 @@ def source_reader(site: Site, ingest: SourceIngest) -> SourceReader | None:
     """Returns the function that the source's thread runs, or None for HTTP, which needs no thread."""
     match source := ingest.source:
         case MqttSource():
-            return _subscription(site, source, ingest).run
+            subscription = _subscription(site, source, ingest)
+            path = data_folder(site) / "subscriptions" / f"{_digest(subscription.client_id)}.json"
+            return MqttSession(subscription, path).run
         case TcpSource():
             parser = NmeaParser if source.format == "nmea" else GillParser
             return LineStream(source.host, source.port, source.name, parser).run
@@ -87,27 +82,11 @@ def _subscription(site: Site, source: MqttSource, ingest: SourceIngest) -> Subsc
         topic=source.topic,
         client_id=source.client_id or _client_id(site, source),
         reader=message_reader(site, ingest),
-        former_topics=_former_topics(site, source) if source.client_id else (),
         tls=source.tls,
         ca_file=ca_file,
         username=source.username,
         password=password,
     )
-
-
-def _former_topics(site: Site, source: MqttSource) -> tuple[str, ...]:
-    """Notes the source's topic, and returns its earlier ones, since MQTT cannot list a session's."""
-    path = data_folder(site) / "subscriptions" / f"{_digest(source.client_id or '')}.json"
-    try:
-        topics = StoredTopics.model_validate_json(path.read_bytes()).topics
-    except (FileNotFoundError, ValidationError):
-        topics = []
-    if source.topic not in topics:
-        with suppress(OSError), atomic_write(path) as scratch:  # A full disk must not stop the source.
-            scratch.write_text(
-                StoredTopics(topics=[*topics, source.topic]).model_dump_json(), encoding="utf-8"
-            )
-    return tuple(topic for topic in topics if topic != source.topic)
 
 
 def _client_id(site: Site, source: MqttSource) -> str:

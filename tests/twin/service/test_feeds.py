@@ -1,12 +1,15 @@
 """Other programs' messages, through a real broker into a running site."""
 
 import json
+import shutil
 import time
 
 import pytest
 
+from streams.sources import mqtt
 from testbed.servers import until
 from testbed.service import Broker, make_site, service, source
+from twin.config.site_file import load_site
 from twin.errors import SiteError
 
 
@@ -38,6 +41,28 @@ def test_a_named_session_takes_nothing_from_its_former_topic(system_program, tmp
             assert ingest.counts["set_aside"] == refused > 0
             assert max(heights(runner)) - min(heights(runner)) == pytest.approx(4)
             assert len(heights(runner)) == 3
+
+
+def test_a_copy_leaves_its_running_original_the_session_and_a_restored_site_takes_it(
+    system_program, tmp_path, monkeypatch
+):
+    def copied(name):
+        return load_site(shutil.copytree(site.folder, tmp_path / name))
+
+    with Broker(system_program("mosquitto"), tmp_path / "broker") as broker, broker.publisher() as publish:
+        with service(site := site_on(tmp_path / "original", broker, "river/#")) as (_, runner):
+            until(lambda: publish(sample(0)) or heights(runner))
+        copy, restored, sent = copied("copy"), copied("restored"), set()
+        with service(site) as (_, runner):
+            until(lambda: publish(sample(1)) or 1 in heights(runner))
+            with service(copy) as (_, of_copy):
+                until(lambda: sent.add(len(sent)) or publish(sample(len(sent))) or len(heights(of_copy)) > 5)
+                publish(sample(-1))
+                until(lambda: -1 in heights(of_copy) and {-1, *sent} <= heights(runner))
+        publish(sample(-2))
+        monkeypatch.setattr(mqtt, "_PROBE_S", 0.2)
+        with service(restored) as (_, runner):
+            until(lambda: -2 in heights(runner))
 
 
 @pytest.mark.parametrize(
