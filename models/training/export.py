@@ -21,7 +21,8 @@ def export(network: nn.Module, examples: Floats) -> bytes:
     """Returns the checked ONNX graph. `examples` are real inputs in SI units, as the network scales them.
 
     It uses torch's tracing exporter, which takes 0.1 s. The one that is built on `torch.export` unrolls the
-    LSTM to find its shapes, and takes 5 s.
+    LSTM to find its shapes, and takes 5 s. The first is deprecated, so `pyproject.toml` admits only versions
+    of torch that have it.
     """
     network.eval()
     file = io.BytesIO()
