@@ -1,6 +1,8 @@
-"""Chooses the device on which torch trains."""
+"""Chooses the device on which torch trains, and its number of threads."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -22,6 +24,17 @@ def torch_device(wanted: Device) -> str:
             'or set device = "auto" under [estimate] in site.toml.'
         )
     return "cpu" if problem else "cuda"
+
+
+@contextmanager
+def leaving_one_core() -> Iterator[None]:
+    """Gives torch one thread fewer. Its threads wait for each other, so they must not share a core."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads - 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @cache

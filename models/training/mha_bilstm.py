@@ -32,6 +32,7 @@ _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 _LEAST_LEVEL = 0.1  # as a share of the usual level of motion; calmer windows are not scaled up further
 _LEAST_GAIN = 0.02  # the share of the held-out squared error that the correction must remove
 _FEWEST_WINDOWS, _MOST_WINDOWS = 300, 80_000
+_WINDOWS_AT_ONCE = 32  # which stay in the processor's cache while they become tokens
 _SAMPLE_WINDOWS = 500  # from which the inputs' principal components are taken
 
 
@@ -95,9 +96,7 @@ def train_mha_bilstm(
 
     projection = stored["tokeniser.projection"] if start else _projection(sample, len(signature.channels))
     tokeniser = Tokeniser(projection)
-    tokenised = [tokeniser(tensor(_windows(record, ends))) for record, ends in windowed]
-    tokens = torch.cat([record_tokens for record_tokens, _ in tokenised])
-    level = torch.cat([record_level for _, record_level in tokenised]).numpy()
+    tokens, level = _tokenise(tokeniser, windowed)
 
     last_rows = np.arange(1 - hop, 1)
     error_m = np.concatenate([record.target_m[ends[:, None] + last_rows] for record, ends in windowed])
@@ -167,6 +166,16 @@ def _window_ends(record: Examples, hop: int, stride: int) -> Integers:
 def _windows(record: Examples, ends: Integers) -> Floats:
     """The inputs (windows, WINDOW, inputs) of the windows that end at these rows."""
     return np.take(record.inputs, ends[:, None] + np.arange(1 - WINDOW, 1), axis=0)
+
+
+def _tokenise(tokeniser: Tokeniser, windowed: Sequence[tuple[Examples, Integers]]) -> tuple[Tensor, Floats]:
+    """The tokens and the level of every window."""
+    parts = [
+        tokeniser(tensor(_windows(record, ends[first : first + _WINDOWS_AT_ONCE])))
+        for record, ends in windowed
+        for first in range(0, len(ends), _WINDOWS_AT_ONCE)
+    ]
+    return torch.cat([tokens for tokens, _ in parts]), torch.cat([level for _, level in parts]).numpy()
 
 
 def _principal_directions(rows: Floats) -> Floats:

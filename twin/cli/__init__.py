@@ -86,8 +86,9 @@ app.add_typer(joint.app, name="joint")
 
 def _tune_the_process(arguments: list[str]) -> None:
     """Sets options of the interpreter and of BLAS, which must happen before NumPy is imported."""
-    # These commands run a monitor. Its matrices are small, so further BLAS threads would only spin.
-    if {"check", "demo", "replay", "report", "run", "score", "worker", "zero"}.intersection(arguments[:1]):
+    # These commands run the filter. Its matrices are small, so further BLAS threads would only spin.
+    monitoring = {"check", "commission", "demo", "replay", "report", "run", "score", "worker", "zero"}
+    if monitoring.intersection(arguments[:1]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(20_000)  # imports make many objects and no garbage
     atexit.register(_skip_the_last_collection)

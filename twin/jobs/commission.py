@@ -7,10 +7,12 @@ solved, and a site that has one keeps its version until the new one is whole.
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
-from fem.modal import ModalModel
+from models.filters.gain_schedule import reusing_gains
 from models.training.datasets import FOLDS
 from twin.config.site import Site
 from twin.errors import USER_ERRORS, SiteError
@@ -22,11 +24,14 @@ from twin.registry.storage import read_current, store_predictors
 from twin.registry.version import ModelVersion
 from twin.simulation.records import solve_bridges
 from twin.training import common
-from twin.training.calibration import ValidationPlan, calibrate_fusion
-from twin.training.from_simulation import train_on_simulations
+from twin.training.calibration import ValidationPlan, calibrate_fusion, validation_runs
+from twin.training.from_simulation import simulate_training_set, train_predictors
+from twin.training.read_ahead import read_ahead
 from twin.training.synthetic_data import TRAINING, VALIDATION
 from twin.training.workload import work_share
 from twin.util.progress import Progress, ignore_progress
+
+Item = TypeVar("Item")
 
 
 def commission(
@@ -48,7 +53,7 @@ def commission(
         common.need_training_extra()  # since these predictors would be lost
 
     layout, notes = updated_layout(site, progress)
-    progress("Solving the twin", None)
+    progress("Solving the FE model", None)
     twin = layout.solve()
     notes += unobservable.notes(site, twin)
     # A measured MHA-BiLSTM corrects the filter that has no model, which this version does not use.
@@ -79,6 +84,8 @@ def _with_predictors(
     site: Site, new: ModelVersion, thoroughness: float, validation: ValidationPlan | None, progress: Progress
 ) -> tuple[ModelVersion, common.Trained]:
     """Adds the simulated predictors and the calibration of their fusion to a version that has its model."""
+    from models.training.device import leaving_one_core
+
     assert new.model
     assert new.layout
     # The number of records grows with the thoroughness, and the number of bridges with its square root.
@@ -90,25 +97,27 @@ def _with_predictors(
     seeds: list[Seed] = [(TRAINING, number) for number in range(training_count)]
     seeds += [(VALIDATION, number) for number in range(validation_count)]
 
-    # The validation bridges are solved by child processes while this one trains.
+    share = thoroughness * work_share(new.model)
     with closing(solve_bridges(new.layout, seeds)) as solved:
-        bridges = _first_solved(solved, training_count, progress)
-        trained = train_on_simulations(
-            site, new.model, bridges, thoroughness * work_share(new.model), progress
-        )
-        held_out = list(solved)
+        bridges = list(_reported(solved, training_count, "Solving variants of the FE model", progress))
+        training_set = simulate_training_set(site, new.model, bridges, share, progress)
+        # One core simulates and filters the validation records while the others train.
+        records = validation.records if is_calibrated else 0
+        validating = validation_runs(training_set.site, new.model, solved, validation)
+        with reusing_gains(), read_ahead(validating, records) as validated, leaving_one_core():
+            trained = train_predictors(training_set, share, progress)
+            by_record = _reported(validated, records, "Calibrating the error bars on other bridges", progress)
+            runs = list(chain.from_iterable(by_record))
     new = replace(new, predictors=(*trained.predictors, *new.predictors))
     if is_calibrated:
-        calibration = calibrate_fusion(site, new, held_out, validation, progress)
-        new = replace(new, fusion_calibration=calibration)
+        new = replace(new, fusion_calibration=calibrate_fusion(training_set.site, new, runs, validation))
     else:
         trained.notes.append("At this thoroughness the error bars are the filter's own, and not calibrated.")
     return new, trained
 
 
-def _first_solved(solved: Iterator[ModalModel], count: int, progress: Progress) -> list[ModalModel]:
-    models = []
+def _reported(items: Iterator[Item], count: int, task: str, progress: Progress) -> Iterator[Item]:
+    """Yields the first `count` items, and reports the progress before each."""
     for number in range(count):
-        progress("Solving the twin's variants", number / count)
-        models.append(next(solved))
-    return models
+        progress(task, number / count)
+        yield next(items)

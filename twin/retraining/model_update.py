@@ -180,7 +180,7 @@ def _with_networks_fine_tuned(
     site, layout, twin = data.site, updated.layout, updated.model
     assert layout
     assert twin
-    progress("Solving the twin's variants", None)
+    progress("Solving variants of the FE model", None)
     bridges = list(solve_bridges(layout, [(TRAINING, number) for number in range(FOLDS)]))
     bridges += [_antithetic_in_wind(bridge, twin) for bridge in bridges]
     has_simulated_rate = data.grid.step_ns == choose_grid(None, rate_hz(site, updated))[0].step_ns

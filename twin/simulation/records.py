@@ -56,7 +56,7 @@ def true_bridge(site: Site, bridge_seed: int) -> ModalModel:
 
 
 def solve_bridges(layout: Layout, seeds: Sequence[Seed]) -> Generator[ModalModel, None, None]:
-    """The modal model for each seed. Two are solved at a time, as each solve has a process of its own."""
+    """The modal model for each seed. Two are solved at a time."""
     with ThreadPoolExecutor(2) as pool:
         yield from pool.map(layout.solve, seeds)
 

@@ -1,6 +1,10 @@
-"""Calibrates a twin's fused estimate on simulated records of bridges that nothing was trained on."""
+"""Calibrates a twin's fused estimate on simulated records of bridges that nothing was trained on.
 
-from collections.abc import Sequence
+The site must be at the rate of its model, and have its zeros known, as that of a `TrainingSet` is.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +12,6 @@ import numpy as np
 from fem.modal import ModalModel
 from models.estimator import PredictorFusion
 from models.evaluation.scores import SETTLING_S
-from models.filters.gain_schedule import reusing_gains
 from models.measurements import Measurements, Readings
 from models.outputs import Estimate
 from models.training.calibration import ValidationErrors, with_shares, with_variance
@@ -18,12 +21,10 @@ from streams.timing.grid import choose_grid
 from twin.config.site import Site
 from twin.estimation.filters import ModalPhysics
 from twin.estimation.fusion import modal_fusion
-from twin.estimation.rate import at_rate_of
 from twin.registry.version import ModelVersion
 from twin.training import common
 from twin.training.synthetic_data import VALIDATION, simulation_runs, with_failures
 from twin.training.workload import record_duration_s, work_share
-from twin.util.progress import Progress
 
 _INFLATED_SHARE = 0.1  # a sample is left out if disagreement among sensors adds this much to its variance
 
@@ -48,7 +49,7 @@ class ValidationPlan:
 
 
 @dataclass(frozen=True, eq=False)
-class _FilteredRun:
+class FilteredRun:
     """A validation record with what the filter made of it, which no calibration changes."""
 
     rows: Block
@@ -57,36 +58,42 @@ class _FilteredRun:
     truth_m: Floats
 
 
-@reusing_gains()
-def calibrate_fusion(
-    site: Site,
-    version: ModelVersion,
-    bridges: Sequence[ModalModel],
-    plan: ValidationPlan,
-    progress: Progress,
-) -> FusionCalibration:
-    """Sets each predictor's share, and then the error bars of the estimate that has those shares."""
-    assert version.model
-    site = at_rate_of(site, version).with_zeros_known()
+def validation_runs(
+    site: Site, twin: ModalModel, bridges: Iterable[ModalModel], plan: ValidationPlan
+) -> Iterator[list[FilteredRun]]:
+    """Simulates the plan's records one at a time, and yields the filter's runs on each."""
     grid, _ = choose_grid(None, site.estimate.rate_hz)
-    physics, rng = ModalPhysics(site, version.model, grid.step_s), np.random.default_rng(VALIDATION)
-    record_s, runs = record_duration_s(plan.record_s, grid.step_s), []
-    for number, run in enumerate(simulation_runs(site, bridges, grid, plan.records, record_s, VALIDATION)):
-        progress("Calibrating the error bars on other bridges", number / plan.records)
+    physics, rng = ModalPhysics(site, twin, grid.step_s), np.random.default_rng(VALIDATION)
+    record_s = record_duration_s(plan.record_s, grid.step_s)
+
+    def filtered(rows: Block, truth_m: Floats) -> FilteredRun:
+        physics.filter.restart()
+        return FilteredRun(rows, *physics.run(rows), truth_m)
+
+    simulating = simulation_runs(site, list(bridges), grid, plan.records, record_s, VALIDATION)
+    for number, run in enumerate(simulating):
         rows = with_failures(site, run.record.rows, rng)
         rows = rows.rows(np.arange(len(rows) - len(rows) % common.HOP))
-        for outage in _outages(site, number):
-            physics.filter.restart()
-            given = common.without(rows, outage)
-            runs.append(_FilteredRun(given, *physics.run(given), run.record.truth_m))
+        yield [
+            filtered(common.without(rows, outage), run.record.truth_m) for outage in _outages(site, number)
+        ]
+
+
+def calibrate_fusion(
+    site: Site, version: ModelVersion, runs: Sequence[FilteredRun], plan: ValidationPlan
+) -> FusionCalibration:
+    """Sets each predictor's share, and then the error bars of the estimate that has those shares."""
+    grid, _ = choose_grid(None, site.estimate.rate_hz)
 
     def errors_with(calibration: FusionCalibration) -> list[ValidationErrors]:
         simulated = version.keeping(lambda predictor: not predictor.is_measured)
         candidate = replace(simulated, fusion_calibration=calibration)
-        return [
-            _errors(modal_fusion(site, candidate, grid.step_s), run, grid.step_s, plan.row_stride)
-            for run in runs
-        ]
+
+        def errors(run: FilteredRun) -> ValidationErrors:
+            return _errors(modal_fusion(site, candidate, grid.step_s), run, grid.step_s, plan.row_stride)
+
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(errors, runs))
 
     identity = FusionCalibration.identity(site.displacement_series)
     calibration = identity.model_copy(update={"step_s": grid.step_s})
@@ -106,7 +113,7 @@ def _outages(site: Site, record_number: int) -> list[list[str]]:
     return [[], [channel.name for channel in withheld]]
 
 
-def _errors(fusion: PredictorFusion, run: _FilteredRun, step_s: float, row_stride: int) -> ValidationErrors:
+def _errors(fusion: PredictorFusion, run: FilteredRun, step_s: float, row_stride: int) -> ValidationErrors:
     rows, filtered = run.rows, run.estimate
     fused = fusion.run(Measurements(rows, rows), filtered, run.readings)
     scored = np.arange(min(round(SETTLING_S / step_s), len(rows) // 3), len(rows), row_stride)

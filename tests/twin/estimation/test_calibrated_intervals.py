@@ -18,12 +18,14 @@ from twin.jobs.demo import demo_site
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
 from twin.simulation.records import simulate_site
-from twin.training import calibration, common
+from twin.training import calibration, common, from_simulation
 
 
 def test_commissioning_stores_the_calibration_and_the_monitor_uses_it(tmp_path, monkeypatch):
     monkeypatch.setattr(common, "has_training_extra", lambda: True)
-    monkeypatch.setattr(commission, "train_on_simulations", lambda *_: common.Trained())
+    monkeypatch.setattr(commission, "train_predictors", lambda *_: common.Trained())
+    monkeypatch.setattr(from_simulation, "simulation_runs", lambda *_: iter(()))
+    monkeypatch.setattr(common, "weather_channels", lambda _: ())
     monkeypatch.setattr(commission, "FOLDS", 1)
     plan = calibration.ValidationPlan(records=6, fewest_records=6, record_s=90.0, row_stride=1)
     text = SMALL_BRIDGE.read_text()
