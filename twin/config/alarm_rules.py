@@ -114,15 +114,25 @@ class SiteWithAlarms(EstimatedSite, Protocol):
     def recipients(self) -> tuple[Recipient, ...]: ...
 
 
-def gap_rules(site: SiteWithAlarms) -> list[Gap]:
-    """The site's own gap rules, or else the default. Without any, a slow sag would raise no alarm."""
+def has_default_gap_rule(site: SiteWithAlarms) -> bool:
+    """Whether `DEFAULT_GAP` applies. A rule with a higher limit would miss a slow sag.
+
+    It gives way to a rule of its own name, and to rules with limits as low on every position sensor.
+    """
     own = [rule for rule in site.alarms if isinstance(rule, Gap)]
-    return own or ([DEFAULT_GAP] if site.position_channels else [])
+    as_low = [rule for rule in own if min(rule.limits) <= min(DEFAULT_GAP.limits)]
+    unwatched = set(site.position_channels).difference(*(rule.targets(site) for rule in as_low))
+    return bool(unwatched) and all(rule.name != DEFAULT_GAP.name for rule in own)
+
+
+def gap_rules(site: SiteWithAlarms) -> list[Gap]:
+    """The site's own gap rules, and the default where it applies."""
+    return [rule for rule in all_rules(site) if isinstance(rule, Gap)]
 
 
 def all_rules(site: SiteWithAlarms) -> list[Rule]:
-    """The site's own rules and the defaults. Its own gap rules are listed twice."""
-    return [*site.alarms, *DEFAULT_RULES, *gap_rules(site)]
+    """The site's own rules and the defaults."""
+    return [*site.alarms, *DEFAULT_RULES, *([DEFAULT_GAP] if has_default_gap_rule(site) else [])]
 
 
 def alarm_names(site: SiteWithAlarms) -> list[str]:

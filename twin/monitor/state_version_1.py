@@ -16,6 +16,7 @@ from models.offsets import OffsetState
 from models.statespace.priors import DEFAULT_PRIORS
 from streams.timing.grid import Grid
 from twin.alarms.latches import LatchState
+from twin.config.alarm_rules import DEFAULT_GAP, gap_rules, has_default_gap_rule
 from twin.config.site import Site
 from twin.registry.version import ModelVersion
 from twin.site.calibration import Calibration, calibrations
@@ -89,6 +90,8 @@ def _other_states(state: Encoded, site: Site, components: Sequence[Component]) -
         offsets: OffsetState = swap["successor"]["estimator"]["zeros"].decode(OffsetState)
         for column, channel in enumerate(site.channels):
             yield f"successor/zeros/{channel.name}", encode(offsets.zero_of(column))
+    if has_default_gap_rule(site) and len(gap_rules(site)) > 1:  # In version 1 any gap rule replaced it.
+        components = [component for component in components if f'"{DEFAULT_GAP.name}"' not in component.key]
     yield from _alarm_states(state["panel"], components)
 
 

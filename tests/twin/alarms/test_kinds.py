@@ -12,6 +12,7 @@ from testbed import planted_alarms
 from testbed.alarms import REST, Rig, missing, path, rule, seconds, sensor
 from twin.alarms.kinds.evaluator import AlarmContext
 from twin.alarms.kinds.registry import signal_evaluators
+from twin.config.alarm_rules import DEFAULT_GAP, gap_rules
 from twin.config.site import Site
 from twin.jobs.demo import demo_site
 from twin.monitor.monitor import Monitor
@@ -218,8 +219,21 @@ def test_a_site_with_a_bnn_and_no_gap_rule_gets_one():
 
     site, own = sutong_with(), sutong_with({"kind": "gap", "unit": "mm", "warning": 100})
     assert gap_rules_in_force(site, load_predictors(site)) == [("unexpected-shape", "")]
-    assert gap_rules_in_force(own, load_predictors(own)) == [("gap", "")]
+    assert gap_rules_in_force(own, load_predictors(own)) == [("gap", ""), ("unexpected-shape", "")]
     assert gap_rules_in_force(site, ModelVersion()) == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "keeps_the_default"),
+    [
+        ({"warning": 10}, False),
+        ({"warning": 10, "points": "deck-4-left"}, True),
+        ({"warning": 10, "axes": "y"}, True),
+        ({"warning": 50, "name": "unexpected-shape"}, False),
+    ],
+)
+def test_the_default_gap_rule_gives_way_only_to_limits_as_low_or_to_its_own_name(keys, keeps_the_default):
+    assert (DEFAULT_GAP in gap_rules(sutong_with({"kind": "gap", "unit": "mm"} | keys))) == keeps_the_default
 
 
 def test_a_gap_rule_with_no_bnn_says_so(tmp_path):

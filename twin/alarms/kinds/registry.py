@@ -42,7 +42,7 @@ def signal_evaluators(context: AlarmContext) -> list[SignalEvaluator]:
     site = context.site
     rules = [rule for rule in site.alarms if not isinstance(rule, readings.SensorRule)]
     evaluators = [EVALUATORS[type(rule)](rule, context) for rule in rules]
-    if context.predicted_channels and alarm_rules.gap_rules(site)[0] is alarm_rules.DEFAULT_GAP:
+    if context.predicted_channels and alarm_rules.has_default_gap_rule(site):
         default_gap = GapEvaluator(alarm_rules.DEFAULT_GAP, context)
         default_gap.unarmed_reason = ""  # The user did not ask for the channels that it leaves out.
         default_gap.reports_wide_intervals = False  # Its limit is meant to apply beyond the BNN's interval.
