@@ -24,6 +24,7 @@ class Channel:
     noise: float  # the RMS of its white noise
     zero: float | None  # None where the site file gives none and the kind has no natural one
     zero_temperature_c: float | None = None  # what a structural thermometer read at the bridge's zero shape
+    is_noise_stated: bool = False  # whether the site file gives `noise`, which no learned one then replaces
 
     @property
     def name(self) -> str:

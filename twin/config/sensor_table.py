@@ -164,12 +164,19 @@ class SensorTable(Settings):
         ]
 
     def _channel(self, key: str) -> Channel:
-        typical = self.traits.models[key].noise
-        noise = (for_key(self.noise, key) or 0) * abs(self.scale(key)) or typical
+        stated_noise = for_key(self.noise, key)
         has_zero = for_key(self.zero, key) is not None or self.traits.zeroing is None
-        zero = self.offset(key) * self.scale(key) if has_zero else None
-        at_zero_c = for_key(self.zero_temperature_c, key)
-        return Channel(self.name, self.kind, key, self.point, self.place, noise, zero, at_zero_c)
+        return Channel(
+            self.name,
+            self.kind,
+            key,
+            self.point,
+            self.place,
+            noise=stated_noise * abs(self.scale(key)) if stated_noise else self.traits.models[key].noise,
+            zero=self.offset(key) * self.scale(key) if has_zero else None,
+            zero_temperature_c=for_key(self.zero_temperature_c, key),
+            is_noise_stated=stated_noise is not None,
+        )
 
 
 def for_key(setting: "dict[str, float] | dict[str, Literal[-1, 1]] | float | None", key: str) -> float | None:

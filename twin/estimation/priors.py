@@ -63,7 +63,7 @@ def _with_traffic(site: Site) -> Priors:
 
 def noise_of(channel: Channel, learned: Learned, step_s: float) -> float:
     """The channel's white noise: the site file's, or else the learned one, or else its kind's."""
-    if channel.noise != channel.model.noise or learned.step_ns != round(step_s * SECOND_NS):
+    if channel.is_noise_stated or learned.step_ns != round(step_s * SECOND_NS):
         return channel.noise
     noise = learned.noise.get(channel.name, channel.noise)
     # A receiver's multipath is sized by its noise, and a quiet receiver has no less of it.

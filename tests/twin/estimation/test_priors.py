@@ -5,11 +5,13 @@ import polars as pl
 import pytest
 
 from streams.block import SECOND_NS, Block
+from twin.config.sensors import Sensor
 from twin.config.site_file import load_site
 from twin.errors import SiteError
-from twin.estimation.priors import priors_of
+from twin.estimation.priors import noise_of, priors_of
 from twin.jobs.init import EXAMPLES
 from twin.monitor.monitor import Monitor
+from twin.registry.learned import NOTHING_LEARNED
 from twin.registry.storage import load_predictors
 from twin.registry.version import ModelVersion
 from twin.store import parts
@@ -63,3 +65,12 @@ def test_the_response_to_load_is_stored_without_the_thermal_allowance():
     assert (last["load_std_m"] < 0.5 * last["std_m"]).all()
     (restored,) = parts.to_estimates(table, estimates.quantity)
     np.testing.assert_allclose(restored.load_m, estimates.load_m, atol=1e-7)
+
+
+@pytest.mark.parametrize(("stated", "expected"), [({}, 2e-3), ({"noise": 3e-4}, 3e-4)])
+def test_a_stated_noise_holds_even_if_it_is_the_default_of_its_kind(stated, expected):
+    table = {"name": "a", "kind": "accelerometer", "point": "p", "unit": "m/s2", "columns": {"z": "a"}}
+    (channel,) = Sensor.model_validate(table | stated).channels
+    assert channel.noise == channel.model.noise
+    learned = NOTHING_LEARNED.model_copy(update={"noise": {"a.z": 2e-3}, "step_ns": SECOND_NS // 50})
+    assert noise_of(channel, learned, step_s=0.02) == expected
