@@ -1,23 +1,31 @@
 from datetime import UTC, datetime
-from importlib.resources import files
 
 import numpy as np
 import pytest
 
-from streams.block import SECOND_NS
 from streams.errors import RecordingError
-from streams.readers.timestamps.gps_time import gps_to_utc
+from streams.readers.timestamps.gps_time import gps_to_utc, leap_seconds
 from testbed.logger_files import ns, read, saved
 
 
-def test_the_leap_table_has_every_leap_second_that_tzdata_knows():
-    lines = (files("tzdata") / "zoneinfo" / "leapseconds").read_text().splitlines()
-    last_days = [line.split()[1:3] for line in lines if line.startswith("Leap")]
-    leaps = [ns(f"{year}-07" if month == "Jun" else f"{int(year) + 1}-01") for year, month in last_days]
-    leaps_ns = np.array([each for each in leaps if each > ns("1980-01-06")])
-    ahead_ns = SECOND_NS * np.arange(1, len(leaps_ns) + 1)
-    np.testing.assert_array_equal(gps_to_utc(leaps_ns + ahead_ns), leaps_ns)
-    np.testing.assert_array_equal(gps_to_utc(leaps_ns + ahead_ns - 2 * SECOND_NS), leaps_ns - SECOND_NS)
+@pytest.mark.parametrize(
+    ("gps", "utc"),
+    [
+        ("1981-06-30T12:00:00", "1981-06-30T12:00:00"),
+        ("1999-08-22T00:00:00", "1999-08-21T23:59:47"),
+        ("2017-01-01T00:00:16", "2016-12-31T23:59:59"),
+        ("2017-01-01T00:00:18", "2017-01-01T00:00:00"),
+    ],
+)
+def test_gps_time_is_ahead_by_the_leap_seconds_since_1980(gps, utc):
+    assert gps_to_utc(np.array([ns(gps)])) == ns(utc)
+
+
+def test_a_leap_second_of_either_sign_is_taken_from_the_table():
+    table = "Leap\t1979\tDec\t31\t23:59:60\t+\tS\nLeap\t2027\tDec\t31\t23:59:60\t+\tS\n#Leap\n"
+    since_ns, ahead_s = leap_seconds(table + "Leap\t2029\tJun\t30\t23:59:59\t-\tS\n")
+    assert since_ns.tolist() == [ns("2028-01-01T00:00:01"), ns("2029-07-01")]
+    assert ahead_s.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(
