@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from streams.block import Floats, Mask, Times
 from streams.errors import RecordingError
 from streams.readers.columns import fold
+from streams.readers.missing import blank_marks
 from streams.readers.table import Batch, Cells, Table
 from streams.readers.time_axis import is_smoother, usual_change, usual_size
 from streams.readers.timestamps.clocks import Clock
@@ -30,6 +31,9 @@ _ROWS_KEPT = 200  # of each series, to judge whether it is one
 _MOST_READ_ONCE = 100  # numbered points that a survey may visit in order, once each
 _NARROW = 6  # a table with more columns of numbers than this is searched only on some sign of ids
 _IN_ROUNDS = 0.58  # n sensors that report once a round have a persistence of 1/n in any order, or less
+_IN_RANDOM_ORDER = 1.3  # the persistence is then 1, give or take its scatter
+_FEWEST_TURNS = 20  # changes of id, from which their order can be judged
+_OPENING_ROWS = 2000
 _BLANK = "(blank)"
 _THING = (
     r"(?:sensor|point|device|node|channel|chan|ch|station|stations|site|gauge|gage|instrument|target|prism|tag"
@@ -118,6 +122,9 @@ def find_ids(
     candidates = {position: sign for _, sign, position in ranked}
     if not candidates or not numeric:
         return None
+    for position, sign in candidates.items():
+        if sign > _Sign.VAGUE and _interleaves_values(table, sample, position, numeric):
+            candidates[position] = _Sign.VAGUE
     weakest = _Sign.UNNAMED if len(numeric) <= _NARROW else _Sign.VAGUE
     if not _is_disordered(_times(clock, sample)):
         candidates = {position: sign for position, sign in candidates.items() if sign <= weakest}
@@ -305,25 +312,57 @@ class _Survey:
         changes, shares = np.diff(codes) != 0, np.bincount(codes) / len(codes)
         if sign == _Sign.NUMBERS or changes.sum() + 1 < 3 * len(shares):
             return False
-        # The rows that keep the id of the row before, as a share of those that would in a random order.
-        persistence = np.mean(~changes) / np.sum(shares**2)
+        persistence = _persistence(changes, shares)
         if sign == _Sign.VAGUE:
-            is_random = persistence < 1.3 and 3 * shares.min() > shares.max()
-            return bool(persistence < _IN_ROUNDS or is_random or self._jumps_at(changes, codes))
+            is_random = persistence < _IN_RANDOM_ORDER and _are_even(shares)
+            return bool(persistence < _IN_ROUNDS or is_random or _jump_with_ids(self.values, codes))
         # Weekdays and shifts come round too, but not within the hour.
         is_quick = sign == _Sign.TEXT and np.median(np.abs(np.diff(self.time_ns))) < HOUR_NS
         return bool(is_quick and persistence < _IN_ROUNDS) or self._separates_values(codes)
 
-    def _jumps_at(self, changes: Mask, codes: Codes) -> bool:
-        """A column that is constant within each series may be worked out from the ids, so it is left out."""
-        within, jumps = self._change_within(codes), usual_size(np.diff(self.values, axis=0)[changes])
-        return is_smoother(within[within > 0], jumps[within > 0])
-
     def _separates_values(self, codes: Codes) -> bool:
-        return is_smoother(self._change_within(codes), usual_change(self.values))
+        return is_smoother(_change_within(self.values, codes), usual_change(self.values))
 
-    def _change_within(self, codes: Codes) -> Floats:
-        return usual_change(self.values[np.argsort(codes, kind="stable")])
+
+def _interleaves_values(table: Table, sample: Batch, position: int, numeric: Sequence[int]) -> bool:
+    """Tests a column, whatever its heading, for ids that take turns while the values jump with them.
+
+    They take turns in rounds, in random order, or in packets of one length. A flag, such as a receiver's kind
+    of fix, may shift the values too, but it holds for irregular spells.
+    """
+    codes, _ = _coded(sample.cells[position][:_OPENING_ROWS])
+    changes, shares = np.diff(codes) != 0, np.bincount(codes) / len(codes)
+    if changes.sum() < max(_FEWEST_TURNS, 3 * len(shares)) or not _are_even(shares):
+        return False
+    lengths = np.diff(np.flatnonzero(changes))
+    in_packets = np.mean(lengths == np.median(lengths)) > 0.8
+    if not (in_packets or _persistence(changes, shares) < _IN_RANDOM_ORDER):
+        return False
+    others = [other for other in numeric if other != position][:_NARROW]
+    values = np.array([table.numbers(sample.cells[other][:_OPENING_ROWS])[0] for other in others]).T
+    return bool(others) and _jump_with_ids(blank_marks(values, table.options.missing), codes)
+
+
+def _persistence(changes: Mask, shares: Floats) -> float:
+    """The rows that keep the id of the row before, as a share of those that would in a random order."""
+    return float(np.mean(~changes) / np.sum(shares**2))
+
+
+def _are_even(shares: Floats) -> bool:
+    return bool(3 * shares.min() > shares.max())
+
+
+def _jump_with_ids(values: Floats, codes: Codes) -> bool:
+    """Tests whether the values (rows, columns) change far more from one id to another than within each.
+
+    A column that is constant within each series may be worked out from the ids, so it is left out.
+    """
+    within, jumps = _change_within(values, codes), usual_size(np.diff(values, axis=0)[np.diff(codes) != 0])
+    return is_smoother(within[within > 0], jumps[within > 0])
+
+
+def _change_within(values: Floats, codes: Codes) -> Floats:
+    return usual_change(values[np.argsort(codes, kind="stable")])
 
 
 def _repeated(time_ns: Times, codes: Codes) -> int:

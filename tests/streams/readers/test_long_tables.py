@@ -176,3 +176,26 @@ def test_a_unit_holds_though_the_other_series_has_none(tmp_path):
     rows = (f"{1710504000 + row // 2},{('A,1.5,in', 'B,7,')[row % 2]}\n" for row in range(8))
     recording = open_recording(saved(tmp_path, "time,sensor,value,unit\n" + "".join(rows)), ReadOptions())
     assert recording.columns == (Column("A/value", "in"), Column("B/value"))
+
+
+@pytest.mark.parametrize("others", [0, 8])
+@pytest.mark.parametrize("ids", [("Nord", "Sued"), (17, 42)])
+@pytest.mark.parametrize("order", ["random", "rounds", "packets"])
+def test_jumps_of_the_values_reveal_ids_under_any_heading(tmp_path, order, ids, others):
+    rows = np.arange(300)
+    sensors = {"random": np.random.default_rng(4).integers(2, size=300), "rounds": rows % 2}
+    sensors = sensors.get(order, rows // 10 % 2)
+    heading = "time,Geber,sag" + "".join(f",extra{number}" for number in range(others))
+    lines = [
+        f"{1710504000 + row},{ids[sensor]}" + f",{value(sensor, row)}" * (1 + others)
+        for row, sensor in enumerate(sensors)
+    ]
+    block = read(saved(tmp_path, "\n".join([heading, *lines, ""])), [f"{ids[1]}/sag"])
+    assert block.values[:, 0].tolist() == value(1, rows[sensors == 1]).tolist()
+
+
+@pytest.mark.parametrize("flags", [("FIX", "FLOAT"), (4, 5)])
+def test_a_flag_that_shifts_the_values_for_irregular_spells_is_no_id(tmp_path, flags):
+    states = np.repeat(np.arange(20) % 2, np.random.default_rng(0).integers(3, 30, 20))
+    lines = (f"{1710504000 + row},{flags[state]},{value(state, row)}\n" for row, state in enumerate(states))
+    assert len(read(saved(tmp_path, "time,Solution,sag\n" + "".join(lines)), ["sag"])) == len(states)
