@@ -50,9 +50,6 @@ class FrameRecording(TextRecording):
     def _frames(self, line: bytes) -> list[tuple[bytes, Readings | None]]:
         """Yields the text before each frame in a line, and the frame's readings unless it is damaged."""
 
-    def _without_cut_line(self, text: str) -> str:
-        return text + "\n"  # a cut frame fails its checksum
-
     def _mended(self, text: str, first_line: int) -> str:
         return text
 

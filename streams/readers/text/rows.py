@@ -152,7 +152,10 @@ class TextRecording(TableRecording):
                     text = text[: text.rfind("\n") + 1] or "\n"
                 elif '"' in text:
                     text += self._rest_of_quoted_cell(text, file)
-                yield without_cut_line(text, self.separator, len(self.header.headings))
+                whole_lines = without_cut_line(text, self.separator, len(self.header.headings))
+                if text[len(whole_lines) :].strip():
+                    self.findings["cut"] = "Its last line has no line end and looks cut, so it was set aside."
+                yield whole_lines
                 size = self._chunk_characters
 
     @staticmethod

@@ -198,8 +198,10 @@ def test_settings_settle_doubtful_cells(read):
     assert read(CLEAN.replace(",a", ",Süd").encode("cp1252"), ["süd"], encoding="cp1252").values[0] == 1.5
 
 
-def test_a_number_cut_short_at_the_end_is_not_read(read):
-    assert read(column_of(*["12.345"] * 30)[:-4]).values[:, 0].tolist() == [12.345] * 29
+def test_a_number_cut_short_at_the_end_is_set_aside_with_a_note(opened):
+    recording = opened(column_of(*["12.345"] * 30)[:-4])
+    assert next(recording.blocks(["a"])).values[:, 0].tolist() == [12.345] * 29
+    assert "looks cut" in recording.notes[0]
 
 
 def test_a_long_file_is_read_whole_and_its_lines_are_counted(read):
