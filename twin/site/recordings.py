@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from streams.block import Block
 from streams.errors import RecordingError
 from streams.readers import Recording, Undated, find_recordings, open_all
+from streams.readers.timestamps.gps_time import GPS_EPOCH_NS
 from streams.times import DAY_NS
 from streams.timing.grid import Grid, sampling
 from streams.timing.merge import merge_in_time
@@ -27,7 +29,7 @@ _UNSET_NS = 365 * DAY_NS
 _SAY_WHICH_FILE = 'If they are different sensors, say which file each reads, such as file = "midspan*.csv".'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RecordingSource:
     """One recording, and the site's sensors that it holds."""
 
@@ -42,6 +44,17 @@ class RecordingSource:
     def raw_blocks(self) -> Iterator[Block]:
         """Its samples, in the logger's own columns and units."""
         return self.recording.blocks(self.columns)
+
+
+class _Opening(NamedTuple):
+    """The period of a file's first block, less a tenth at each end, which may hold wild stamps."""
+
+    start_ns: int
+    end_ns: int
+    source: RecordingSource
+
+
+_Openings = dict[str, list[_Opening]]  # by channel, in order of time
 
 
 class Recordings:
@@ -136,56 +149,72 @@ class Recordings:
         return [first_block for first_block in blocks if len(first_block)]
 
     def _scan_first_blocks(self) -> None:
-        """Reads the start of each file, for its rates and to catch two sensors with one column name."""
-        # For each channel: the start and the end of a file's first block, and the number of that file.
-        spans: dict[str, list[tuple[int, int, int]]] = {}
-        for number, source in enumerate(self.sources):
-            for first_block in self._first_blocks(source):
-                for name, grid in sampling([first_block]).items():
-                    known = self.sampling.get(name, grid)
-                    self.sampling[name] = min(grid, known, key=attrgetter("step_ns"))
-                start_ns, end_ns = np.quantile(
-                    first_block.time_ns, [0.1, 0.9], method="lower"
-                )  # ignores outliers
-                for name in first_block.channels:
-                    spans.setdefault(name, []).append((start_ns, end_ns, number))
-        if self._leave_out_unset_clocks(spans):
+        """Reads the start of each file, for its rates and to catch mistakes in its clock and its columns."""
+        openings = self._openings()
+        if self._leave_out_unset_clocks(openings):
             self.sampling.clear()
-            self._scan_first_blocks()
-            return
-        overlaps = {
-            (first[2], second[2]): name
-            for name, channel_spans in spans.items()
-            for first, second in itertools.pairwise(sorted(channel_spans))
-            if second[0] < first[1]
-        }
-        for numbers, name in overlaps.items():
-            first, second = (
-                next(
-                    first_block
-                    for first_block in self._first_blocks(self.sources[number])
-                    if name in first_block.channels
-                )
-                for number in numbers
-            )
-            if not np.intersect1d(first.time_ns, second.time_ns).size:
-                paths = " and ".join(str(self.sources[number].recording.path) for number in numbers)
-                raise RecordingError(f"{paths} both give {name} for the same period. {_SAY_WHICH_FILE}")
-        self.channels = list(spans)
-        self._note_absent(set(spans))
+            openings = self._openings()
+        self._refuse_gps_time_read_as_unix(openings)
+        self._refuse_shared_column_names(openings)
+        self.channels = list(openings)
+        self._note_absent(set(openings))
         self._note_slow_accelerometers()
 
-    def _leave_out_unset_clocks(self, spans: dict[str, list[tuple[int, int, int]]]) -> bool:
+    def _openings(self) -> _Openings:
+        """Finds when each file begins, and fills in `sampling`."""
+        openings: _Openings = {}
+        for source in self.sources:
+            for block in self._first_blocks(source):
+                for name, grid in sampling([block]).items():
+                    self.sampling[name] = min(grid, self.sampling.get(name, grid), key=attrgetter("step_ns"))
+                start_ns, end_ns = np.quantile(block.time_ns, [0.1, 0.9], method="lower").tolist()
+                for name in block.channels:
+                    openings.setdefault(name, []).append(_Opening(start_ns, end_ns, source))
+        return {name: sorted(each, key=attrgetter("start_ns", "end_ns")) for name, each in openings.items()}
+
+    def _leave_out_unset_clocks(self, openings: _Openings) -> bool:
         """A file that is wholly dated 1970 would put decades of silence before the others."""
-        ends_ns = {number: end_ns for of_channel in spans.values() for _, end_ns, number in of_channel}
-        unset = [self.sources[number] for number, end_ns in ends_ns.items() if abs(end_ns) < _UNSET_NS]
-        unset = [source for source in unset if not any(sensor.clock.offset_s for sensor in source.sensors)]
+        ends_ns = {opening.source: opening.end_ns for opening in itertools.chain(*openings.values())}
+        unset = [
+            source
+            for source, end_ns in ends_ns.items()
+            if abs(end_ns) < _UNSET_NS and not any(sensor.clock.offset_s for sensor in source.sensors)
+        ]
         if not unset or max(ends_ns.values()) < 10 * _UNSET_NS:
             return False
         paths = [source.recording.path for source in unset]
         self.notes.append(f"Left out, being dated 1970 as by a clock that was not set: {listed(paths)}.")
         self.sources = [source for source in self.sources if source not in unset]
         return True
+
+    def _refuse_gps_time_read_as_unix(self, openings: _Openings) -> None:
+        """GPS seconds count from 1980, so as Unix time they fall ten years before the other files."""
+        firsts = [of_channel[0] for of_channel in openings.values()]
+        starts_ns = np.array([first.start_ns for first in firsts])
+        for first in firsts:
+            fits_as_gps_time = (np.abs(starts_ns - first.start_ns - GPS_EPOCH_NS) < 2 * DAY_NS).any()
+            if fits_as_gps_time and first.source.recording.keeps_utc:
+                raise first.source.recording.error(
+                    f"it begins at {moment(first.start_ns)}, and only as GPS time would it fit the other "
+                    'files. Set [files] time_column to its time column, and time_scale = "gps".'
+                )
+
+    def _refuse_shared_column_names(self, openings: _Openings) -> None:
+        """Two files that give one channel at once, with no stamp in common, are of two sensors."""
+        overlaps = {
+            (first.source, second.source): name
+            for name, of_channel in openings.items()
+            for first, second in itertools.pairwise(of_channel)
+            if second.start_ns < first.end_ns
+        }
+        for sources, name in overlaps.items():
+            first_ns, second_ns = (
+                next(block.time_ns for block in self._first_blocks(source) if name in block.channels)
+                for source in sources
+            )
+            if not np.intersect1d(first_ns, second_ns).size:
+                paths = " and ".join(str(source.recording.path) for source in sources)
+                raise RecordingError(f"{paths} both give {name} for the same period. {_SAY_WHICH_FILE}")
 
     def _note_slow_accelerometers(self) -> None:
         steps_s = {

@@ -1,6 +1,5 @@
 """Compares the unit that a file or a message states for a column with the one that the site file gives."""
 
-import itertools
 import re
 
 from streams.geo import coordinate_frames
@@ -37,12 +36,6 @@ def unit_problem(sensor: Sensor, key: str, stated: str | None, site_file: object
     has_gain = key in sensor.gain if isinstance(sensor.gain, dict) else "gain" in sensor.model_fields_set
     has_gain |= bool(sensor.is_turned and not sensor.is_polar and "gain" in sensor.model_fields_set)
     if UNREADABLE in stated:
-        # Only a few characters of a unit lie outside ASCII, so the rest of it often settles the matter.
-        pieces = re.split(f"{UNREADABLE}+", stated, maxsplit=2)
-        for signs in itertools.product(("µ", "°", "²", "ε", "µε"), repeat=len(pieces) - 1):
-            spelling = "".join(itertools.chain(*itertools.zip_longest(pieces, signs, fillvalue="")))
-            if (len(stated) > 1 or key in coordinate_frames.ANGLES) and _agrees(sensor, key, spelling):
-                return None
         return None if has_gain else f"has a unit that is not UTF-8 ({stated}). {SET_THE_ENCODING}"
     if agrees := _agrees(sensor, key, stated):
         return None

@@ -52,6 +52,7 @@ def opened(folder, *paths, site=SITE):
         ("D,T,WS,WD [rad]", "how many degrees"),
         ("D,T [Deg F],WS,WD", r"gain = \{ temperature = 0.555556 \} and zero = \{ temperature = 32 \}"),
         ("D [µm],T,WS,WD", r"not UTF-8.*\[files\] encoding"),
+        ("D,T [°C],WS,WD", r"not UTF-8.*\[files\] encoding"),
     ],
 )
 def test_a_unit_that_differs_or_is_not_understood_is_refused(tmp_path, headings, message):
@@ -65,13 +66,25 @@ def test_a_unit_that_differs_or_is_not_understood_is_refused(tmp_path, headings,
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_other_spellings_and_labels_agree(tmp_path, headings, encoding):
-    assert len(opened(tmp_path, logged(tmp_path, headings, encoding=encoding)).channels) == 4
+    site = f'{SITE}[files]\nencoding = "{encoding}"\n'
+    assert len(opened(tmp_path, logged(tmp_path, headings, encoding=encoding), site=site).channels) == 4
 
 
 def test_a_gain_converts_a_unit_that_is_not_understood(tmp_path):
     path = logged(tmp_path, "D [thou],T,WS,WD")
     recordings = opened(tmp_path, path, site=SITE.replace('"mm"', '"mm"\ngain = 0.0254'))
     assert next(recordings.slices())[0].columns(["d.z"])[0, 0] == pytest.approx(25.4e-6)
+
+
+def test_gps_seconds_that_pass_for_unix_time_are_refused_beside_the_other_files(tmp_path):
+    seconds = "".join(f"{1388138418 + row},{row}.5\n" for row in range(5))  # from 2024-01-01 10:00 UTC
+    paths = saved(tmp_path, f"seconds,D\n{seconds}", "rover.csv"), logged(tmp_path, "T,WS,WD", "20,5,90")
+    with pytest.raises(RecordingError, match=r"rover\.csv: .*GPS time.*time_scale"):
+        opened(tmp_path, *paths)
+    recordings = opened(
+        tmp_path, *paths, site=f'{SITE}[files]\ntime_column = "seconds"\ntime_scale = "gps"\n'
+    )
+    assert len({int(block.time_ns[0]) for block in next(recordings.slices())}) == 1
 
 
 def test_a_file_of_1970_beside_dated_ones_is_left_out(tmp_path):
