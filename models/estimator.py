@@ -177,7 +177,7 @@ class PredictorFusion:
         self.checked = [predictor for predictor in simulated if predictor.metadata.kind != "bnn"]
         self._simulated_bnns = [predictor for predictor in simulated if predictor not in self.checked]
         self.evidence: NetworkEvidence | None = None
-        self.bnn_limit = 1.0
+        self.bnn_limit: Floats | float = 1.0
         self._axis_means = axis_means([axis for _, axis in calibration.series])
         count = len(calibration.series)
         self.state = FusionState(ExponentialAverage.empty(2 * count), 0, MotionLevel.empty(count))

@@ -1,7 +1,8 @@
 """Compiles, with Numba, the few loops that no array operation can replace.
 
 The machine code is kept beside the bytecode, or else in the user's cache folder. Numba renews it only when
-the function's own file changes, so the constants and the compiled functions that it uses belong in that file.
+the function's own file changes, so its constants belong in that file, and an edit of a compiled function
+that another file calls needs `__pycache__` deleted.
 Each new type, order in memory or write protection of an array costs another compilation.
 """
 
@@ -13,7 +14,12 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 # Sums may be reordered, so that they use vector instructions. NaN and infinity behave as in NumPy.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "nogil": True}
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 class compiled(Generic[_Arguments, _Result]):
@@ -36,7 +42,10 @@ class compiled(Generic[_Arguments, _Result]):
         except RuntimeError:  # No folder can be written to, so each process compiles for itself.
             return numba.njit(self._function, **_OPTIONS)
 
-    @property
+    @cached_property
     def _numba_type_(self) -> Any:
-        """Numba reads this where one compiled function calls another."""
-        return self._dispatcher._numba_type_
+        """Numba reads this where one compiled function calls another, which needs no entry from Python."""
+        import numba
+
+        self._inner = numba.njit(self._function, no_cpython_wrapper=True, **_OPTIONS)
+        return numba.typeof(self._inner)  # which holds only a weak reference to it

@@ -20,7 +20,6 @@ import polars as pl
 
 from benchmarks.figures import Figure
 from benchmarks.validation.population import spread
-from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.filters.slow_levels import SlowLevels
 from models.statespace.assembly import ModalSystem, modal_system
 from testbed.population import FIRST_FINAL_SEED
@@ -72,16 +71,13 @@ def learning_off() -> Iterator[None]:
     """The monitor keeps the assumed scale, noise, drift and multipath. It still follows zeros and loads."""
     adapt = SlowLevels.__init__
 
-    def stated_noise(zeros: GaugeZeros, state: GaugeZerosState) -> None:
-        state.white = zeros._stated_white
-
     def only_loads(levels: SlowLevels, system: ModalSystem) -> None:
         groups = {name: states for name, states in system.slow_groups.items() if name == "standing_loads"}
         adapt(levels, replace(system, slow_groups=groups))
 
     with (
         patch.object(RunningScale, "add"),
-        patch.object(GaugeZeros, "_measure_noise", stated_noise),
+        patch("models.filters.gauge_zeros._NOISE_RANGE", 1.0),
         patch.object(SlowLevels, "__init__", only_loads),
         patch("models.statespace.gauge_system.DRIFT_LEVELS", np.ones(1)),
         patch("models.filters.gauge_zeros.DRIFT_LEVELS", np.ones(1)),

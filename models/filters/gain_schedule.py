@@ -130,8 +130,9 @@ class GainSchedule:
         return GainSegment(self.system, covariance, self.state.sample_fraction)
 
     def _covariance_at_the_end(self) -> Floats:
-        if self._riccati_map is None or self.segment.has_slow_channels:  # Their noise depends on P.
-            self._riccati_map = None
+        if self.segment.has_slow_channels:  # Their noise depends on P, so no map serves twice.
+            return self._single_step_map().repeated(self.segment_steps).advance(self.state.covariance)
+        if self._riccati_map is None:
             self._riccati_maps = doublings(self._single_step_map(), _LONGEST_SEGMENT)
         while self._riccati_map is None or self._riccati_map.steps < self.segment_steps:
             self._riccati_map = next(self._riccati_maps)

@@ -21,27 +21,33 @@ zeros have lately moved further than drift explains, the part with a load's shap
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from functools import cached_property
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, symmetric
+from models.arrays import Floats, Integers, Mask
+from models.filters.gauge_activity import (
+    FEWEST_PERIODS,
+    NOISE_MARGIN,
+    Activity,
+    Windowing,
+    activity_of,
+    moments_of,
+)
+from models.filters.gauge_zeros_steps import Filters, mixture, predict, update
 from models.statespace.gauge_system import DRIFT_LEVELS, GaugeSystem
 
 _PERIOD_S = 0.5
 _LAG_CROSSINGS = 0.7  # readings that lie this share of a crossing apart carry unrelated loads
-_FEWEST_PERIODS = 4
 _LOAD_WEIGHT = 150.0  # κ; a load lasts for many periods, and its mean is not zero
-_NOISE_MARGIN = 3.0  # times the noise of the quietest seconds; so much is not yet activity
 _NOISE_RANGE = 4.0  # the noise is within this factor of what the site file says
 _USUAL_SIGMAS = 3.0  # an innovation within this many of its standard deviations has no excess
 _LOADS_AT_ONCE = 10.0  # on a deck that is never empty; their mean grows as n, and their spread as √n
 _STILL_FRACTION = 0.01  # of the excess; with less activity than this, the strains stand still
 _MEMORY_S = 1800.0  # of the noise, of the zeros' movement, and of the likelihood of each level of drift
 _USUAL_LEVEL = 2  # the level of drift that is nearest above the prior
-_LOWEST_LOG_WEIGHT = -30.0  # relative to the likeliest level, so that any level can return
 
 
 @dataclass
@@ -57,186 +63,215 @@ class GaugeZerosState:
     pending: Annotated[Floats, "pending"]  # (rows, gauges), the readings of the period in progress
     standing: Annotated[Floats, "standing"]  # (gauges,), the strains of a load that is on the deck, or zeros
     moved: Annotated[Floats, "moved"]  # (gauges,), how far the zeros have lately moved since they were known
-    absorbed: Annotated[Floats, "absorbed"]  # (gauges,), the part of that which may be a load
+
+
+class History(NamedTuple):
+    """The filter before each new period and after the last, which is the first axis of each array."""
+
+    weights: Floats  # (levels,), the probability of each level of drift
+    zeros: Floats  # (gauges,)
+    covariance: Floats  # (gauges, gauges) of the zeros, with the bias and the scatter among the levels
+    warming: Floats  # the mean of the states that are temperatures
+    warming_covariance: Floats
+    moved: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FollowedZeros:
+    """The zeros through consecutive rows. They hold for a period, and arrays have an entry for each."""
+
+    follower: "GaugeZeros"
+    history: History
+    white: Floats
+    periods_read: Integers  # the length of the window
+    entry_of_row: Integers
 
     @property
-    def has_begun(self) -> bool:
-        """Whether enough periods have been read to tell a zero from a load."""
-        return len(self.window) >= _FEWEST_PERIODS
+    def by_row(self) -> Floats:
+        """The zeros (rows, gauges)."""
+        return self.history.zeros[self.entry_of_row]
 
     @property
-    def weights(self) -> Floats:
-        """The probability of each level of drift."""
-        weights: Floats = np.exp(self.log_weights)
-        return weights / float(weights.sum())
+    def has_begun(self) -> Mask:
+        """Whether, at each row, enough periods have been read to tell a zero from a load."""
+        return self.periods_read[self.entry_of_row] >= FEWEST_PERIODS
+
+    def noise_level(self, row: int) -> float:
+        """The variance of the gauges' white noise, as a multiple of what the site file says."""
+        return float(np.median(self.white[self.entry_of_row[row]] / self.follower.stated_white))
+
+    def drift_level(self, row: int) -> float:
+        """The variance of the gauges' drift, as a multiple of its prior."""
+        return float(self.history.weights[self.entry_of_row[row]] @ DRIFT_LEVELS**2)
+
+    def variance(self, sensitivity: Floats, rows: slice = slice(None)) -> Floats:
+        """The variance (rows, outputs) of outputs that have this `sensitivity` (outputs, gauges)."""
+        entries = self.entry_of_row[rows]
+        covariance = self._covariance[entries[0] : entries[-1] + 1]
+        return np.asarray(np.vecdot(sensitivity @ covariance, sensitivity)[entries - entries[0]])
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        """That of the zeros, with their drift since the period that was read and any load that they hold."""
+        history, follower, periods_since = self.history, self.follower, (self.periods_read[:, None] + 1) / 2
+        drift = np.einsum("pl,lij->pij", periods_since * history.weights, follower.drift)
+        covariance, squares = history.covariance + drift, np.vecdot(history.moved, history.moved)
+        unexplained = squares - _USUAL_SIGMAS**2 * follower.usual_move
+        for entry in np.flatnonzero(unexplained > 0):
+            load = _nearest_load(follower.system.influence, history.moved[entry])
+            covariance[entry] += unexplained[entry] / squares[entry] * np.outer(load, load)
+        return np.asarray(covariance)
+
+
+class _Period(NamedTuple):
+    """What the update of one period needs. Sums are over the gauges that have a reading."""
+
+    reading: Floats  # (gauges,)
+    present: Mask
+    white: Floats  # (gauges, gauges), its part of Cov(v)
+    mean_strain: Floats  # m (gauges,)
+    drift: Floats  # (levels,), the part of `slow` that each level of drift explains
+    slow: float  # These two are sums of those of `Activity`.
+    vibration: float
+    noise: float  # the sum of `white`
+    trace: float  # of C
+    has_begun: bool
 
 
 class GaugeZeros:
     """Follows the zeros. Each method takes the state, which the main filter keeps with its own."""
 
     def __init__(self, system: GaugeSystem, step_s: float) -> None:
-        self._system = system
-        self._period_rows = max(round(_PERIOD_S / step_s), 1)
-        period_s = self._period_rows * step_s
-        self._window_periods = round(system.window_s / period_s)
-        self._lag_periods = max(round(_LAG_CROSSINGS * system.crossing_s / period_s), 1)
+        period_rows = max(round(_PERIOD_S / step_s), 1)
+        period_s, observation = period_rows * step_s, system.observation
+        self.system, self.stated_white = system, system.noise**2 / period_rows
+        self._observation = np.ascontiguousarray(observation)
         self._decay = np.exp(-period_s / system.time_constant_s)
-        self._joint_decay = np.outer(self._decay, self._decay)
-        self._process_noise = system.priors * (1 - self._joint_decay)
-        self._drift = np.vecdot(system.observation @ self._process_noise, system.observation)  # in a period
-        self._forgetting = np.exp(-period_s / _MEMORY_S)
-        self._stated_white = system.noise**2 / self._period_rows
+        self._process_noise = system.priors * (1 - np.outer(self._decay, self._decay))
+        self.drift = observation @ self._process_noise @ observation.T  # of the zeros, in a period
+        self._windowing = Windowing(
+            period_rows=period_rows,
+            window_periods=round(system.window_s / period_s),
+            lag_periods=max(round(_LAG_CROSSINGS * system.crossing_s / period_s), 1),
+            forgetting=math.exp(-period_s / _MEMORY_S),
+            white_limits=np.outer([_NOISE_RANGE**-2, _NOISE_RANGE**2], self.stated_white),
+        )
         # The variance of `moved` in the direction that drift and temperature move most.
         recent = system.priors[_USUAL_LEVEL] * _MEMORY_S / (_MEMORY_S + system.time_constant_s)
-        self._usual_move = np.linalg.norm(system.observation @ recent @ system.observation.T, 2)
+        self.usual_move = float(np.linalg.norm(observation @ recent @ observation.T, 2))
 
     def initial_state(self) -> GaugeZerosState:
-        levels, states, _ = self._system.priors.shape
-        gauges, nothing = len(self._stated_white), np.zeros((levels, states))
+        levels, states, _ = self.system.priors.shape
+        gauges, nothing = len(self.stated_white), np.zeros((levels, states))
         return GaugeZerosState(
             means=nothing,
-            covariances=self._system.priors,
+            covariances=self.system.priors,
             biases=nothing,
             log_weights=np.zeros(levels),
-            white=_NOISE_RANGE**2 * self._stated_white,
+            white=_NOISE_RANGE**2 * self.stated_white,
             window=np.empty((0, 2, gauges)),
             pending=np.empty((0, gauges)),
             standing=np.zeros(gauges),
             moved=np.zeros(gauges),
-            absorbed=np.zeros(gauges),
         )
-
-    def rows_left(self, state: GaugeZerosState) -> int:
-        """The number of rows for which the present zeros hold. The very first period is one row."""
-        return self._period_rows - len(state.pending) if len(state.window) else 1
-
-    def periods(self, state: GaugeZerosState, strain: Floats) -> Iterator[slice]:
-        """Takes the readings (rows, gauges), and yields each run of rows while `state` is the one for it."""
-        rows = slice(0, 0)
-        while rows.stop < len(strain):
-            rows = slice(rows.stop, rows.stop + self.rows_left(state))
-            yield rows
-            self.add(state, strain[rows])
-
-    def zeros(self, state: GaugeZerosState) -> Floats:
-        """The zero of each gauge."""
-        return self._system.observation @ (state.weights @ state.means)
-
-    def noise_level(self, state: GaugeZerosState) -> float:
-        """The variance of the gauges' white noise, as a multiple of what the site file says."""
-        return float(np.median(state.white / self._stated_white))
-
-    def drift_level(self, state: GaugeZerosState) -> float:
-        """The variance of the gauges' drift, as a multiple of its prior."""
-        return float(state.weights @ DRIFT_LEVELS**2)
-
-    def covariance(self, state: GaugeZerosState) -> Floats:
-        """The covariance (gauges, gauges) of the zeros, with their drift since the period that was read."""
-        observation, since = self._system.observation, (len(state.window) + 1) / 2
-        drift = since * self._process_noise.T.dot(state.weights)
-        absorbed = np.outer(state.absorbed, state.absorbed)
-        return np.asarray(self._covariance(state) + observation @ drift @ observation.T + absorbed)
-
-    def _covariance(self, state: GaugeZerosState) -> Floats:
-        """The covariance (gauges, gauges) of the zeros, with the bias and the scatter among the levels."""
-        weights, observation = state.weights, self._system.observation
-        offsets = np.concatenate([state.biases, state.means - weights @ state.means])
-        of_states = state.covariances.T.dot(weights) + offsets.T * np.concatenate([weights] * 2) @ offsets
-        return np.asarray(observation @ of_states @ observation.T)
-
-    def add(self, state: GaugeZerosState, strain: Floats) -> None:
-        """Takes the next readings (rows, gauges), which are at most `rows_left`."""
-        state.pending = np.concatenate([state.pending, strain])
-        if len(state.window) and len(state.pending) < self._period_rows:
-            return
-        state.window = np.concatenate([state.window[1 - self._window_periods :], [_moments(state.pending)]])
-        state.pending = state.pending[:0]
-        state.means, state.biases = self._decay * state.means, self._decay * state.biases
-        state.covariances = self._joint_decay * state.covariances + self._process_noise
-        if len(state.window) >= _FEWEST_PERIODS:
-            self._measure_noise(state)
-        self._update(state)
 
     def skip(self, state: GaugeZerosState, gap_s: float) -> None:
         """Lets the zeros drift unseen for this long."""
-        decay = np.exp(-gap_s / self._system.time_constant_s)
+        priors, decay = self.system.priors, np.exp(-gap_s / self.system.time_constant_s)
         state.means, state.biases = decay * state.means, decay * state.biases
-        state.covariances = self._system.priors + np.outer(decay, decay) * (
-            state.covariances - self._system.priors
-        )
+        state.covariances = priors + np.outer(decay, decay) * (state.covariances - priors)
         state.window, state.pending = state.window[:0], state.pending[:0]
 
-    def _follow_movement(self, state: GaugeZerosState, step: Floats) -> None:
-        state.moved = self._forgetting * state.moved + step
-        square, state.absorbed = state.moved @ state.moved, np.zeros(len(step))
-        if (unexplained := square - _USUAL_SIGMAS**2 * self._usual_move) > 0:
-            state.absorbed = np.sqrt(unexplained / square) * _nearest_load(
-                self._system.influence, state.moved
+    def follow(self, state: GaugeZerosState, strain: Floats) -> FollowedZeros:
+        """Takes the next readings (rows, gauges)."""
+        (period_rows, window_periods, *_), gauges = self._windowing, strain.shape[1]
+        # The very first period is one row.
+        pending = state.pending if len(state.window) else np.full((period_rows - 1, gauges), np.nan)
+        joined = np.concatenate([pending, strain])
+        periods = len(joined) // period_rows
+        whole, state.pending = joined[: periods * period_rows], joined[periods * period_rows :].copy()
+        moments = np.concatenate([state.window, moments_of(whole.reshape(periods, period_rows, gauges))])
+        periods_read = np.minimum(len(state.window) + np.arange(periods + 1), window_periods)
+        activity = activity_of(self._windowing, moments, periods, state.white)
+        white = np.concatenate([state.white[None], activity.white])
+        state.window, state.white = moments[-window_periods:].copy(), white[-1].copy()
+
+        filters = Filters._make(getattr(state, name).copy() for name in Filters._fields)
+        state.means, state.biases, state.covariances, state.log_weights = filters
+        entries = [self._entry(filters, state.moved)]
+        for period in self._periods(activity, periods_read[1:]):
+            predict(filters, self._decay, self._process_noise)
+            entries.append(
+                self._update(state, filters, period) if period.trace else self._entry(filters, state.moved)
             )
-
-    def _measure_noise(self, state: GaugeZerosState) -> None:
-        """The least that the means have lately varied from one period to the next (minimum statistics)."""
-        steps = np.diff(state.window[:, 0], axis=0)
-        measured = _mean_of_present(steps**2) / 2
-        is_whole = len(state.window) == self._window_periods  # a few periods may be quiet by chance
-        least = np.fmin(measured, state.white / self._forgetting if is_whole else np.inf)
-        state.white = np.clip(
-            least, self._stated_white / _NOISE_RANGE**2, self._stated_white * _NOISE_RANGE**2
+        history = History._make(map(np.array, zip(*entries, strict=True)))
+        return FollowedZeros(
+            self, history, white, periods_read, np.arange(len(pending), len(joined)) // period_rows
         )
 
-    def _update(self, state: GaugeZerosState) -> None:
-        system, reading = self._system, state.window[len(state.window) // 2, 0]
-        (present,) = np.isfinite(reading).nonzero()
-        shape = system.load_shape[present][:, present]
-        if not (trace := shape.trace()):
-            return
-        observation, idle = system.observation[present], _NOISE_MARGIN * state.white[present]
-        means, variances = state.window[:, 0, present], state.window[:, 1, present]
-        lag = min(self._lag_periods, max(len(means) // 2, 1))
-        semivariance = _mean_of_present((means[lag:] - means[:-lag]) ** 2) / 2
-        drift = lag / 2 * state.weights @ self._drift[:, present]
-        slow = np.maximum(np.nansum(semivariance - idle - drift), 0) / trace
-        vibration = np.maximum(np.sum(_mean_of_present(variances) - idle * self._period_rows), 0) / trace
-        activity = slow + vibration
-        if len(state.window) < _FEWEST_PERIODS:  # Nothing shows yet that the deck is empty.
-            activity += np.sum((reading - self.zeros(state))[present] ** 2) / trace
+    def _periods(self, activity: Activity, periods_read: Integers) -> list[_Period]:
+        present, white = np.isfinite(activity.reading), NOISE_MARGIN * activity.white / 2
+        slow, trace = activity.slow.sum(axis=1), present @ self.system.load_shape.diagonal()
+        traffic = np.maximum(slow, 0) / np.where(trace, trace, 1)  # Light traffic passes for drift.
+        columns = (
+            activity.reading,
+            present,
+            white[:, None] * np.eye(present.shape[1]),
+            np.sqrt(_LOADS_AT_ONCE * traffic)[:, None] * self.system.mean_load,
+            activity.lag_periods / 2 @ self.drift.diagonal(axis1=1, axis2=2).T,
+            slow.tolist(),
+            activity.vibration.sum(axis=1).tolist(),
+            np.vecdot(white, present).tolist(),
+            trace.tolist(),
+            (periods_read >= FEWEST_PERIODS).tolist(),
+        )
+        return list(map(_Period._make, zip(*columns, strict=True)))
 
-        before = self.zeros(state)
-        innovation, white = reading[present] - before[present], np.diag(idle / 2)
-        expected = np.diag(self._covariance(state))[present].sum() + white.trace()
-        excess = max(innovation @ innovation - _USUAL_SIGMAS**2 * expected, 0) / trace
-        if activity < _STILL_FRACTION * excess and not _is_a_load(system.influence[present], innovation):
+    def _update(self, state: GaugeZerosState, filters: Filters, period: _Period) -> History:
+        """Reads one period, and returns the entry of the history that follows it."""
+        before, present, forgetting = (
+            self._entry(filters, state.moved),
+            period.present,
+            self._windowing.forgetting,
+        )
+        innovation = np.where(present, period.reading - before.zeros, 0)
+        square = float(innovation.dot(innovation))
+        activity = max(period.slow - float(period.drift.dot(before.weights)), 0) + max(period.vibration, 0)
+        if not period.has_begun:  # Nothing shows yet that the deck is empty.
+            activity += square
+        expected = float(before.covariance.diagonal().dot(present)) + period.noise
+        excess = max(square - _USUAL_SIGMAS**2 * expected, 0)
+
+        if activity < _STILL_FRACTION * excess and not _is_a_load(
+            self.system.influence[present], innovation[present]
+        ):
             # The zeros are wrong, as when they were learned under a parked load that has now left.
-            cross = system.priors[-1] @ observation.T
-            shift = cross @ np.linalg.solve(observation @ cross + white, innovation)
-            state.covariances, excess = state.covariances + np.outer(shift, shift), 0.0
-            state.moved, state.standing, expected = np.zeros(len(before)), np.zeros(len(before)), np.inf
+            observation = self._observation[present]
+            cross = self.system.priors[-1] @ observation.T
+            among = observation @ cross + period.white[present][:, present]
+            shift = cross @ np.linalg.solve(among, innovation[present])
+            state.covariances += np.outer(shift, shift)
+            state.moved, state.standing, excess, expected = 0 * innovation, 0 * innovation, 0, math.inf
         elif excess:
-            state.standing = np.nan_to_num(reading - before)
-        elif innovation @ state.standing[present] > state.standing[present] @ state.standing[present] / 2:
+            state.standing = innovation
+        elif (innovation - state.standing / 2).dot(state.standing * present) > 0:
             # The zeros grow uncertain under a load, which is no reason to believe that it has left.
-            excess = innovation @ innovation / trace
+            excess = square
         else:
-            state.standing = np.zeros(len(before))
+            state.standing = np.zeros(len(innovation))
 
-        innovations = reading[present] - state.means @ observation.T
-        cross = state.covariances @ observation.T
-        covariance = observation @ cross + white + _LOAD_WEIGHT * (activity + excess) * shape
-        precision = np.linalg.inv(covariance)
-        gain = cross @ precision
-        state.means = state.means + np.matvec(gain, innovations)
-        state.covariances = symmetric(state.covariances - gain @ cross.mT)
-        traffic = max(np.nansum(semivariance - idle), 0) / trace  # light traffic passes for drift
-        mean_strain = np.sqrt(_LOADS_AT_ONCE * traffic) * system.mean_load[present]
-        state.biases = state.biases + np.matvec(gain, mean_strain - state.biases @ observation.T)
+        noise = period.white + _LOAD_WEIGHT * (activity + excess) / period.trace * self.system.load_shape
+        update(filters, self._observation, noise, period.reading, period.mean_strain, forgetting)
+        after = self._entry(filters, forgetting * state.moved)
+        state.moved = after.moved
+        if expected < np.count_nonzero(present) * self.usual_move:  # The zeros were known.
+            state.moved += after.zeros - before.zeros
+        return after
 
-        nis = np.vecdot(innovations, np.matvec(precision, innovations))
-        log_weights = (
-            self._forgetting * state.log_weights - (nis + np.linalg.slogdet(covariance).logabsdet) / 2
-        )
-        state.log_weights = np.maximum(log_weights - log_weights.max(), _LOWEST_LOG_WEIGHT)
-        were_known = expected < len(present) * self._usual_move
-        self._follow_movement(state, were_known * (self.zeros(state) - before))
+    def _entry(self, filters: Filters, moved: Floats) -> History:
+        weights, mean, covariance, zeros, of_zeros = mixture(filters, self._observation)
+        warming = self.system.warming
+        return History(weights, zeros, of_zeros, mean[warming], covariance[warming, warming].copy(), moved)
 
 
 def _is_a_load(influence: Floats, strain: Floats) -> bool:
@@ -250,18 +285,3 @@ def _nearest_load(influence: Floats, strain: Floats) -> Floats:
 
     size = np.linalg.norm(strain)
     return np.asarray(size * influence @ nnls(influence, strain / size)[0])
-
-
-def _moments(values: Floats) -> Floats:
-    """The mean and the variance (2, columns) of each column."""
-    mean = _mean_of_present(values)
-    return np.array([mean, _mean_of_present((values - mean) ** 2)])
-
-
-def _mean_of_present(values: Floats) -> Floats:
-    """The mean of each column, which is NaN for one that has no value."""
-    if math.isfinite((total := values.sum(axis=0)).sum()) and len(values):
-        return np.asarray(total / len(values))
-    present = np.isfinite(values)
-    count = present.sum(axis=0)
-    return np.asarray(np.where(present, values, 0).sum(axis=0) / np.where(count, count, np.nan))

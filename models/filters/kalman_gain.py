@@ -7,16 +7,25 @@
 Every array has the regimes as its first axis.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask, symmetric
+from models.arrays import Floats, Mask, symmetric
 from models.filters.availability import SLOW_FRACTION
 from models.statespace.system import StateSpace
 
-_KEPT_CONDITIONINGS = 8  # slow channels leave the same few patterns of readings, over and over
+
+class HeldGain(NamedTuple):
+    """What the filter's steps need of a `GainSegment`. Silent channels have zeros in K and in S⁻¹."""
+
+    gain: Floats  # Kᵀ (regimes, channels, states)
+    precision: Floats  # S⁻¹
+    innovation_variance: Floats  # the diagonal of S
+    log_determinant: Floats  # log |S| among the live channels
+    live: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +35,6 @@ class GainSegment:
     system: StateSpace
     covariance: Floats  # P (regimes, states, states)
     sample_fraction: Floats  # (channels,), the fraction of the steps at which each channel reports
-    _conditionings: dict[bytes, tuple[Integers, Floats, Floats]] = field(default_factory=dict, init=False)
 
     @cached_property
     def live(self) -> Mask:
@@ -43,25 +51,16 @@ class GainSegment:
         return self.system.observation @ self._cross_covariance + self.system.observation_noise
 
     @cached_property
-    def innovation_variance(self) -> Floats:
-        """The diagonal of S (regimes, channels)."""
-        return np.diagonal(self._innovation_covariance, axis1=1, axis2=2).copy()
-
-    @cached_property
-    def innovation_precision(self) -> Floats:
-        """S⁻¹ among the live channels, with zeros for the others."""
-        return inverse_among(self._innovation_covariance, self.live)
-
-    @cached_property
-    def log_determinant(self) -> Floats:
-        """log |S| (regimes,) among the live channels."""
-        among_live = self._innovation_covariance[:, self.live][:, :, self.live]
-        return np.asarray(np.linalg.slogdet(among_live).logabsdet)
-
-    @cached_property
-    def gain(self) -> Floats:
-        """K (regimes, states, channels)."""
-        return self._cross_covariance @ self.innovation_precision
+    def held_gain(self) -> HeldGain:
+        covariance, live = self._innovation_covariance, self.live
+        precision = inverse_among(covariance, live)
+        return HeldGain(
+            gain=precision.mT @ self._cross_covariance.mT,
+            precision=precision,
+            innovation_variance=np.diagonal(covariance, axis1=1, axis2=2).copy(),
+            log_determinant=np.linalg.slogdet(covariance[:, live][:, :, live]).logabsdet,
+            live=live,
+        )
 
     @cached_property
     def output_variances(self) -> Floats:
@@ -113,32 +112,6 @@ class GainSegment:
         transition = self.system.sparse_transition
         propagated = [transition @ (transition @ covariance).T for covariance in self.updated_covariance]
         return symmetric(self.system.process_noise + propagated)
-
-    def condition_on_missing(
-        self, innovation: Floats, present: Mask, extra_noise: Floats
-    ) -> tuple[Floats, Floats]:
-        """The innovation (regimes, channels) and log |S| for a step with missing or noisier readings.
-
-        A missing channel gets the innovation that the others imply, and one with `extra_noise` (a variance)
-        is drawn towards that. The held gain then acts exactly as a gain designed for this step would.
-        """
-        key = present.tobytes() + extra_noise.tobytes()
-        if key not in self._conditionings:
-            if len(self._conditionings) == _KEPT_CONDITIONINGS:
-                self._conditionings.clear()
-            self._conditionings[key] = self._conditioning(present, extra_noise)
-        affected, weights, log_determinant = self._conditionings[key]
-        innovation = innovation * present
-        innovation[:, affected] -= np.matvec(weights, innovation)
-        return innovation, log_determinant
-
-    def _conditioning(self, present: Mask, extra_noise: Floats) -> tuple[Integers, Floats, Floats]:
-        """The affected channels, the weights that give the change of their innovations, and log |S|."""
-        (affected,) = (self.live & (~present | (extra_noise > 0.0))).nonzero()
-        rows = self.innovation_precision[:, affected]
-        among = rows[:, :, affected] + np.diag(present[affected] / np.maximum(extra_noise[affected], 1e-12))
-        log_determinant = self.log_determinant + np.linalg.slogdet(among).logabsdet
-        return affected, np.linalg.inv(among) @ rows, log_determinant
 
 
 def inverse_among(covariance: Floats, chosen: Mask) -> Floats:

@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats
 from models.filters.gain_schedule import GainSchedule
 from models.filters.kalman_gain import GainSegment
-from models.filters.modal import ModalFilter, Steps
+from models.filters.modal import ModalFilter
+from models.filters.modal_outputs import Steps
+from models.filters.regime_steps import StepInputs
 from models.filters.smoother_gain import BackwardMap, HeldCovariance
 from models.filters.smoothing_windows import SmoothingWindows
 from models.filters.support_integration import slow_shaking
@@ -78,15 +80,15 @@ class ModalSmoother(ModalFilter):
             load=load and LoadResponse(load.value + load_shift, load.variance - load_gained),
         ), completed
 
-    def _steps(self, readings: Floats, present: Mask, extra_noise: Floats, usual_interval: Floats) -> Steps:
+    def _steps(self, inputs: StepInputs) -> Steps:
         if self._schedule is not self._last_schedule:
             self._last_schedule, self._resets = self._schedule, self._resets + 1
         if (segment := self._schedule.segment) is not self._segment:
             self._segment, self._held = segment, {}
-        steps = super()._steps(readings, present, extra_noise, usual_interval)
+        steps = super()._steps(inputs)
 
-        variances = steps.variances[:, ::2].reshape(len(readings), -1)
-        on_supports = np.where(present, readings, np.nan)[:, self._system.support_readings.channels]
+        variances = steps.variances[:, ::2].reshape(len(steps.mean), -1)
+        on_supports = inputs.readings[:, self._system.support_readings.channels]
         least = math.exp(-_REGIME_MARGIN) * steps.probabilities.max(axis=1, keepdims=True)
         for row, is_unlikely in enumerate((steps.probabilities < least).tolist()):
             mean, variance, probabilities = steps.mean[row], variances[row], steps.probabilities[row]

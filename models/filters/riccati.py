@@ -39,6 +39,10 @@ class RiccatiMap:
             steps=2 * self.steps,
         )
 
+    def repeated(self, steps: int) -> "RiccatiMap":
+        """The map of so many steps, which are a power of two times its own."""
+        return self.doubled().repeated(steps) if self.steps < steps else self
+
 
 def doublings(riccati_map: RiccatiMap, most_steps: int) -> Iterator[RiccatiMap]:
     """Yields the map, its double, and so on. Another core computes each while the one before is in use."""

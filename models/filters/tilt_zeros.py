@@ -40,20 +40,18 @@ class TiltZeros(GaugeZeros):
     def __init__(self, system: GaugeSystem, step_s: float, per_c: Floats) -> None:
         """`per_c` (thermal cases, outputs) is the response to the warming that the tilts are to give."""
         super().__init__(system, step_s)
-        self._per_c, self._warming = per_c, slice(-len(per_c), None)
+        self._per_c = per_c
         self._sensitivity = system.sensitivity(np.ones(len(system.channel_error), bool))
 
     def run(self, state: GaugeZerosState, readings: Floats) -> AtRest:
         """Takes consecutive readings of all the filter's channels."""
-        channels, warming, per_c = self._system.channels, self._warming, self._per_c
-        at_rest = AtRest(np.zeros(readings.shape), *np.zeros((3, len(readings), per_c.shape[1])))
-        for rows in self.periods(state, readings[:, channels]):
-            at_rest.readings[rows, channels] = self.zeros(state)
-            at_rest.thermal[rows] = thermal = state.weights @ state.means[:, warming] @ per_c
-            learned = np.tensordot(state.weights, self._system.priors - state.covariances, 1)
-            explained = np.sum(per_c * (learned[warming, warming] @ per_c), axis=0)
-            at_rest.thermal_variance[rows] = (_THERMAL_SHAPE_ERROR * thermal) ** 2 - explained
-            at_rest.zero_variance[rows] = np.vecdot(
-                self._sensitivity @ self.covariance(state), self._sensitivity
-            )
-        return at_rest
+        channels, warming, per_c = self.system.channels, self.system.warming, self._per_c
+        zeros = self.follow(state, readings[:, channels])
+        history, at_rest = zeros.history, np.zeros(readings.shape)
+        at_rest[:, channels] = zeros.by_row
+        thermal = history.warming @ per_c
+        prior = np.tensordot(history.weights, self.system.priors[:, warming, warming], 1)
+        explained = np.sum(per_c * ((prior - history.warming_covariance) @ per_c), axis=1)
+        variance = (_THERMAL_SHAPE_ERROR * thermal) ** 2 - explained
+        rows = zeros.entry_of_row
+        return AtRest(at_rest, thermal[rows], variance[rows], zeros.variance(self._sensitivity))

@@ -36,6 +36,7 @@ class GaugeSystem:
     observation: Floats  # H (gauges, states)
     priors: Floats  # (levels, states, states), for each level of drift from the least to the most
     time_constant_s: Floats  # (states,)
+    warming: slice  # the states that are temperatures
     crossing_s: float  # the time for which one load strains the gauges
     window_s: float  # see `zero_window_s`
     load_shape: Floats  # (gauges, gauges), the covariance of the strains of loads, with a trace of 1
@@ -127,6 +128,7 @@ def gauge_system(
         observation=np.hstack([identity, identity[:, has_unknown_zero], np.ones((len(gauges), 1)), thermal]),
         priors=np.array([block_diag(level**2 * drift, others) for level in DRIFT_LEVELS]),
         time_constant_s=time_constant_s,
+        warming=slice(-thermal.shape[1], None),
         crossing_s=crossing_s(model, priors.speed_m_s),
         window_s=zero_window_s(model, priors),
         load_shape=shape + _LEAST_SHAPE_ERROR**2 * np.diag(np.diag(shape)),

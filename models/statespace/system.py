@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-from scipy.sparse import block_diag, csr_array
+from scipy.sparse import csr_array
 
 from models.arrays import Floats
 
@@ -33,11 +32,3 @@ class StateSpace:
     def sparse_transition(self) -> csr_array:
         """A as a sparse matrix. The modes evolve independently, so it is nearly all zeros."""
         return csr_array(self.transition)
-
-    @cached_property
-    def _transition_of_all_regimes(self) -> csr_array:
-        return csr_array(block_diag([self.sparse_transition] * len(self.prior)))
-
-    def predict(self, means: Floats) -> Floats:
-        """The time update A x of each regime's mean (regimes, states)."""
-        return np.asarray(self._transition_of_all_regimes @ means.ravel()).reshape(means.shape)

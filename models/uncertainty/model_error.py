@@ -27,7 +27,7 @@ class ModelErrorVariance:
     """Follows the movement of the outputs. A caller keeps `misfit`, which is m, up to date."""
 
     def __init__(self, outputs: int) -> None:
-        self.misfit = 0.0
+        self.misfit: Floats | float = 0.0
         self.state = ModelErrorState(ExponentialAverage.empty(outputs), ExponentialAverage.empty(outputs))
 
     def update(self, time_ns: Integers, value: Floats, load: Floats) -> Floats:

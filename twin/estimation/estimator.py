@@ -11,11 +11,12 @@ from typing import Annotated, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fem.modal import ModalModel
+from models.arrays import Integers
 from models.averages import ExponentialAverage
 from models.estimator import EstimationChain, FinalEstimate, PredictorFusion
 from models.filters.fir_integrator import FirIntegratorState
 from models.filters.kinematic import KinematicState
-from models.filters.modal import ModalFilterState
+from models.filters.modal_state import ModalFilterState
 from models.learning.model_fit import POOR_MISFIT, beyond_good, trust_in_model
 from models.learning.network_evidence import EvidenceState
 from models.measurements import Measurements
@@ -132,22 +133,33 @@ class ModalEstimator:
         smoothed_m: Floats | None = None,
         withheld: Mask | bool = False,
     ) -> EstimatedRows:
-        pieces = self.learning.pieces(zeroed, self.fusion.hop)
-        by_piece = [self._run_piece(rows.rows(piece), zeroed.rows(piece), delay_s) for piece in pieces]
-        outputs = [Estimates.joined(each) for each in zip(*by_piece, strict=True)]
+        outputs = self._run_chain(rows, zeroed, delay_s)
         if self._stress:
             zeros = self.zeros.provisional_zeros()
             outputs.append(self._stress.run(zeroed, zeros, delay_s, self._unloaded.run(zeroed)))
         return EstimatedRows(outputs)
 
-    def _run_piece(self, rows: Block, zeroed: Block, delay_s: float) -> list[Estimates]:
-        """Estimates the rows with what earlier ones have taught, and then learns from them."""
-        misfit = self.learning.misfit
-        self.physics.filter.strain_scale = self.learning.scale
-        self.uncertainty.model_error.misfit = beyond_good(misfit)
-        self.fusion.bnn_limit = trust_in_model(misfit)
+    def _learn(self, zeroed: Block) -> Floats:
+        """Learns from the rows, and sets the chain so that each is estimated with what earlier ones taught.
+
+        Returns the model's misfit (rows, 1).
+        """
+        scales, (misfit, excess_misfit, trust) = {}, np.empty((3, len(zeroed), 1))
+        for piece in self.learning.pieces(zeroed, self.fusion.hop):
+            scales[piece.start], latest = self.learning.scale, self.learning.misfit
+            misfit[piece], excess_misfit[piece], trust[piece] = (
+                latest,
+                beyond_good(latest),
+                trust_in_model(latest),
+            )
+            self.learning.add(zeroed.rows(piece))
+        self.physics.filter.strain_scales = scales
+        self.uncertainty.model_error.misfit, self.fusion.bnn_limit = excess_misfit, trust
+        return np.asarray(misfit)
+
+    def _run_chain(self, rows: Block, zeroed: Block, delay_s: float) -> list[Estimates]:
+        misfit = self._learn(zeroed)
         final = self._chain.run(Measurements(rows, zeroed))
-        self.learning.add(zeroed)
         for quantity, at_rest in self._at_rest.items():
             final[quantity] = replace(final[quantity], value=final[quantity].value + at_rest)
 
@@ -293,7 +305,7 @@ def _estimates(
     relative_to_ns: tuple[int | None, ...],
     delay_s: float,
     version: str,
-    shared_caveats: int = 0,
+    shared_caveats: Integers | int = 0,
 ) -> Estimates:
     caveats = (
         shared_caveats

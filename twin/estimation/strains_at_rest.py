@@ -47,11 +47,11 @@ class StrainsAtRest:
 
     def run(self, zeroed: Block) -> Floats:
         """The strains at rest (rows, gauges) in consecutive rows. They are NaN while they are unknown."""
-        state, at_rest = self.state, np.full((len(zeroed), len(self.gauges)), np.nan)
-        if self._zeros:
-            state.zeros = state.zeros or self._zeros.initial_state()
-            for rows in self._zeros.periods(state.zeros, zeroed.columns(self.gauges)):
-                if state.zeros.has_begun:
-                    state.latest = self._zeros.zeros(state.zeros)
-                at_rest[rows] = state.latest
+        if not self._zeros:
+            return np.full((len(zeroed), len(self.gauges)), np.nan)
+        state = self.state
+        state.zeros = state.zeros or self._zeros.initial_state()
+        zeros = self._zeros.follow(state.zeros, zeroed.columns(self.gauges))
+        at_rest = np.where(zeros.has_begun[:, None], zeros.by_row, state.latest)
+        state.latest = at_rest[-1].copy()
         return at_rest

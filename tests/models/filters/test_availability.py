@@ -6,11 +6,8 @@ from models.filters.availability import SLOW_FRACTION, ChannelAvailability
 
 def sample_fractions(present):
     """Each fraction that is announced for one channel."""
-    availability, announced = ChannelAvailability.initial(1), [np.zeros(1)]
-    for each in present:
-        if (fraction := availability.update(np.array([each]), announced[-1])) is not None:
-            announced.append(fraction)
-    return np.concatenate(announced[1:])
+    reporting = ChannelAvailability.initial(1).run(present[:, None], np.zeros(1))
+    return reporting.sample_fraction[reporting.has_changed, 0]
 
 
 @pytest.mark.parametrize("first_step", range(6))
