@@ -13,12 +13,14 @@ from models.sensors import Observation
 from models.statespace import load_priors
 from models.statespace.deck_interpolation import DeckInterpolation
 from models.statespace.gauge_system import GaugeSystem, gauge_system, has_separate_zeros
+from models.statespace.modal_rows import ModalRows
 from models.statespace.output_axes import AXES, OutputAxes, output_axes
 from models.statespace.priors import DEFAULT_PRIORS, Priors
 from models.statespace.state_blocks import BlockName, ModalStates
 from models.statespace.strain_scale import StrainScale
 from models.statespace.supports import SupportReadings
 from models.statespace.system import StateSpace
+from models.statespace.unmodelled import unmodelled
 
 _REGIME_MODES = 6  # the number of modes whose amplitude helps to tell the regimes apart
 # A point that the model holds still never quite is. So every output has at least this standard deviation,
@@ -82,16 +84,17 @@ def modal_system(
     is_often_empty = not raw_gauges and has_separate_zeros(model, step_s)
     separate_zeros = is_often_empty and bool(len(gauge_channels))
     tilt_channels = np.flatnonzero([is_often_empty and one.is_tiltmeter for one in observations])
-    states = ModalStates(model, observations, outputs, step_s, priors, is_often_empty)
-    regimes = load_priors.regimes(model, priors, senses_ground=bool(states.is_on_support.any()))
+    rows = ModalRows(model, observations, outputs, step_s, priors)
+    states = ModalStates(rows, is_often_empty)
+    regimes = load_priors.regimes(model, priors, senses_ground=bool(rows.is_on_support.any()))
     covariances, process_noises, observation_noises, output_noises = [], [], [], []
     for regime in regimes:
         blocks = states.blocks(regime)
         covariances.append(block_diag(*(block.prior for block in blocks.values())))
         process_noises.append(block_diag(*(block.process_noise for block in blocks.values())))
-        observation_noise, truncation_variance = states.unmodelled(regime, blocks)
+        observation_noise, truncation_variance = unmodelled(states, regime, blocks["vibration"])
         observation_noises.append(observation_noise)
-        steady_variance = blocks["steady_loads"].readout_variance[states.output_rows]
+        steady_variance = blocks["steady_loads"].readout_variance[rows.output_rows]
         floor = _SHAPE_FLOOR**2 * largest_of_quantity(outputs, steady_variance)
         output_noises.append(truncation_variance + floor * in_band(outputs, "steady_loads"))
 
@@ -103,7 +106,7 @@ def modal_system(
     state_scale = np.sqrt(prior_variances.max(axis=0)) + 1e-30
     channel_scale = np.array([observation.noise for observation in observations])
     readout = np.hstack([block.readout for block in blocks.values()]) * state_scale
-    channel_readout, output = readout[states.channel_rows], readout[states.output_rows]
+    channel_readout, output = readout[rows.channel_rows], readout[rows.output_rows]
     slow_output, load_output = output.copy(), output.copy()
     for fast in ("vibration", "residual_loads", "passing_loads"):
         slow_output[:, slices[fast]] = 0
@@ -128,7 +131,7 @@ def modal_system(
     )
 
     index = np.arange(len(state_scale))
-    lowest_modes = index[slices["vibration"]][states.vibration_parts["modal_displacement"]][:_REGIME_MODES]
+    lowest_modes = index[slices["vibration"]][states.vibration.parts["modal_displacement"]][:_REGIME_MODES]
     drag = index[slices["steady_loads"]][load_priors.MEAN_DRAG]
     regime_states = np.r_[lowest_modes, drag, index[slices["passing_loads"]]]
     position_axes = [observation.model.row.position_axis for observation in observations]
@@ -140,13 +143,13 @@ def modal_system(
         "standing_loads": index[slices["standing_loads"]],
     }
     shift = np.zeros(output.shape)
-    shift[:, slices["vibration"]] = states.interpolation_readout()
+    shift[:, slices["vibration"]] = states.vibration.interpolation_readout()
     gauges, calm = None, regimes[load_priors.CALM]
     if separate_zeros or (len(gauge_channels) and not any(position_axes)):
-        gauges = gauge_system(model, observations, gauge_channels, states.flexibility, calm, priors)
+        gauges = gauge_system(model, observations, gauge_channels, rows.flexibility, calm, priors)
     tiltmeters = None
     if len(tilt_channels):
-        tiltmeters = gauge_system(model, observations, tilt_channels, states.flexibility, calm, priors)
+        tiltmeters = gauge_system(model, observations, tilt_channels, rows.flexibility, calm, priors)
     slow = (blocks["temperatures"], blocks["settlement"])
     lasting = np.sum([block.readout @ block.prior @ block.readout.T for block in slow], axis=0)
     is_channel = np.arange(len(lasting)) < len(observations)
@@ -163,7 +166,7 @@ def modal_system(
         interpolation=DeckInterpolation(
             shift * state_scale, np.array([one.is_earthquake for one in regimes])
         ),
-        support_readings=states.support_readings(regimes, state_scale),
+        support_readings=states.vibration.support_readings(regimes, state_scale),
         slow_groups={name: members for name, members in slow_groups.items() if len(members)},
         standing_error=priors.stiffness_error * np.abs(output[:, slices["standing_loads"]]),
         gauge_channels=gauge_channels,
@@ -174,5 +177,5 @@ def modal_system(
         lasting_covariance=np.array([lasting, lasting * np.outer(is_channel, is_channel)]),
         separate_zeros=separate_zeros,
         tiltmeters=tiltmeters,
-        tilt_thermal=blocks["temperatures"].readout[states.output_rows].T * (not any(position_axes)),
+        tilt_thermal=blocks["temperatures"].readout[rows.output_rows].T * (not any(position_axes)),
     )

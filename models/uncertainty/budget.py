@@ -3,13 +3,13 @@
 These make up the variance that the fusion hands over, which is the term `fused`:
 
     state covariance    C P Cᵀ of the Kalman filter                              `filters.kalman_gain`
-    truncation          the static response of the modes that have no state      `statespace.state_blocks`
+    truncation          the static response of the modes that have no state      `statespace.unmodelled`
     gauge zeros         on a short span, their covariance and their bias         `filters.gauge_zeros`
     standing loads      the error of the model's response to them                `statespace.assembly`
     tilt zeros          the same, and the error of the thermal shape they give   `filters.tilt_zeros`
-    interpolation       in an earthquake, the shift toward the deck's sensors    `filters.modal`
+    interpolation       in an earthquake, the shift toward the deck's sensors    `filters.modal_outputs`
     shape floor         a point that the model holds still never quite is        `statespace.assembly`
-    excess variance     position sensors disagree with the filter just now       `filters.modal`
+    excess variance     position sensors disagree with the filter just now       `filters.modal_outputs`
     kinematic terms     without a model: multipath, the zero's noise, drift      `filters.kinematic`
     predictors          their own errors, missing inputs and extrapolation       `predictors.feedforward`
     conflict            two estimates cannot both be right                       `fusion`

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fem.modal import ModalModel
-from models.statespace.state_blocks import USABLE_BAND
+from models.statespace.modal_rows import USABLE_BAND
 from streams.block import Mask
 from streams.quality.consistency import ChannelCovariance
 from streams.quality.expected_covariance import from_colocation, from_state_space

@@ -17,7 +17,7 @@ from fem.updating.refinement import apparent_gains
 from models.evaluation.modal_consistency import CHANNELS_PER_MODE, leave_one_out
 from models.predictors.metadata import MfnnMetadata
 from models.predictors.mfnn import Mfnn
-from models.statespace.state_blocks import USABLE_BAND
+from models.statespace.modal_rows import USABLE_BAND
 from streams.block import Block, Floats
 from streams.quality.consistency import is_within_band, lag_rows
 from streams.quality.faults import FAULTS, MESSAGES
