@@ -9,6 +9,7 @@ from twin.errors import SiteError
 from twin.tracking.identification import Identified, identify_recordings
 from twin.util.atomic_write import atomic_write
 from twin.util.progress import Progress, ignore_progress
+from twin.views.stabilisation_diagram import stabilisation_svg
 
 
 def identify(
@@ -27,8 +28,6 @@ def identify(
         raise SiteError(f"--lowest-hz must be above 0 and below --highest-hz ({band_hz[1]:g}).")
     identified, identification = identify_recordings(site, files, sensors, band_hz, progress)
     if plot:
-        from twin.views.stabilisation_diagram import stabilisation_svg  # matplotlib is slow to import
-
         with atomic_write(plot) as scratch:
             scratch.write_text(stabilisation_svg(identification), encoding="utf-8")
     return identified

@@ -18,7 +18,7 @@ from twin.scoring.spool import Spool
 from twin.scoring.spooled_record import SpooledRecord
 from twin.scoring.withheld import EACH, WITHHELD_COLUMNS, WithheldLine, WithheldScores
 from twin.util.atomic_write import atomic_write
-from twin.views.charts import Chart, drawing_charts
+from twin.views.charts import Chart, chart_svg
 from twin.views.html import write_page
 from twin.views.layers import estimate_layers
 from twin.views.time_charts import SMALL, envelope_chart
@@ -153,8 +153,7 @@ class ScoreTable:
             _write_csv(out / "withheld.csv", WITHHELD_COLUMNS, self.withheld)
         else:
             (out / "withheld.csv").unlink(missing_ok=True)  # that of an earlier run would pass for this one's
-        with drawing_charts() as svg:
-            write_page(out / "scores.html", "scoring/templates/scores.html", result=self, svg=svg)
+        write_page(out / "scores.html", "scoring/templates/scores.html", result=self, svg=chart_svg)
 
 
 def _write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,13 +1,17 @@
 """Draws a stabilisation diagram: each pole at its frequency and model order, and the modes found."""
 
 import numpy as np
+from markupsafe import Markup
 
 from fem.identification.automated_ssi import Identification
-from twin.views.charts import AMBER, BLUE, Size, drawing_charts, new_figure, svg_document
+from twin.views import svg
+from twin.views.charts import Scale
+from twin.views.svg import AMBER, BLUE, INK, RULE, Size
 
 _SIZE = Size(1200, 515)
+_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 1176, 82, 469  # the edges of the axes, in pixels
 _LEGEND = "Blue: poles stronger than chance. Grey: weaker ones. Orange: the modes found."
-_LABEL_SPACING = 0.011  # the least distance between two modes' labels, as a share of the frequency axis
+_LABEL_SPACING = 12  # the least distance between two modes' labels, in pixels
 
 
 def stabilisation_svg(identification: Identification) -> str:
@@ -21,23 +25,34 @@ def stabilisation_svg(identification: Identification) -> str:
     round_hz = [digit * 10.0**power for power in range(-3, 4) for digit in (1, 2, 3, 5, 7)]
     ticks_hz = [hz for hz in round_hz if low_hz <= hz <= high_hz]
 
-    with drawing_charts():
-        figure = new_figure(_SIZE)
-        figure.set_frameon(True)  # a white background, for a viewer that has a dark one
-        figure.text(0.04, 0.96, _LEGEND)
-        axes = figure.add_axes((0.04, 0.09, 0.94, 0.75), frame_on=False, xscale="log")
-        axes.set(xlim=(low_hz, high_hz), ylim=(-0.02, 1.02), yticks=[], xlabel="Frequency, Hz")
-        axes.set_ylabel("Model order, up to the highest of each octave")
-        axes.set_xticks(ticks_hz, [f"{hz:.3g}" for hz in ticks_hz])
-        axes.minorticks_off()
+    octaves, orders = Scale(np.log2(low_hz), np.log2(high_hz), {}), Scale(-0.02, 1.02, {})
 
-        labelled_hz = 0.0
-        for number, mode in enumerate(identification.modes, 1):
-            hz = mode.frequency_hz
-            axes.axvline(hz, color=AMBER, linewidth=1, gid=f"mode-{number}")
-            if hz > labelled_hz * (high_hz / low_hz) ** _LABEL_SPACING:
-                labelled_hz = hz
-                axes.text(hz, 1.03, f"{hz:.4g}", rotation=90, rotation_mode="anchor", va="center")
-        for chosen, colour, size in ((~is_strong, "#aab4be", 3), (is_strong, BLUE, 5)):
-            axes.plot(pole_hz[chosen], order[chosen], "o", color=colour, markersize=size, markeredgewidth=0)
-        return svg_document(figure, "Stabilisation diagram")
+    def vertical_line(hz: float, colour: str) -> tuple[float, Markup]:
+        x = float(octaves.pixels(np.log2(hz), _LEFT, _RIGHT))
+        return x, svg.path(f"M {x:.1f} {_BOTTOM} V {_TOP}", colour, 1)
+
+    elements = [
+        svg.text(_LEFT, 17, _LEGEND, "start", INK),
+        svg.text((_LEFT + _RIGHT) / 2, _BOTTOM + 32, "Frequency, Hz", colour=INK),
+        _upright(_LEFT - 16, _BOTTOM, "Model order, up to the highest of each octave"),
+    ]
+    for hz in ticks_hz:
+        x, line = vertical_line(hz, RULE)
+        elements += line, svg.text(x, _BOTTOM + 12, f"{hz:.3g}")
+    labelled_x = -np.inf
+    for number, mode in enumerate(identification.modes, 1):
+        x, line = vertical_line(mode.frequency_hz, AMBER)
+        elements.append(Markup('<g id="mode-{}">{}</g>').format(number, line))
+        if x > labelled_x + _LABEL_SPACING:
+            labelled_x = x
+            elements.append(_upright(x, _TOP - 4, f"{mode.frequency_hz:.4g}"))
+    poles = np.c_[octaves.pixels(np.log2(pole_hz), _LEFT, _RIGHT), orders.pixels(order, _BOTTOM, _TOP)]
+    for chosen, colour, size in ((~is_strong, "#aab4be", 3), (is_strong, BLUE, 5)):
+        elements.append(svg.path(svg.polylines(poles[chosen, None].repeat(2, axis=1)), colour, size))
+    return svg.document(_SIZE, "Stabilisation diagram", elements)
+
+
+def _upright(x: float, y: float, words: str) -> Markup:
+    """Text that runs upwards from a point."""
+    rotated = Markup('<g transform="rotate(-90 {0:.1f} {1:.1f})">{2}</g>')
+    return rotated.format(x, y, svg.text(x, y, words, "start", INK))

@@ -1,12 +1,7 @@
-import os
 import pickle
 import re
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
-import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -164,33 +159,6 @@ def test_another_quantity_has_its_own_peaks_caveats_and_charts_in_its_own_unit(r
     assert len(ids) == len(set(ids))
 
 
-def test_threads_and_the_users_matplotlib_settings_do_not_change_a_report(tmp_path):
-    def written(number):
-        report = Report(small_site())
-        report.add(results(range(200), np.sin(np.arange(200))))
-        report.write(path := tmp_path / f"{number}.html")
-        return path.read_text(encoding="utf-8")
-
-    expected = written(0)
-    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}), ThreadPoolExecutor(3) as threads:
-        assert set(threads.map(written, range(1, 4))) == {expected}
-        assert matplotlib.rcParams["font.size"] == 30
-
-
-def test_a_report_is_drawn_where_the_home_folder_cannot_be_written(tmp_path):
-    (home := tmp_path / "home").touch()  # not even root can make a folder inside a file
-    environment = {name: text for name, text in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
-    program = (
-        "import pathlib, sys; from testbed.synthetic_results import results; "
-        "from testbed.synthetic_service import small_site; from twin.views.report import Report; "
-        "report = Report(small_site()); report.add(results([0, 1], [0, 1])); "
-        "report.write(pathlib.Path(sys.argv[1]))"
-    )
-    command = [sys.executable, "-c", program, tmp_path / "report.html"]
-    subprocess.run(command, env=environment | {"HOME": str(home)}, check=True)
-    assert len(shapes((tmp_path / "report.html").read_text(encoding="utf-8"), "estimate")) == 1
-
-
 def test_truth_is_drawn_on_the_same_scale_and_the_score_is_marked_simulated(render):
     report = Report(small_site())
     report.add_truth(times(range(3)), [MID_Z], np.array([[0.0], [0.2], [0.1]]))
@@ -295,11 +263,13 @@ def test_the_rose_points_to_where_the_wind_came_from(render):
     assert "gust was 27.0 m/s, at mast at 2026-01-01 00:00:10 UTC" in words(html)
     assert "averaged 11.1 m/s, most often from the east." in words(html)
     assert "Calm 20 %" in words(html)
-    [inner], [outer] = (paths(re.search(f'<g class="speed-{n}">.*?</g>', html)[0]) for n in (3, 6))
-    assert re.search('<g class="speed-6"><path d="[^"]*C[^"]*L', html)  # an arc, and then a straight side
-    centre_x, middle_y = inner[:, 0].min(), (inner[:, 1].min() + inner[:, 1].max()) / 2
-    assert middle_y == pytest.approx(inner[inner[:, 0].argmin(), 1], abs=0.01)  # the petal points due east
-    assert (inner[:, 0].max() - centre_x) / (outer[:, 0].max() - centre_x) == pytest.approx(7 / 8, rel=1e-3)
+    petals = (re.search(f'<g class="speed-{n}"><path d="M ([^"]*) Z', html)[1].split() for n in (3, 6))
+    (inner, *_), (outer, *_) = arcs = [" ".join(petal).split(" L ") for petal in petals]
+    _, first_y, _, inner_radius, *_, last_x, last_y = inner.split()
+    centre_x, centre_y = map(float, arcs[0][1].split()[:2])
+    assert (float(first_y) + float(last_y)) / 2 == pytest.approx(centre_y, abs=0.01)
+    assert float(last_x) > centre_x  # so the petal points due east
+    assert float(inner_radius) / float(outer.split()[3]) == pytest.approx(7 / 8, rel=1e-3)
 
 
 def test_a_period_counts_its_empty_ends_and_knows_how_things_stood(render):

@@ -13,7 +13,7 @@ from twin.config.bearings import BEARING_MOVEMENT
 from twin.config.cables import MEASURED_CABLE_FORCE
 from twin.errors import SiteError
 from twin.util import formatting
-from twin.views.charts import Chart, drawing_charts
+from twin.views.charts import Chart, chart_svg
 from twin.views.html import write_page
 from twin.views.monthly import charts, tables
 from twin.views.monthly.channels import (
@@ -55,26 +55,25 @@ def write_monthly_report(record: MonthlyRecord, path: Path, notes: Sequence[str]
         tables.heaviest_table(record),
         tables.traffic_table(record),
     ]
-    with drawing_charts() as svg:
-        write_page(
-            path,
-            "views/monthly/templates/monthly.html",
-            say=formatting,
-            svg=svg,
-            site=record.site,
-            month=record.month,
-            summary=summary,
-            notes=notes,
-            thermometer=next((one.shown.label for one in channels if one.channel is thermometer), None),
-            groups=[list(group) for _, group in groupby(channels, lambda one: one.shown.heading)],
-            unusual=[one for one in channels if one.is_unusual],
-            charts_of=lambda one: _channel_charts(record, one, temperature_c),
-            tables=[(table, _indicator_charts(record, table.id)) for table in all_tables if table.rows],
-            structure=structure,
-            events=tables.alarm_table(record),
-            unarmed=record.unarmed,
-            strips=_strips(record, channels),
-        )
+    write_page(
+        path,
+        "views/monthly/templates/monthly.html",
+        say=formatting,
+        svg=chart_svg,
+        site=record.site,
+        month=record.month,
+        summary=summary,
+        notes=notes,
+        thermometer=next((one.shown.label for one in channels if one.channel is thermometer), None),
+        groups=[list(group) for _, group in groupby(channels, lambda one: one.shown.heading)],
+        unusual=[one for one in channels if one.is_unusual],
+        charts_of=lambda one: _channel_charts(record, one, temperature_c),
+        tables=[(table, _indicator_charts(record, table.id)) for table in all_tables if table.rows],
+        structure=structure,
+        events=tables.alarm_table(record),
+        unarmed=record.unarmed,
+        strips=_strips(record, channels),
+    )
     return summary
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from twin.views.report.record import RecordSummary
+from twin.views.report.sections import write_report
 
 
 class Report(RecordSummary):
@@ -13,6 +14,4 @@ class Report(RecordSummary):
         self, path: Path, notes: Sequence[str] = (), score_rows: Sequence[tuple[str, str]] = ()
     ) -> None:
         """`notes` join the summary. `score_rows` are (label, figure), and are marked as simulated."""
-        from twin.views.report.sections import write_report  # which imports matplotlib, and that is slow
-
         write_report(self, path, notes, score_rows)

@@ -1,23 +1,15 @@
-"""The report's charts that are not against time: spectra, the response to wind, and the wind rose."""
+"""The report's charts that are not against time: spectra, and the response to wind."""
 
 import math
-from typing import cast
 
 import numpy as np
-from markupsafe import Markup
-from matplotlib.projections.polar import PolarAxes
-from matplotlib.ticker import MaxNLocator
 
 from models.outputs import Quantity
-from twin.views.charts import SOFT, Chart, Curve, Scale, Size, inline_svg, new_figure
+from twin.views.charts import Chart, Curve, Scale, Size
 from twin.views.report.spectra import PowerSpectrum
-from twin.views.report.wind import SECTORS, WindResponse, WindSummary
+from twin.views.report.wind import WindResponse
 from twin.views.time_charts import WIDE
 
-BESIDE_ROSE = Size(682, 236)
-SPEED_COLOURS = ("#cfe3f6", "#9cc6ea", "#62a3db", "#2f7bc2", "#145193", "#0b2a4f")  # by class of speed
-
-_ROSE = Size(255, 245)
 _COLUMN_GAP = 12  # pixels, as in report.css
 _DECADES = 7  # of a spectrum's density that are shown
 _LABELLED_PEAKS = 3
@@ -74,56 +66,3 @@ def spectrum_chart(spectrum: PowerSpectrum | None, quantity: Quantity, size: Siz
         [Curve("line", x, y, y, 1.2)],
         [(x[peak], y[peak], f"{spectrum.frequency_hz[peak]:.{decimals}f}") for peak in labelled],
     )
-
-
-def wind_rose(wind: WindSummary, bearing_deg: float | None, knows_the_deck: bool) -> Markup:
-    """Draws the share of the time for which the wind came from each sector, stacked by class of speed.
-
-    North is up. With no compass the deck lies as it does in plan, with x to the right.
-    """
-    is_in_plan = knows_the_deck and bearing_deg is None
-    percent = 100 * wind.rose[:, 1:] / wind.rose.sum()
-    outer = percent.cumsum(axis=1)
-    longest = max(float(outer.max()), 1.0)
-
-    figure = new_figure(_ROSE)
-    axes = cast(PolarAxes, figure.add_axes((0.11, 0.1, 0.78, 0.8), projection="polar", frame_on=False))
-    axes.set_theta_zero_location("E" if is_in_plan else "N")
-    axes.set_theta_direction(-1)
-    axes.set_xticks(np.radians([0, 90, 180, 270]), ["+x", "−y", "−x", "+y"] if is_in_plan else list("NESW"))
-    axes.tick_params("x", pad=0, grid_linewidth=0)
-    axes.set_ylim(0, longest)
-    rings = [
-        ring for ring in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, longest) if 0 < ring <= longest
-    ]
-    axes.set_yticks(rings, [])
-    for ring in rings:
-        axes.text(
-            math.radians(-45 if is_in_plan else 45),
-            ring,
-            f"{ring:g} %",
-            ha="center",
-            va="center",
-            color=SOFT,
-            gid="ring",
-        )
-    if knows_the_deck:
-        deck_rad = math.radians(bearing_deg or 0)
-        ends = [deck_rad, deck_rad + math.pi], [longest, longest]
-        axes.plot(*ends, color="#b4c0cc", alpha=0.7, linewidth=5, solid_capstyle="butt", zorder=0.9)
-
-    sector_rad = 2 * np.pi / SECTORS
-    for speed_class, colour in enumerate(SPEED_COLOURS):
-        sectors = np.flatnonzero(percent[:, speed_class])
-        lengths = percent[sectors, speed_class]
-        axes.bar(
-            sector_rad * sectors,
-            lengths,
-            0.9 * sector_rad,
-            outer[sectors, speed_class] - lengths,
-            color=colour,
-            edgecolor="white",
-            linewidth=0.4,
-            gid=f"speed-{speed_class + 1}",
-        )
-    return inline_svg(figure)

@@ -12,7 +12,7 @@ from twin.errors import SiteError
 from twin.results import Caveat, Series
 from twin.util import formatting
 from twin.views.caveats import CAVEAT_WORDS, caveat_words
-from twin.views.charts import Chart, Size, drawing_charts
+from twin.views.charts import Chart, Size, chart_svg
 from twin.views.html import write_page
 from twin.views.report import figures
 from twin.views.report.availability import Outage, Strip, percent_of_period, sensor_strip
@@ -21,6 +21,7 @@ from twin.views.report.slow_sections import slow_sections
 from twin.views.report.structure import structure_section
 from twin.views.report.summaries import EstimateSummary, Peak
 from twin.views.report.wind import CLASSES_M_S, WindSummary
+from twin.views.report.wind_rose import BESIDE_ROSE, SPEED_COLOURS, wind_rose
 from twin.views.time_charts import SMALL, WIDE, envelope_chart, time_ticks
 from twin.views.trends import trends
 
@@ -89,36 +90,35 @@ def write_report(
     leading = next(
         (quantity for quantity in record.quantities if _is_expected(record, quantity)), DISPLACEMENT
     )
-    with drawing_charts() as svg:
-        write_page(
-            path,
-            "views/report/templates/report.html",
-            say=formatting,
-            svg=svg,
-            caveat_words=caveat_words,
-            CAVEAT_WORDS=CAVEAT_WORDS,
-            CLASSES_M_S=CLASSES_M_S,
-            SPEED_COLOURS=figures.SPEED_COLOURS,
-            DISPLACEMENT=DISPLACEMENT,
-            site=record.site,
-            span=span,
-            notes=notes,
-            score_rows=score_rows,
-            simulated=bool(score_rows or record.quantities[DISPLACEMENT].truth.span),
-            sections=list(sections.values()),
-            unestimated=[
-                quantity
-                for quantity in record.quantities
-                if quantity not in sections and _is_expected(record, quantity)
-            ],
-            alarms=record.alarms,
-            knows_the_deck=record.knows_the_deck,
-            wind=span and _wind_section(record, span),
-            availability=span and _availability_section(record, sections.get(leading), span),
-            structure=structure,
-            assessment=record.assessment.tables(record.site),
-            slow=slow_sections(record.site, record.slow, span) if span else [],
-        )
+    write_page(
+        path,
+        "views/report/templates/report.html",
+        say=formatting,
+        svg=chart_svg,
+        caveat_words=caveat_words,
+        CAVEAT_WORDS=CAVEAT_WORDS,
+        CLASSES_M_S=CLASSES_M_S,
+        SPEED_COLOURS=SPEED_COLOURS,
+        DISPLACEMENT=DISPLACEMENT,
+        site=record.site,
+        span=span,
+        notes=notes,
+        score_rows=score_rows,
+        simulated=bool(score_rows or record.quantities[DISPLACEMENT].truth.span),
+        sections=list(sections.values()),
+        unestimated=[
+            quantity
+            for quantity in record.quantities
+            if quantity not in sections and _is_expected(record, quantity)
+        ],
+        alarms=record.alarms,
+        knows_the_deck=record.knows_the_deck,
+        wind=span and _wind_section(record, span),
+        availability=span and _availability_section(record, sections.get(leading), span),
+        structure=structure,
+        assessment=record.assessment.tables(record.site),
+        slow=slow_sections(record.site, record.slow, span) if span else [],
+    )
 
 
 def _is_expected(record: RecordSummary, quantity: Quantity) -> bool:
@@ -181,9 +181,9 @@ def _wind_section(record: RecordSummary, span: Span) -> WindSection | None:
     if gust is None:
         return None
     summary = record.anemometers[name]
-    chart = envelope_chart(gust, mean, span, figures.BESIDE_ROSE, 1.0, (1.0, 1.2))
+    chart = envelope_chart(gust, mean, span, BESIDE_ROSE, 1.0, (1.0, 1.2))
     return WindSection(
-        name, summary, chart, figures.wind_rose(summary, record.site.bearing_deg, record.knows_the_deck)
+        name, summary, chart, wind_rose(summary, record.site.bearing_deg, record.knows_the_deck)
     )
 
 
