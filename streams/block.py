@@ -42,17 +42,19 @@ class Block:
         """Returns the named channels as (rows, names), with NaN for those that the block lacks."""
         if not self.channels:
             return np.full((len(self), len(names)), np.nan)
-        positions, lacking = _positions(self.channels, tuple(names))
-        picked = self.values[:, positions]
-        picked[:, lacking] = np.nan
+        columns, lacking = positions(self.channels, tuple(names))
+        picked = self.values[:, columns]
+        if lacking is not None:
+            picked[:, lacking] = np.nan
         return picked
 
 
 @lru_cache(maxsize=4096)  # a live monitor asks for the same columns of every block
-def _positions(channels: tuple[str, ...], names: tuple[str, ...]) -> tuple[NDArray[np.intp], Mask]:
+def positions(channels: tuple[str, ...], names: tuple[str, ...]) -> tuple[NDArray[np.intp], Mask | None]:
+    """Where each name stands among the channels, and which names do not, if any. Do not change either."""
     position = {name: index for index, name in enumerate(channels)}
-    positions = np.array([position.get(name, -1) for name in names], np.intp)
-    return positions, positions < 0
+    found = np.array([position.get(name, -1) for name in names], np.intp)
+    return found, found < 0 if (found < 0).any() else None
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

@@ -6,12 +6,14 @@ contradict it. A glitch ends abruptly. A burst that fades shows that its sensor 
 that moves by itself, such as a span of its own, and that sensor is believed from then on.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
 from streams.quality.sequential import PERIOD_S
 from streams.quality.states import References
 from streams.quality.steps import (
@@ -66,44 +68,41 @@ class BurstTest:
         self._state, self._step_s = state, step_s
         self._derive_usual()
 
-    def run(self, first: int, amplitude: Floats, interval_s: Floats, has_step: Mask) -> tuple[Mask, Mask]:
+    def run(self, first: int, amplitude: Floats, interval: Floats, has_step: Mask) -> tuple[Mask, Mask]:
         """Which readings (rows, channels) are set aside, and where a glitch is named.
 
-        `amplitude` is NaN where a channel does not work. A channel that `has_step` is named by that test.
+        `amplitude` is NaN where a channel does not work, and `interval` is the number of rows since its last
+        reading. A channel that `has_step` is named by that test.
         """
-        state, time_s = self._state, self._step_s * np.arange(first, first + len(amplitude))
-        works, amplitude = np.isfinite(amplitude), np.nan_to_num(amplitude) * self._is_acceleration
-        fading = np.exp(-min(self._step_s, PERIOD_S) / RISE_S * np.arange(1, len(amplitude) + 1))[:, None]
-        peak = fading * np.maximum(np.maximum.accumulate(amplitude / fading), state.peak)
-        is_large = amplitude > self._least
-        withheld, glitched_s = np.zeros(amplitude.shape, bool), np.tile(state.glitched_s, (len(amplitude), 1))
-        for row in range(len(amplitude)) if is_large.any() or state.size.any() else ():
-            if is_large[row].any():
-                self._open(
-                    time_s[row], amplitude[row] * is_large[row], peak[row], works[row], interval_s[row]
-                )
-            if state.size.any():
-                self._decide(time_s[row], amplitude[row], peak[row], has_step[row])
-                withheld[row] = (state.size > 0) & (state.believed_s < state.began_s)
-                glitched_s[row:] = state.glitched_s
-        state.peak = peak[-1]
-        squares = np.minimum(amplitude, self._least) ** 2
-        state.period_sums += (works & ~withheld).sum(axis=0), (squares * ~withheld).sum(axis=0)
-        return withheld, time_s[:, None] - glitched_s < _NAMED_S
+        state, step_s, peak = self._state, self._step_s, np.empty(amplitude.shape)
+        withheld, glitched = np.zeros((2, *amplitude.shape), bool)
+        fading = math.exp(-min(step_s, PERIOD_S) / RISE_S)
+        has_large = _follow_peaks(amplitude, self._is_acceleration, self._least, fading, state.peak, peak)
+        if has_large or np.count_nonzero(state.size) or first * step_s - state.glitched_s.max() < _NAMED_S:
+            works, known = np.isfinite(amplitude), np.nan_to_num(amplitude) * self._is_acceleration
+            large = known * (known > self._least)
+            for row, largest in enumerate(large.max(axis=1).tolist()):
+                time_s = step_s * (first + row)
+                if largest:
+                    self._open(time_s, large[row], peak[row], works[row], interval[row] * step_s)
+                if np.count_nonzero(state.size):
+                    self._decide(time_s, known[row], peak[row], has_step[row])
+                    withheld[row] = (state.size > 0) & (state.believed_s < state.began_s)
+                glitched[row] = time_s - state.glitched_s < _NAMED_S
+        _add_usual_rows(amplitude, self._is_acceleration, self._least, withheld, state.period_sums)
+        return withheld, glitched
 
     def end_period(self, period_s: float) -> None:
         state = self._state
-        decay = np.where(state.period_sums[0] > 0, np.exp(-period_s / _USUAL_MEMORY_S), 1)
-        state.usual_sums, state.period_sums = (
-            decay * state.usual_sums + state.period_sums,
-            0 * state.period_sums,
-        )
+        state.usual_sums *= np.where(state.period_sums[0], math.exp(-period_s / _USUAL_MEMORY_S), 1)
+        state.usual_sums += state.period_sums
+        state.period_sums[:] = 0
         self._derive_usual()
 
     def _derive_usual(self) -> None:
         weight, squares = self._state.usual_sums
         self._usual = np.maximum(np.sqrt(squares / np.maximum(weight, 1)), self._noise)
-        self._least = np.where(weight > 0, np.maximum(JUMP_SIGMAS * self._usual, _LEAST_M_S2), np.inf)
+        self._least = np.where(weight, np.maximum(JUMP_SIGMAS * self._usual, _LEAST_M_S2), np.inf)
 
     def _open(self, time_s: float, large: Floats, peak: Floats, works: Mask, interval_s: Floats) -> None:
         state, others = self._state, self._contradicting & works
@@ -132,3 +131,30 @@ class BurstTest:
         state.believed_s[is_felt | (is_trusted & (is_long | has_rung))] = time_s
         state.is_independent |= is_trusted & has_rung
         state.size = size * (is_alone & ~has_ended)
+
+
+@compiled
+def _follow_peaks(
+    amplitude: Floats, is_acceleration: Mask, least: Floats, fading: float, latest: Floats, peak: Floats
+) -> bool:
+    """Fills `peak` (rows, channels) from the `latest` on, and says whether any amplitude is above `least`."""
+    has_large = False
+    for row in range(len(amplitude)):
+        for channel, size in enumerate(amplitude[row]):
+            latest[channel] *= fading
+            if is_acceleration[channel] and size > latest[channel]:
+                latest[channel] = size
+            peak[row, channel] = latest[channel]
+            has_large |= is_acceleration[channel] and size > least[channel]
+    return has_large
+
+
+@compiled
+def _add_usual_rows(
+    amplitude: Floats, is_acceleration: Mask, least: Floats, withheld: Mask, sums: Floats
+) -> None:
+    for row in range(len(amplitude)):
+        for channel, size in enumerate(amplitude[row]):
+            if math.isfinite(size) and not withheld[row, channel]:
+                sums[0, channel] += 1
+                sums[1, channel] += min(size * is_acceleration[channel], least[channel]) ** 2

@@ -8,14 +8,18 @@ so the two sides can be compared at the position's own readings, however far apa
 differ if the two correlate far better at some lag than at none, whatever their sign at none.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import fft
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
 from streams.quality.sequential import cusum, outcome_log_ratio
+from streams.stats.moments import column_means
 
 _SPAN_S, _LONGEST_SPAN_S = 0.8, 3.2  # L, as nearly as the readings allow
 _BIN_S = 0.05  # both sides are kept as means over this time, or over a row if that is longer
@@ -45,9 +49,8 @@ class ClockState:
     """Arrays are (pairs,) unless they say otherwise."""
 
     TAG: ClassVar[str] = "ClockState"
-    sides: Annotated[
-        NDArray[np.float32], "sides"
-    ]  # (2, pairs, bins): the integral, and the second difference
+    # (2, pairs, bins): the integral, and the second difference.
+    sides: Annotated[NDArray[np.float32], "sides"]
     is_mistimed: Annotated[Mask, "is_mistimed"]
     evidence: Annotated[Floats, "evidence"]
     ahead_s: Annotated[Floats, "ahead_s"]  # the accelerometer's clock, as last found while it was not flagged
@@ -68,11 +71,19 @@ def check_clocks(pairs: list[ClockPair], state: ClockState, window: Floats, step
         return
     rows_in_bin = next(rows for rows in range(max(int(_BIN_S / step_s), 1), 0, -1) if len(window) % rows == 0)
     bin_s = rows_in_bin * step_s
-    latest = np.stack([_sides(pair, window, step_s) for pair in pairs], axis=1)
-    binned = _mean_of_present(latest.reshape(2, len(pairs), -1, rows_in_bin))[..., 0].astype(np.float32)
+    latest = np.full((2, len(pairs), len(window)), np.nan)
+    by_channel, reports = window.T.copy(), np.isfinite(window).sum(axis=0) > 0
+    for pair, integral, difference in zip(pairs, *latest, strict=True):
+        if np.count_nonzero(used := reports[pair.channels]):
+            position = pair.weights[used] @ by_channel[pair.channels[used]]
+            _fill_sides(by_channel[pair.accelerometer], position, step_s, integral, difference)
+    latest -= column_means(latest.reshape(-1, len(window)).T.copy()).reshape(2, -1, 1)
+    binned = (
+        column_means(latest.reshape(-1, rows_in_bin).T.copy()).reshape(2, len(pairs), -1).astype(np.float32)
+    )
     state.sides = np.concatenate([state.sides, binned], axis=2)[..., -round(_KEPT_S / bin_s) :]
 
-    lags_s, correlation = _correlations(state.sides.astype(float), bin_s)
+    lags_s, correlation = _correlations(state.sides, bin_s)
     at_none = np.abs(correlation[:, np.abs(lags_s) < _LEAST_OFFSET_S]).max(axis=1)
     best, best_s = correlation.max(axis=1), lags_s[correlation.argmax(axis=1)]
     fits = best > _LEAST_CORRELATION
@@ -90,31 +101,50 @@ def check_clocks(pairs: list[ClockPair], state: ClockState, window: Floats, step
     cusum(state.is_mistimed, state.evidence, outcome_log_ratio(differs, agrees, state.is_mistimed))
 
 
-def _sides(pair: ClockPair, window: Floats, step_s: float) -> Floats:
-    """The integral and the second difference (2, rows), with NaN where either is unknown."""
-    sides, readings = np.full((2, len(window)), np.nan), window[:, pair.channels]
-    reports = np.isfinite(readings).any(axis=0)
-    position = readings[:, reports] @ pair.weights[reports]
-    if not reports.any() or len(known := np.flatnonzero(np.isfinite(position))) < 3:
-        return sides
-    spacing = int(np.median(np.diff(known)))
-    span = spacing * max(round(_SPAN_S / step_s / spacing), 1)
-    if span * step_s <= _LONGEST_SPAN_S and 2 * span < len(window):
-        triangle = (span - np.abs(np.arange(-span, span + 1))) * step_s**2
-        sides[0, span:-span] = np.convolve(window[:, pair.accelerometer], triangle, "valid")
-        sides[1, span:-span] = position[2 * span :] - 2 * position[span:-span] + position[: -2 * span]
-    return np.asarray(sides - _mean_of_present(sides))
+@compiled
+def _fill_sides(
+    acceleration: Floats, position: Floats, step_s: float, integral: Floats, difference: Floats
+) -> None:
+    """Fills in the two sides (rows,) of the equation, as far as L from each end of the rows."""
+    spacing = _median_spacing(position)
+    span = spacing * max(round(_SPAN_S / step_s / max(spacing, 1)), 1)
+    if 0 < span * step_s <= _LONGEST_SPAN_S:
+        for row in range(span, len(position) - span):
+            around, total = acceleration[row - span : row + span + 1], 0.0
+            for index in range(2 * span + 1):
+                total += (span - abs(index - span)) * around[index]
+            integral[row] = total * step_s**2
+            difference[row] = position[row + span] - 2 * position[row] + position[row - span]
 
 
-def _correlations(sides: Floats, bin_s: float) -> tuple[Floats, Floats]:
+@compiled
+def _median_spacing(readings: Floats) -> int:
+    """The median number of rows from one reading to the next, rounded down. It is 0 with under three."""
+    counts, last, intervals = np.zeros(len(readings), np.int64), -1, 0
+    for row in range(len(readings)):
+        if math.isfinite(readings[row]):
+            if last >= 0:
+                counts[row - last], intervals = counts[row - last] + 1, intervals + 1
+            last = row
+    lower, upper, passed = 0, 0, 0
+    for spacing in range(len(counts) if intervals >= 2 else 0):
+        lower = spacing if passed <= (intervals - 1) // 2 else lower
+        upper = spacing if passed <= intervals // 2 else upper
+        passed += counts[spacing]
+    return (lower + upper) // 2
+
+
+def _correlations(sides: NDArray[np.float32], bin_s: float) -> tuple[Floats, Floats]:
     """The accelerometer's lags, and the correlation (pairs, lags), which is 0 where it cannot be told."""
-    present, values = np.isfinite(sides), np.nan_to_num(sides)
+    present = np.isfinite(sides)
+    values = np.where(present, sides, 0)
+    values /= np.abs(values).max(axis=2, keepdims=True) + np.float32(1e-30)  # so that no product underflows
     most = min(round(_MOST_OFFSET_S / bin_s), sides.shape[-1] - 1)
-    lags, length = np.arange(-most, most + 1), 2 ** int(np.ceil(np.log2(sides.shape[-1] + most)))
-    spectra = np.fft.rfft([values, values**2, present], length)
-    of_integral, of_difference = spectra[:, 0], spectra[:, 1].conj()
-    products = of_integral[[0, 1, 2, 2]] * of_difference[[0, 2, 1, 2]]
-    cross, integral_energy, difference_energy, count = np.fft.irfft(products, length)[..., lags]
+    lags, length = np.arange(-most, most + 1), fft.next_fast_len(sides.shape[-1] + most, real=True)
+    spectra = fft.rfft(np.array([values, values**2, present]), length)
+    products = spectra[[0, 1, 2, 2], 0] * spectra[[0, 2, 1, 2], 1].conj()
+    cross, integral_energy, difference_energy, count = fft.irfft(products, length).take(lags, axis=2)
+    count = count.round()
     share = present[1].mean(axis=1, keepdims=True)  # of the bins, that have a position
     energies = np.sum(values**2, axis=2, keepdims=True)
     is_told = (count * bin_s > _LEAST_OVERLAP_S * share) & (difference_energy > _LEAST_ENERGY * energies[1])
@@ -128,9 +158,3 @@ def _size_of_correlation(sides: Floats) -> float:
     return float(
         abs(integral @ difference) / (np.linalg.norm(integral) * np.linalg.norm(difference) + 1e-300)
     )
-
-
-def _mean_of_present(values: Floats) -> Floats:
-    """The mean along the last axis, which is kept. It is NaN where there is no value."""
-    count = np.isfinite(values).sum(axis=-1, keepdims=True)
-    return np.asarray(np.nansum(values, axis=-1, keepdims=True) / np.where(count, count, np.nan))

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair, ClockState, check_clocks
+from streams.quality.covariance import Covariance
 from streams.quality.explanations import Patterns
 from streams.quality.gain_and_lag import apparent_gain
 from streams.quality.gain_errors import SOUND_TOLERANCE, WITHHOLD_TOLERANCE, is_gain_wrong
@@ -35,6 +36,7 @@ from streams.quality.relations import RelationState, RelationTest
 from streams.quality.sequential import cusum, gaussian_log_ratio, outcome_log_ratio, period_rows
 from streams.quality.shifts import BASELINE_S, ShiftState, ShiftTest
 from streams.quality.states import References, State, verdict
+from streams.stats.moments import column_means
 from streams.stats.spectra import hann_window
 
 WINDOW_S = 20.0
@@ -127,6 +129,10 @@ class ConsistencyChecks:
         step_s: float,
     ) -> None:
         self._expected, self._references, self._state, self._step_s = expected, references, state, step_s
+        self._changes, self._levels, self._shifts = map(
+            Covariance, (expected.changes, expected.levels, expected.shifts)
+        )
+        self._taper = taper(len(state.window))
         self._verdicts = state.verdicts = state.verdicts or Verdicts(
             (state.deviating * State.FAULTY).astype(np.uint8), np.full(len(state.baseline), np.nan)
         )
@@ -200,25 +206,27 @@ class ConsistencyChecks:
         state, prompt, rows = self._state, self.prompt, period_rows(self._step_s)
         if not self._shift_test or stop % rows:
             return False
-        period, had_findings = (
-            state.window[stop - state.start - rows : stop - state.start],
-            prompt.states.any(),
+        had_findings = np.count_nonzero(prompt.states)
+        means = (
+            column_means(state.window[stop - state.start - rows : stop - state.start]) / self._expected.noise
         )
-        count = np.isfinite(period).sum(axis=0)
-        means = np.nansum(period, axis=0) / np.where(count, count, np.nan) / self._expected.noise
         slow = self._verdicts.states
-        is_believed = has_moved | (slow == State.MOVED) | (slow == State.UNCONFIRMED)
+        is_believed = has_moved | (slow == State.MOVED.value) | (slow == State.UNCONFIRMED.value)
         self._shift_test.add(
-            means, rows * self._step_s, (slow == State.FAULTY) | self.inconsistent, is_believed, is_jolted
+            means,
+            rows * self._step_s,
+            (slow == State.FAULTY.value) | self.inconsistent,
+            is_believed,
+            is_jolted,
         )
         state.has_reshaped |= prompt.is_beyond_model
-        return bool(had_findings or prompt.states.any())
+        return bool(had_findings or np.count_nonzero(prompt.states))
 
     def _check_window(self, window: Floats, has_moved: Mask) -> None:
         state, expected, lag = self._state, self._expected, lag_rows(self._step_s)
         if len(window) >= _MIN_ROWS:
             changes = window[lag:] - window[:-lag]
-            gains = check_gains(changes, expected.changes, state.flagged[_GAIN], expected.peers)
+            gains = check_gains(changes, self._changes, state.flagged[_GAIN], expected.peers)
             in_band, is_strong = is_within_band(changes, expected.band), self._is_earthquake(changes)
             # While the bridge changes its shape, the model does not say which way a gauge should go.
             in_band &= self._references.is_acceleration | (not state.has_reshaped)
@@ -226,12 +234,10 @@ class ConsistencyChecks:
             log_ratio = outcome_log_ratio(gains.failed & is_described, gains.passed, state.flagged[_GAIN])
             cusum(state.flagged[_GAIN], state.evidence[_GAIN], log_ratio)
             self._relation_test.add(changes, in_band, is_strong)
-        means = np.where(
-            state.flagged[_GAIN] | self._relations.is_flagged, np.nan, taper(len(window)) @ window
-        )
+        means = np.where(state.flagged[_GAIN] | self._relations.is_flagged, np.nan, self._taper @ window)
         shifts = means - state.baseline
-        trusted = self._test_levels(_LEVEL, means, expected.levels, expected.has_level)
-        self._test_levels(_SHIFT, shifts, expected.shifts, expected.has_shift)
+        trusted = self._test_levels(_LEVEL, means, self._levels, expected.has_level)
+        self._test_levels(_SHIFT, shifts, self._shifts, expected.has_shift)
         self._judge_deviations(
             means, shifts, trusted, has_moved | (self.prompt.has_settled & expected.has_level)
         )
@@ -244,14 +250,14 @@ class ConsistencyChecks:
             shifts[returned] = expected.shifts[np.ix_(returned, known)] @ weights
         state.baseline = means - shifts * np.exp(-len(window) * self._step_s / BASELINE_S)
 
-    def _test_levels(self, test: int, means: Floats, covariance: Floats, judged: Mask) -> Mask:
+    def _test_levels(self, test: int, means: Floats, covariance: Covariance, judged: Mask) -> Mask:
         """Updates one test's flags, and returns the channels that agree with each other."""
         state = self._state
         if not judged.any():
             return np.isfinite(means)
         sigmas, trusted = level_sigmas(means, covariance, state.deviating, ~self._references.is_acceleration)
         log_ratio = gaussian_log_ratio(sigmas, SOUND_SIGMAS, DEVIANT_SIGMAS)
-        cusum(state.flagged[test], state.evidence[test], np.nan_to_num(log_ratio) * judged)
+        cusum(state.flagged[test], state.evidence[test], np.where(judged & np.isfinite(sigmas), log_ratio, 0))
         return trusted
 
     def _judge_deviations(self, means: Floats, shifts: Floats, trusted: Mask, has_moved: Mask) -> None:
@@ -275,7 +281,7 @@ class ConsistencyChecks:
             elif references.is_position[channel]:
                 neighbours = references.neighbours[channel] & (verdicts.states != State.FAULTY)
                 is_contradicted = neighbours_stand_still(
-                    channel, means, self._expected.levels, self._expected.noise, neighbours, trusted
+                    channel, means, self._levels, self._expected.noise, neighbours, trusted
                 )
                 is_confirmed |= not is_contradicted and self._others_have_shifted(channel, shifts)
             else:  # A bridge cannot go on accelerating, so that needs no other sensor.
@@ -347,7 +353,7 @@ def _is_stationary(windows: Floats) -> bool:
 def _with_short_gaps_filled(window: Floats, max_gap_rows: int) -> Floats:
     """Interpolates, in place, across the gaps of each channel that has none longer than `max_gap_rows`."""
     rows, missing = np.arange(len(window)), np.isnan(window)
-    for channel in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)):
+    for channel in np.flatnonzero(missing.sum(axis=0) % len(window)):
         known = rows[~missing[:, channel]]
         if np.diff(known, prepend=-1, append=len(window)).max() <= max_gap_rows:
             window[:, channel] = np.interp(rows, known, window[known, channel])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
 from streams.quality.consistency import ChannelCovariance, ConsistencyChecks, ConsistencyChecksState
-from streams.quality.faults import CODES, FAULTS, STILL_USED, Fault
+from streams.quality.faults import FAULTS, STILL_USED
 from streams.quality.sequential import period_rows
 from streams.quality.signal_checks import (
     Marks,
@@ -22,6 +22,8 @@ from streams.quality.signal_checks import (
     SignalThresholds,
 )
 from streams.quality.states import State
+
+_OF_CONSISTENCY = [FAULTS.index(fault) for fault in ("drifting", "at-odds", "mistimed")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +77,16 @@ class FaultDetector:
             found.may_have_reshaped[rows] = self._consistency.prompt.may_have_reshaped
             withheld[rows] = signal.withheld | self._withheld
             states[rows] = np.maximum(signal.states, self._states)
-            faults = self._faults | signal.faults
-            for fault in reversed(FAULTS):  # so that the first of a channel's faults is left
-                if np.count_nonzero(faults[fault]):
-                    np.copyto(codes[rows], CODES[fault], where=faults[fault])
+            signal.faults[_OF_CONSISTENCY] = self._faults
+            if np.count_nonzero(signal.faults):
+                codes[rows] = (signal.faults.argmax(axis=0) + 1) * signal.faults.any(axis=0)
             trusted = np.where(signal.withheld | marks.poor[rows], np.nan, signal.values)[:, self._compared]
-            has_moved, is_jolted = (
-                self._signal.has_moved[self._compared],
-                self._signal.is_jolted(first + rows.start + len(trusted)),
-            )
+            has_moved = self._signal.has_moved[self._compared]
+            is_jolted = self._signal.is_jolted(first + rows.start + len(trusted))
             if self._consistency.add(first + rows.start, trusted, has_moved, is_jolted):
                 self._take_slow_findings()
-        states[~STILL_USED[codes]] = State.FAULTY
+        if np.count_nonzero(codes):
+            states[~STILL_USED[codes]] = State.FAULTY
         return found
 
     def _take_slow_findings(self) -> None:
@@ -97,10 +97,5 @@ class FaultDetector:
         found = np.zeros((5, len(self._compared)), np.uint8)
         withheld = (flagged.any(axis=0) | checks.in_doubt) & ~self._rivals.any(axis=1)
         found[:, self._compared] = [*(flagged | flagged @ self._rivals), mistimed, withheld, verdicts]
-        drifting, at_odds, self._mistimed, self._withheld = found[:4] > 0
-        self._states = found[4]
-        self._faults: dict[Fault, Mask] = {
-            "drifting": drifting,
-            "at-odds": at_odds,
-            "mistimed": self._mistimed,
-        }
+        self._faults, self._states = found[:3, None] > 0, found[4]
+        self._mistimed, self._withheld = found[2:4] > 0

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.quality.covariance import Covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +30,29 @@ class Explanation(NamedTuple):
     settlement_sigmas: float
 
 
-def explain(shifts: Floats, used: Mask, covariance: Floats, patterns: Patterns) -> Explanation:
-    """`shifts` (channels,) have this `covariance` while no cause acts. Only those that are `used` count."""
-    precision = np.linalg.inv(covariance[np.ix_(used, used)])
-    weighted = precision @ shifts[used]
+class Explainer:
+    """The shifts have this `covariance` while no cause acts."""
 
-    def most_explained(causes: Floats) -> float:
-        own = causes[:, used]
-        return float(np.max((own @ weighted) ** 2 / (np.vecdot(own @ precision, own) + 1e-300), initial=0))
+    def __init__(self, covariance: Floats, patterns: Patterns) -> None:
+        self._covariance, self._loads = Covariance(covariance), len(patterns.loads)
+        self._patterns = np.vstack([patterns.loads, patterns.settlements])
+        self._used, self._norms = b"", np.empty(0)  # hᵀ P h of each cause, among the channels last used
 
-    by_load, by_settlement = most_explained(patterns.loads), most_explained(patterns.settlements)
-    by_fault = weighted**2 / np.diag(precision)
-    left = float(weighted @ shifts[used] - max(by_load, by_settlement, by_fault.max()))
-    variance = max(left / max(len(weighted) - 1, 1), 1)
-    fault_sigmas = np.zeros(len(shifts))
-    fault_sigmas[np.flatnonzero(used)[by_fault.argmax()]] = np.sqrt(
-        max(by_fault.max() - by_load, 0) / variance
-    )
-    has_settled = by_settlement > by_fault.max()
-    return Explanation(fault_sigmas, has_settled * np.sqrt(max(by_settlement - by_load, 0) / variance))
+    def explain(self, shifts: Floats, used: Mask) -> Explanation:
+        """Only those of the `shifts` (channels,) that are `used` count."""
+        precision, of_all = self._covariance.precision(used), np.zeros(len(shifts))
+        if used.tobytes() != self._used:
+            own = self._patterns[:, used]
+            self._used, self._norms = used.tobytes(), np.vecdot(own @ precision, own) + 1e-300
+        of_all[used] = weighted = precision @ shifts[used]
+        explained = (self._patterns @ of_all) ** 2 / self._norms
+        by_load, by_settlement = explained[: self._loads].max(), explained[self._loads :].max(initial=0)
+        by_fault = weighted**2 / precision.diagonal()
+        left = float(weighted @ shifts[used] - max(by_load, by_settlement, by_fault.max()))
+        variance = max(left / max(len(weighted) - 1, 1), 1)
+        fault_sigmas = np.zeros(len(shifts))
+        fault_sigmas[np.flatnonzero(used)[by_fault.argmax()]] = np.sqrt(
+            max(by_fault.max() - by_load, 0) / variance
+        )
+        has_settled = by_settlement > by_fault.max()
+        return Explanation(fault_sigmas, has_settled * np.sqrt(max(by_settlement - by_load, 0) / variance))

@@ -1,11 +1,13 @@
 """Finds channels that lose many of their readings, in gaps that are each too short to be a silence."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
 from streams.quality.sequential import binomial_log_ratio, cusum
 
 _SOUND_FRACTION, _INTERMITTENT_FRACTION = 0.03, 0.25  # of the time; the test divides them at 0.11
@@ -32,24 +34,37 @@ class Gaps:
         spanned, missed, evidence = np.zeros((3, channels))
         return cls(usual_interval, least_interval, spanned, missed, evidence, np.zeros(channels, bool))
 
-    def add(self, present: Mask, interval: Floats, silence: Floats) -> None:
-        """Takes the `interval` before each reading (rows, channels). One beyond `silence` is an outage."""
-        usual, interval = self.usual_interval, np.where(present, interval, np.nan)
-        self.least_interval = np.fmin(self.least_interval, np.fmin.reduce(interval))
-        counts = (interval <= silence) & np.isfinite(usual)
-        self.spanned += interval.sum(axis=0, where=counts)
-        # Even sampling gives intervals that differ by a row at most.
-        self.missed += (interval - usual).sum(
-            axis=0, where=counts & (interval >= np.maximum(1.5 * usual, usual + 2))
-        )
+    def add(self, interval: Floats, silence: Floats) -> None:
+        """Takes the `interval` (rows, channels) before each reading. One beyond `silence` is an outage."""
+        _add(interval, silence, self.usual_interval, self.least_interval, self.spanned, self.missed)
 
     def end_period(self, step_s: float) -> None:
         trial = np.maximum(_TRIAL_S / step_s, self.usual_interval)
-        log_ratio = binomial_log_ratio(
-            self.missed / trial, self.spanned / trial, _SOUND_FRACTION, _INTERMITTENT_FRACTION
-        )
-        cusum(self.is_intermittent, self.evidence, log_ratio)
-        usual, least = self.usual_interval, self.least_interval
-        followed = np.where(np.isinf(usual), least, np.clip(least, _SHRINKING * usual, _GROWING * usual))
-        self.usual_interval = np.where(np.isinf(least), usual, followed)
+        log_ratio = binomial_log_ratio(self.missed, self.spanned, _SOUND_FRACTION, _INTERMITTENT_FRACTION)
+        cusum(self.is_intermittent, self.evidence, log_ratio / trial)
+        _follow_least_interval(self.usual_interval, self.least_interval)
         self.least_interval[:], self.spanned[:], self.missed[:] = np.inf, 0, 0
+
+
+@compiled
+def _add(
+    intervals: Floats, silence: Floats, usual: Floats, least: Floats, spanned: Floats, missed: Floats
+) -> None:
+    for row in range(len(intervals)):
+        for channel, interval in enumerate(intervals[row]):
+            if interval < least[channel]:
+                least[channel] = interval
+            if interval <= silence[channel] and math.isfinite(usual[channel]):
+                spanned[channel] += interval
+                # Even sampling gives intervals that differ by a row at most.
+                if interval >= max(1.5 * usual[channel], usual[channel] + 2):
+                    missed[channel] += interval - usual[channel]
+
+
+@compiled
+def _follow_least_interval(usual: Floats, least: Floats) -> None:
+    for channel in range(len(usual)):
+        if math.isinf(usual[channel]):
+            usual[channel] = least[channel]
+        elif math.isfinite(least[channel]):
+            usual[channel] = min(max(least[channel], _SHRINKING * usual[channel]), _GROWING * usual[channel])

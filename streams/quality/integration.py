@@ -8,12 +8,14 @@ A Kalman filter follows the displacement x, the velocity v and the bias b, with 
 a reading is predicted from earlier periods alone, and the prediction coasts through a gap in the readings.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
 
 OUTLIER_SIGMAS = 6.0
 _UNKNOWN = np.diag([1e2, 1e2, 1e3])  # the covariance at a start; the bias may hold gravity
@@ -54,61 +56,126 @@ class PositionPredictor:
 
     def __init__(self, noise_m: Floats, state: IntegrationState, step_s: float) -> None:
         self._noise_m2, self._state, self._step_s = noise_m**2, state, step_s
-        time_s = step_s * np.arange(1, len(state.position) + 1)
-        period_s = time_s[-1]
-        self._design = np.column_stack([np.ones_like(time_s), time_s, -(time_s**2) / 2])
-        self._products = (self._design[:, :, None] * self._design[:, None]).reshape(-1, 9)
-        self._transition = np.array([self._design[-1], [0, 1, -period_s], [0, 0, 1]])
+        period_s = step_s * len(state.position)
+        self._transition = np.array([[1, period_s, -(period_s**2) / 2], [0, 1, -period_s], [0, 0, 1]])
         self._process_noise = np.tile(np.diag([0, _VELOCITY_WALK, _BIAS_WALK]) ** 2, (len(noise_m), 1, 1))
         self._process_noise[:, 0, 0] = self._noise_m2 / _POSITION_WALK_S
         self._process_noise *= period_s
+        # Of this period so far: each reading's residual and its variance, and the two integrals at the end.
+        self._residual_m, self._variance_m2 = np.empty((2, *state.position.shape))
+        self._integrals = np.empty((len(noise_m), 2))
 
-    def residuals(
-        self, first: int, position_m: Floats, acceleration: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Each reading less its prediction, the change of that, and its standard deviation, as (rows, pairs).
+    def residuals(self, first: int, position_m: Floats, acceleration: Floats) -> Floats:
+        """Each reading less its prediction, the change of that, and its deviation, as (3, rows, pairs).
 
         The rows, from number `first` on, must all lie in one period.
         """
-        state, step_s, start = self._state, self._step_s, first % len(self._design)
+        state, start = self._state, first % len(self._state.position)
         if first != state.next_row:  # after a gap in all data
             state.acceleration[:] = state.position[:] = np.nan
-        rows, state.next_row = slice(start, start + len(position_m)), first + len(position_m)
-        state.position[rows], state.acceleration[1:][rows] = position_m, acceleration
-        before, after = state.acceleration[:-1], state.acceleration[1:]
-        velocity = np.cumsum(before + after, axis=0) * (step_s / 2)
-        # Numerov's weights, which integrate a vibration that is fast for the grid with the least error.
-        moved_m = np.cumsum(velocity * step_s - (before + 2 * after) * (step_s**2 / 6), axis=0)
-        moved_m -= (after - before[0]) * (step_s**2 / 12)
-        self._integrals = np.array([moved_m[-1], velocity[-1]]).T
-        self._residual_m = state.position - moved_m - self._design @ state.mean.T
-        self._variance_m2 = self._products @ state.covariance.reshape(-1, 9).T + self._noise_m2
-        held_m = np.vstack([state.last_residual_m, self._residual_m[rows]])
-        latest = np.maximum.accumulate(np.isfinite(held_m) * np.arange(len(held_m))[:, None])
-        held_m = np.take_along_axis(held_m, latest, axis=0)
-        state.last_residual_m = held_m[-1]
-        return self._residual_m[rows], np.diff(held_m, axis=0), np.sqrt(state.scale * self._variance_m2[rows])
+        stop, state.next_row = start + len(position_m), first + len(position_m)
+        state.position[start:stop], state.acceleration[start + 1 : stop + 1] = position_m, acceleration
+        readings, estimate = (state.acceleration, state.position[:stop]), (state.mean, state.covariance)
+        so_far, found = (self._residual_m, self._variance_m2), np.empty((3, *position_m.shape))
+        _predict(readings, estimate, self._noise_m2, self._step_s, so_far, self._integrals)
+        _describe(so_far, start, state.scale, state.last_residual_m, found)
+        return found
 
     def end_period(self, coasts: Mask, lacks_acceleration: Mask) -> None:
         """Updates the filter. A pair that `coasts` has a step in its readings that is still being judged."""
-        state = self._state
-        used = np.isfinite(self._residual_m) & ~coasts
-        residual_m = np.where(used, self._residual_m, 0)
-        ratio = np.minimum(residual_m**2 / self._variance_m2, OUTLIER_SIGMAS**2 * state.scale)
-        is_lost = (ratio == OUTLIER_SIGMAS**2 * state.scale).sum(axis=0) > used.sum(axis=0) / 2
-        mean_ratio = ratio.sum(axis=0) / np.maximum(used.sum(axis=0), 1)
-        state.scale += used.any(axis=0) * (np.maximum(mean_ratio, 1) - state.scale) / _SCALE_MEMORY_PERIODS
-
-        information = (used / self._noise_m2).T @ self._products
-        updated = np.linalg.solve(
-            np.eye(3) + state.covariance @ information.reshape(-1, 3, 3), state.covariance
-        )
-        mean = state.mean + np.matvec(updated, (residual_m / self._noise_m2).T @ self._design)
-        state.mean = mean @ self._transition.T
+        state, restarts = self._state, lacks_acceleration.copy()
+        so_far, estimate = (self._residual_m, self._variance_m2), (state.mean, state.covariance)
+        _update(so_far, self._noise_m2, self._step_s, coasts, estimate, state.scale, restarts)
+        state.mean = state.mean @ self._transition.T
         state.mean[:, :2] += self._integrals
-        state.covariance = (
-            self._transition @ (updated + updated.mT) @ self._transition.T / 2 + self._process_noise
-        )
-        if (restarts := is_lost | lacks_acceleration | np.isnan(state.mean[:, 0])).any():
-            state.mean[restarts], state.covariance[restarts] = 0, _UNKNOWN
+        state.covariance = self._transition @ state.covariance @ self._transition.T + self._process_noise
+        restarts |= np.isnan(state.mean[:, 0])
+        state.mean[restarts], state.covariance[restarts] = 0, _UNKNOWN
         state.acceleration[0] = state.acceleration[-1]
+
+
+@compiled
+def _design(row: int, step_s: float) -> tuple[float, float, float]:
+    """How the reading in a row of the period depends on x, v and b."""
+    time_s = step_s * (row + 1)
+    return 1.0, time_s, -(time_s**2) / 2
+
+
+@compiled
+def _predict(
+    readings: tuple[Floats, Floats],
+    estimate: tuple[Floats, Floats],
+    noise_m2: Floats,
+    step_s: float,
+    so_far: tuple[Floats, Floats],
+    integrals: Floats,
+) -> None:
+    (acceleration, position_m), (mean, covariance), (residual_m, variance_m2) = readings, estimate, so_far
+    for pair in range(len(mean)):
+        velocity, summed_m = 0.0, 0.0
+        for row in range(len(position_m)):
+            before, after = acceleration[row, pair], acceleration[row + 1, pair]
+            velocity += (before + after) * step_s / 2
+            # Numerov's weights, which integrate a vibration that is fast for the grid with the least error.
+            summed_m += velocity * step_s - (before + 2 * after) * step_s**2 / 6
+            moved_m = summed_m - (after - acceleration[0, pair]) * step_s**2 / 12
+            integrals[pair, 0], integrals[pair, 1] = moved_m, velocity
+            residual_m[row, pair], variance_m2[row, pair] = position_m[row, pair] - moved_m, noise_m2[pair]
+            design = _design(row, step_s)
+            for i in range(3):
+                residual_m[row, pair] -= design[i] * mean[pair, i]
+                for j in range(3):
+                    variance_m2[row, pair] += design[i] * covariance[pair, i, j] * design[j]
+
+
+@compiled
+def _describe(
+    so_far: tuple[Floats, Floats], start: int, scale: Floats, last_m: Floats, found: Floats
+) -> None:
+    residual_m, variance_m2 = so_far
+    for row in range(found.shape[1]):
+        for pair, latest_m in enumerate(residual_m[start + row]):
+            found[0, row, pair], found[1, row, pair] = latest_m, latest_m - last_m[pair]
+            found[2, row, pair] = math.sqrt(scale[pair] * variance_m2[start + row, pair])
+            if math.isfinite(latest_m):
+                last_m[pair] = latest_m
+
+
+@compiled
+def _update(
+    so_far: tuple[Floats, Floats],
+    noise_m2: Floats,
+    step_s: float,
+    coasts: Mask,
+    estimate: tuple[Floats, Floats],
+    scale: Floats,
+    is_lost: Mask,
+) -> None:
+    """Takes the period's readings one at a time. A pair `is_lost` if most of them are outliers."""
+    (residual_m, variance_m2), (means, covariances) = so_far, estimate
+    for pair in range(len(means)):
+        mean, covariance, largest = means[pair], covariances[pair], OUTLIER_SIGMAS**2 * scale[pair]
+        prior, used, outliers, ratios = (mean[0], mean[1], mean[2]), 0, 0, 0.0
+        for row in range(len(residual_m)):
+            if coasts[pair] or not math.isfinite(residual_m[row, pair]):
+                continue
+            ratio = residual_m[row, pair] ** 2 / variance_m2[row, pair]
+            used, outliers, ratios = used + 1, outliers + (ratio >= largest), ratios + min(ratio, largest)
+            design = _design(row, step_s)
+            cross = _dot(covariance[0], design), _dot(covariance[1], design), _dot(covariance[2], design)
+            innovation_m, spread_m2 = residual_m[row, pair], noise_m2[pair]
+            for i in range(3):
+                innovation_m -= design[i] * (mean[i] - prior[i])
+                spread_m2 += design[i] * cross[i]
+            for i in range(3):
+                mean[i] += cross[i] * innovation_m / spread_m2
+                for j in range(i + 1):
+                    covariance[i, j] = covariance[j, i] = covariance[i, j] - cross[i] * cross[j] / spread_m2
+        if used:
+            scale[pair] += (max(ratios / used, 1.0) - scale[pair]) / _SCALE_MEMORY_PERIODS
+        is_lost[pair] |= outliers > used / 2
+
+
+@compiled
+def _dot(vector: Floats, design: tuple[float, float, float]) -> float:
+    return float(vector[0] * design[0] + vector[1] * design[1] + vector[2] * design[2])

@@ -5,12 +5,14 @@ xᵢ − (P x)ᵢ / Pᵢᵢ, and its conditional standard deviation is 1 / √P�
 for its neighbours, so the worst channel is removed before the rest are judged (backward elimination).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.quality.covariance import Covariance
 from streams.quality.gain_errors import (
     SOUND_TOLERANCE,
     WINDOW_COHERENCE,
@@ -41,16 +43,16 @@ class Outcome:
 _Test = Callable[[Floats, Mask], tuple[Mask, Mask, Floats]]
 
 
-def check_gains(changes: Floats, covariance: Floats, flagged: Mask, peers: Mask | None) -> Outcome:
+def check_gains(changes: Floats, covariance: Covariance, flagged: Mask, peers: Mask | None) -> Outcome:
     """Tests each channel's sign and gain, from `changes` (rows, channels) that should have this `covariance`.
 
     Each channel is in units of its noise. Channels that are already `flagged` imply nothing for the others.
     For `peers`, see `consistency.ChannelCovariance`.
     """
-    moments = np.nan_to_num(changes).T @ np.nan_to_num(changes) / len(changes)
+    moments, variance = changes.T @ changes / len(changes), covariance.matrix.diagonal()
 
     def test(precision: Floats, used: Mask) -> tuple[Mask, Mask, Floats]:
-        own_precision, used_moments = np.diag(precision), moments[np.ix_(used, used)]
+        own_precision, used_moments = np.diag(precision), moments[used][:, used]
         # Row i of `weights` gives the value that the other channels imply for channel i.
         weights = np.eye(len(own_precision)) - precision / own_precision[:, None]
         cross_moments = weights @ used_moments
@@ -59,14 +61,14 @@ def check_gains(changes: Floats, covariance: Floats, flagged: Mask, peers: Mask 
             implied_power=np.sum(cross_moments * weights, axis=1),
             cross_power=np.diag(cross_moments),
         )
-        predictable = 1 - 1 / (own_precision * np.diag(covariance)[used]) > _MIN_EXPLAINED
+        predictable = 1 - 1 / (own_precision * variance[used]) > _MIN_EXPLAINED
         coherent = predictable & gain.is_coherent(WINDOW_COHERENCE)
         # A change holds the noise of two readings, of the channel itself and of each that implies it.
         noise_power = 2 + 2 * np.sum(weights**2, axis=1)
         failed = coherent & gain.is_outside(WITHHOLD_TOLERANCE)
         failed |= predictable & gain.is_unresponsive(noise_power)
         if peers is not None:
-            numbers, powers = np.flatnonzero(used), (np.diag(moments), np.diag(covariance))
+            numbers, powers = np.flatnonzero(used), (np.diag(moments), variance)
             for row in np.flatnonzero(failed & np.diag(peers)[used]):
                 sign = np.sign(gain.cross_power[row]) if coherent[row] else 1
                 found = sign * np.sqrt(gain.reading_power[row] / gain.implied_power[row])
@@ -75,11 +77,11 @@ def check_gains(changes: Floats, covariance: Floats, flagged: Mask, peers: Mask 
         residual_power = gain.reading_power - 2 * gain.cross_power + gain.implied_power
         return failed, passed, residual_power * own_precision
 
-    return _eliminate(test, covariance, np.isfinite(changes.sum(axis=0)), flagged)
+    return _eliminate(test, covariance, np.isfinite(moments.diagonal()), flagged)
 
 
 def level_sigmas(
-    means: Floats, covariance: Floats, flagged: Mask, peers: Mask | bool = True
+    means: Floats, covariance: Covariance, flagged: Mask, peers: Mask | bool = True
 ) -> tuple[Floats, Mask]:
     """Each channel's residual in standard deviations, or NaN, and the channels that imply the others.
 
@@ -88,8 +90,8 @@ def level_sigmas(
     """
     trusted = np.isfinite(means) & ~flagged
     for _ in range(_MAX_FAULTS + 1):
-        precision = np.linalg.inv(covariance[np.ix_(trusted, trusted)])
-        own = np.abs(precision @ means[trusted]) / np.sqrt(np.diag(precision))
+        precision = covariance.precision(trusted)
+        own = np.abs(precision @ means[trusted]) / np.sqrt(precision.diagonal())
         if own.max(initial=0) < (SOUND_SIGMAS + DEVIANT_SIGMAS) / 2:
             break
         trusted[np.flatnonzero(trusted)[own.argmax()]] = False
@@ -97,15 +99,16 @@ def level_sigmas(
         return np.full(len(means), np.nan), trusted
     sigmas = np.full(len(means), np.nan)
     sigmas[trusted] = own
-    if (others := np.isfinite(means) & ~trusted).any():
+    if np.count_nonzero(others := np.isfinite(means) & ~trusted):
         residual, std = residual_from(means, covariance, trusted, others)
         sigmas[others] = np.abs(residual) / std
-    scale = np.sqrt(np.sum(sigmas[trusted & peers] ** 2) / max(int(np.count_nonzero(trusted & peers)), 1))
+    of_peers = sigmas[trusted & peers]
+    scale = math.sqrt(of_peers @ of_peers / max(len(of_peers), 1))
     return sigmas / np.where(peers, max(scale, 1), 1), trusted
 
 
 def neighbours_stand_still(
-    channel: int, means: Floats, covariance: Floats, noise: Floats, neighbours: Mask, trusted: Mask
+    channel: int, means: Floats, covariance: Covariance, noise: Floats, neighbours: Mask, trusted: Mask
 ) -> bool:
     """Whether a position has `neighbours`, and each lies where the `trusted` sensors beyond them imply."""
     neighbours = neighbours & np.isfinite(means)
@@ -115,22 +118,22 @@ def neighbours_stand_still(
     return bool(neighbours.any() and (residual_m[neighbours] < FOLLOWED_SHARE * residual_m[channel]).all())
 
 
-def residual_from(means: Floats, covariance: Floats, given: Mask, wanted: Mask) -> tuple[Floats, Floats]:
+def residual_from(means: Floats, covariance: Covariance, given: Mask, wanted: Mask) -> tuple[Floats, Floats]:
     """The `wanted` channels less what the `given` ones imply for them, and the standard deviation of that."""
-    cross = covariance[np.ix_(given, wanted)]
-    weights = np.linalg.solve(covariance[np.ix_(given, given)], cross)
-    variance = np.diag(covariance)[wanted] - np.sum(weights * cross, axis=0)
+    cross = covariance.matrix[given][:, wanted]
+    weights = np.linalg.solve(covariance.matrix[given][:, given], cross)
+    variance = covariance.matrix.diagonal()[wanted] - np.sum(weights * cross, axis=0)
     return means[wanted] - means[given] @ weights, np.sqrt(np.maximum(variance, 1e-12))
 
 
-def _eliminate(test: _Test, covariance: Floats, present: Mask, flagged: Mask) -> Outcome:
+def _eliminate(test: _Test, covariance: Covariance, present: Mask, flagged: Mask) -> Outcome:
     """Removes the worst channel until none fails, and then tests each removed channel against the rest."""
     failed, passed = np.zeros((2, len(present)), bool)
 
     def run_on(used: Mask) -> Floats:
         results = np.zeros((3, len(used)))
         if used.any():
-            results[:, used] = test(np.asarray(np.linalg.inv(covariance[np.ix_(used, used)])), used)
+            results[:, used] = test(covariance.precision(used), used)
         return results
 
     trusted = present & ~flagged

@@ -31,8 +31,8 @@ class Offsets:
     def add(self, means: Floats, recent_mean: Floats, usual_change: Floats) -> Iterator[Step]:
         """Takes a period's `means`, with NaN where a channel is not judged, and gives the faults."""
         self.level = np.where(self.periods, self.level, recent_mean)
-        offset = np.nan_to_num(means - self.level)
-        side = np.sign(offset) * (np.abs(offset) > LARGEST_TILT_M_S2)
+        offset = means - self.level
+        side = 1.0 * (offset > LARGEST_TILT_M_S2) - (offset < -LARGEST_TILT_M_S2)
         self.periods = np.where(side * self.periods > 0, self.periods + side, side)
         if np.count_nonzero(side) == 1 and np.abs(self.periods).max() >= _PERIODS:
             channel = int(side.nonzero()[0][0])

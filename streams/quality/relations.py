@@ -64,7 +64,8 @@ class RelationTest:
         Motion that `is_strong` may be an earthquake, whose shapes are its own. So each spell counts once.
         """
         state, is_acceleration = self._state, self._is_acceleration
-        present, changes = np.isfinite(changes.sum(axis=0)), np.nan_to_num(changes)
+        present = np.isfinite(changes.sum(axis=0))
+        changes = np.where(present, changes, 0)
         rows, sums = max(round(_SMOOTHING_S / self._step_s), 1), changes.cumsum(axis=0)
         smoothed = _moments((sums[rows:] - sums[:-rows]) / rows)
         static = _outcome(
@@ -119,8 +120,8 @@ def _test(moments: Floats, covariance: Floats, by_sign: bool) -> tuple[Mask, Mas
     precision = np.asarray(np.linalg.inv(covariance))
     own = np.diag(precision)
     weights = np.eye(len(own)) - precision / own[:, None]  # row i gives what the others imply for channel i
-    reading, cross = np.diag(moments), np.diag(weights @ moments)
-    implied = np.sum(weights @ moments * weights, axis=1)
+    crossed = weights @ moments
+    reading, cross, implied = moments.diagonal(), crossed.diagonal(), np.vecdot(crossed, weights)
     correlation = cross / np.sqrt(reading * implied + 1e-300)
     unexplained = 1 / (own * np.diag(covariance))
     # A change holds the noise of two readings, of the channel itself and of each that implies it.

@@ -5,9 +5,12 @@ against the present flag is S ← max(0, S ± L), and the flag switches when S r
 goes for at least eʰ tests between false alarms (Lorden, 1971).
 """
 
+import math
+
 import numpy as np
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
 
 PERIOD_S = 2.0  # no test is made more often
 # For each test, which is once in 60 years for one residual of one channel. A site has hundreds of those.
@@ -22,13 +25,14 @@ def period_rows(step_s: float) -> int:
     return max(1, round(PERIOD_S / step_s))
 
 
+@compiled
 def cusum(is_flagged: Mask, evidence: Floats, log_ratio: Floats) -> None:
     """Takes one log-likelihood ratio for each channel, and updates the first two arrays in place."""
-    against = np.clip(np.where(is_flagged, -log_ratio, log_ratio), -MOST_EVIDENCE, MOST_EVIDENCE)
-    np.maximum(evidence + against, 0, out=evidence)
-    switches = evidence >= THRESHOLD
-    is_flagged ^= switches
-    evidence[switches] = 0
+    for channel in range(len(evidence)):
+        against = -log_ratio[channel] if is_flagged[channel] else log_ratio[channel]
+        evidence[channel] = max(evidence[channel] + min(max(against, -MOST_EVIDENCE), MOST_EVIDENCE), 0.0)
+        if evidence[channel] >= THRESHOLD:
+            is_flagged[channel], evidence[channel] = not is_flagged[channel], 0.0
 
 
 def gaussian_log_ratio(sigmas: Floats, sound: float, deviant: float) -> Floats:
@@ -38,12 +42,13 @@ def gaussian_log_ratio(sigmas: Floats, sound: float, deviant: float) -> Floats:
 
 def poisson_log_ratio(count: Floats, sound: float, deviant: float) -> Floats:
     """For a count whose mean is `sound` or `deviant`."""
-    return np.asarray(count * np.log(deviant / sound) - (deviant - sound))
+    return np.asarray(count * math.log(deviant / sound) - (deviant - sound))
 
 
 def binomial_log_ratio(hits: Floats, trials: Floats, sound: float, deviant: float) -> Floats:
     """For trials that each hit with the probability `sound` or `deviant`."""
-    return np.asarray(hits * np.log(deviant / sound) + (trials - hits) * np.log((1 - deviant) / (1 - sound)))
+    of_a_miss = math.log((1 - deviant) / (1 - sound))
+    return np.asarray(hits * math.log(deviant / sound) + (trials - hits) * of_a_miss)
 
 
 def outcome_log_ratio(failed: Mask, passed: Mask, is_flagged: Mask) -> Floats:

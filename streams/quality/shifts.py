@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
-from streams.quality.explanations import Explanation, Patterns, explain
+from streams.quality.covariance import Covariance
+from streams.quality.explanations import Explainer, Explanation, Patterns
 from streams.quality.leave_one_out import (
     DEVIANT_SIGMAS,
     FOLLOWED_SHARE,
@@ -20,7 +21,7 @@ from streams.quality.leave_one_out import (
     neighbours_stand_still,
 )
 from streams.quality.sequential import cusum, gaussian_log_ratio
-from streams.quality.states import References, State, verdict
+from streams.quality.states import References, State
 
 BASELINE_S = 300.0
 _FIRST_PERIODS = 5
@@ -71,20 +72,19 @@ class ShiftTest:
     def __init__(
         self, covariance: Floats, patterns: Patterns, noise: Floats, references: References, state: ShiftState
     ) -> None:
-        self._covariance, self._noise, self._references, self._state = covariance, noise, references, state
-        self._patterns, self._least_shift = patterns, references.least_shift / noise
+        self._noise, self._references, self._state = noise, references, state
+        self._covariance, self._least_shift = Covariance(covariance), references.least_shift / noise
         own_error = np.where(references.is_acceleration, 1, self._least_shift / _DOUBTFUL_SIGMAS)
-        self._when_empty = _LEAST_LOAD_LEVEL**2 * covariance + np.diag(own_error**2)
+        self._explainer = Explainer(_LEAST_LOAD_LEVEL**2 * covariance + np.diag(own_error**2), patterns)
 
     def add(
         self, means: Floats, period_s: float, is_faulty: Mask, is_believed: Mask, is_jolted: bool
     ) -> None:
         """Takes a period's `means`. Other tests have found that a channel `is_faulty`, or `is_believed`."""
-        state, references = self._state, self._references
-        shifts = self._shifts(means, period_s)
+        state, shifts = self._state, self._shifts(means, period_s)
         sigmas, trusted = level_sigmas(shifts, self._covariance, state.is_flagged | is_faulty)
         is_lost = np.isnan(sigmas) & np.isfinite(shifts)  # too many deviate for any to be judged
-        best, sigmas = self._explain(shifts, np.isfinite(shifts) & ~is_faulty), np.nan_to_num(sigmas)
+        best, sigmas = self._explain(shifts, np.isfinite(shifts) & ~is_faulty), np.fmax(sigmas, 0)
         log_ratio = np.maximum(
             gaussian_log_ratio(sigmas, SOUND_SIGMAS, DEVIANT_SIGMAS),
             gaussian_log_ratio(best.fault_sigmas, _SOUND_FAULT_SIGMAS, _DEVIANT_FAULT_SIGMAS),
@@ -93,35 +93,41 @@ class ShiftTest:
 
         deviates = (sigmas > _DOUBTFUL_SIGMAS) | (best.fault_sigmas > _SOUND_FAULT_SIGMAS) | is_lost
         deviates, sigmas = deviates & ~is_faulty, np.maximum(sigmas, best.fault_sigmas)
-        follows = deviates & (is_lost | (sigmas > FOLLOWED_SHARE * sigmas[:, None]))
         state.has_settled = bool(best.settlement_sigmas > _DOUBTFUL_SIGMAS)
-        is_confirmed = is_believed | state.has_settled | (references.alike & follows).any(axis=1)
-
-        # A position that drifts would pass a limit before it is flagged, so it is set aside in the meantime.
-        is_judged = (state.is_flagged | (references.is_position & (state.evidence > 0))) & np.isfinite(shifts)
-        is_contradicted = np.zeros(len(means), bool)
-        for channel in np.flatnonzero(is_judged & (deviates | (state.contradicted_s > 0))).tolist():
-            # A passing load does not undo a contradiction.
-            still = state.contradicted_s[channel] > 0 or self._is_contradicted(
-                channel, shifts, trusted, is_faulty
-            )
-            is_contradicted[channel] = (
-                verdict(is_confirmed=is_confirmed[channel], is_contradicted=still) == State.FAULTY
-            )
-        state.contradicted_s = (state.contradicted_s + period_s) * is_contradicted
-        is_doubtful = deviates & ~is_confirmed & (references.is_position | state.is_flagged)
-        state.states = np.select(
-            [state.contradicted_s > _NAMED_AFTER_S, is_contradicted | is_doubtful],
-            [State.FAULTY, State.SUSPECT],
-        ).astype(np.uint8)
-
-        state.is_beyond_model = state.has_settled or bool(
-            (is_lost | (deviates & is_confirmed & ~trusted)).any()
-        )
-        self._follow_jolt(np.where(is_faulty, np.nan, shifts), is_jolted)
+        state.is_beyond_model = state.has_settled or bool(np.count_nonzero(is_lost))
+        state.states = np.zeros(len(means), np.uint8)
+        if np.count_nonzero(deviates) or np.count_nonzero(state.contradicted_s):
+            follows = deviates & (is_lost | (sigmas > FOLLOWED_SHARE * sigmas[:, None]))
+            is_confirmed = is_believed | state.has_settled | (self._references.alike & follows).any(axis=1)
+            state.is_beyond_model |= bool((deviates & is_confirmed & ~trusted).any())
+            self._judge(shifts, period_s, deviates, is_confirmed, trusted, is_faulty)
+        if is_jolted or state.periods_since_jolt:
+            self._follow_jolt(np.where(is_faulty, np.nan, shifts))
         state.may_have_reshaped = (
             bool(best.settlement_sigmas > _FIRST_SETTLEMENT_SIGMAS) or state.periods_since_jolt > 0
         )
+
+    def _judge(
+        self,
+        shifts: Floats,
+        period_s: float,
+        deviates: Mask,
+        is_confirmed: Mask,
+        trusted: Mask,
+        is_faulty: Mask,
+    ) -> None:
+        """Gives a `State` to each channel that `deviates`, or that the others have been contradicting."""
+        state, is_position = self._state, self._references.is_position
+        # A position that drifts would pass a limit before it is flagged, so it is set aside in the meantime.
+        is_judged = (state.is_flagged | (is_position & (state.evidence > 0))) & np.isfinite(shifts)
+        is_contradicted = state.contradicted_s > 0  # A passing load does not undo a contradiction.
+        for channel in np.flatnonzero(is_judged & deviates & ~is_contradicted).tolist():
+            is_contradicted[channel] = self._is_contradicted(channel, shifts, trusted, is_faulty)
+        is_contradicted &= is_judged & ~is_confirmed
+        state.contradicted_s = (state.contradicted_s + period_s) * is_contradicted
+        is_doubtful = deviates & ~is_confirmed & (is_position | state.is_flagged)
+        state.states[is_contradicted | is_doubtful] = State.SUSPECT
+        state.states[state.contradicted_s > _NAMED_AFTER_S] = State.FAULTY
 
     def _shifts(self, means: Floats, period_s: float) -> Floats:
         """The means less their baselines, which it moves on."""
@@ -133,11 +139,9 @@ class ShiftTest:
         state.baseline += change * np.maximum(1 / np.maximum(state.periods, 1), period_s / BASELINE_S)
         return shifts
 
-    def _follow_jolt(self, shifts: Floats, is_jolted: bool) -> None:
+    def _follow_jolt(self, shifts: Floats) -> None:
         """A lost cable bends a long span as a load would, but no load jolts the whole bridge."""
         state, references = self._state, self._references
-        if not (is_jolted or state.periods_since_jolt):
-            return
         size = np.nan_to_num(shifts) / self._least_shift * (references.is_receiver & references.is_vertical)
         state.sum_since_jolt = size + (0 if state.sum_since_jolt is None else state.sum_since_jolt)
         state.periods_since_jolt += 1
@@ -148,7 +152,7 @@ class ShiftTest:
         size = np.where(used, np.abs(shifts) / self._least_shift, 0)
         if size.max() < _NOTICED_SHARE:
             return Explanation(np.zeros(len(shifts)), 0.0)
-        best = explain(shifts, used, self._when_empty, self._patterns)
+        best = self._explainer.explain(shifts, used)
         return best._replace(fault_sigmas=best.fault_sigmas * (size > 1))
 
     def _is_contradicted(self, channel: int, shifts: Floats, trusted: Mask, is_faulty: Mask) -> bool:

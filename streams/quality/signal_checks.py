@@ -5,6 +5,7 @@ the end of the last period. Periods are fixed to the grid, so the results do not
 cut into blocks.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -12,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
+from streams.compiled import compiled
+from streams.quality import readings
 from streams.quality.bursts import BurstState, BurstTest
-from streams.quality.faults import Fault
+from streams.quality.faults import FAULTS
 from streams.quality.gaps import Gaps
 from streams.quality.integration import OUTLIER_SIGMAS, IntegrationState, PositionPredictor
 from streams.quality.offsets import Offsets
+from streams.quality.readings import SETTLED_READINGS, SILENT_INTERVALS, SILENT_S
 from streams.quality.sequential import THRESHOLD, cusum, period_rows, poisson_log_ratio
-from streams.quality.states import References, State
+from streams.quality.states import References
 from streams.quality.steps import (
     DECISION_S,
     JUMP_SIGMAS,
@@ -30,20 +34,13 @@ from streams.quality.steps import (
     StepTest,
 )
 
-# A channel is silent after this long without a reading, and after this many of its own intervals.
-_SILENT_S, _SILENT_INTERVALS = 30.0, 3
 # The fraction of a varying channel's readings that repeat the last: the least assumed, and the most allowed.
 _MIN_REPEAT_FRACTION, _MAX_REPEAT_FRACTION = 0.02, 0.7
 # The least RMS change between a varying channel's readings, as a fraction of its noise.
 _MIN_VARIATION = 0.3
-_SETTLED_READINGS = 20
 # The time constants of the averages that say what is usual.
 _REPEATS_MEMORY_S, _MEAN_MEMORY_S, _CHANGE_MEMORY_S = 300.0, 60.0, 10.0
-# A channel stays stuck or clipped for this long after the last sign of it.
-_HOLD_S = 10.0
 _SOUND_SPIKES, _MANY_SPIKES = 0.25, 2.4  # in a period; the test divides them at one in 2 s
-# The relative change that the low-pass filter's rounding leaves in a constant signal.
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,12 +144,25 @@ class SignalChecksState:
 
 @dataclass(frozen=True, eq=False)
 class SignalFaults:
-    """The result of the checks. Every mask broadcasts to (rows, channels)."""
+    """The result of the checks. Arrays are (rows, channels) unless they say otherwise."""
 
-    faults: dict[Fault, Mask]
+    faults: Mask  # (faults, rows, channels), in the order of `FAULTS`
     withheld: Mask  # the readings to keep out of the estimate
     states: NDArray[np.uint8]  # the `State` that steps give them
     values: Floats  # the readings, less what knocks have added to an accelerometer's bias
+
+
+class _Readings(NamedTuple):
+    """Each reading beside the last of its channel, as (rows, channels); see `streams.quality.readings`."""
+
+    values: Floats
+    latest: Floats
+    change: Floats
+    interval: Floats
+    follows: Mask
+    repeated: Mask
+    stuck: Mask
+    stuck_before_row: Floats  # (channels,): the last row before these in which it was stuck
 
 
 class SignalChecks:
@@ -161,8 +171,8 @@ class SignalChecks:
     def __init__(self, thresholds: SignalThresholds, state: SignalChecksState, step_s: float) -> None:
         self._thresholds, self._state, self._step_s = thresholds, state, step_s
         self._period_rows = period_rows(step_s)
-        self._columns = np.arange(len(thresholds.noise))
-        memories_s = np.array([[_REPEATS_MEMORY_S], [_MEAN_MEMORY_S], [_CHANGE_MEMORY_S]])
+        self._channels = len(thresholds.noise)
+        memories_s = np.array([_REPEATS_MEMORY_S, _MEAN_MEMORY_S, _CHANGE_MEMORY_S])
         # On a slow grid the averages still need to span several readings.
         least_decay = 0.9 if step_s > MAX_INTERVAL_S else 0.0
         self._decay = np.maximum(np.exp(-self._period_rows * step_s / memories_s), least_decay)
@@ -170,9 +180,9 @@ class SignalChecks:
         positions, references = thresholds.pairs[0], thresholds.references
         self._is_motion = references.is_position | references.is_acceleration
         self._memory = state.memory = state.memory or StepMemory.initial(
-            len(self._columns), len(positions), self._period_rows
+            self._channels, len(positions), self._period_rows
         )
-        self._offsets = self._memory.offsets = self._memory.offsets or Offsets.none(len(self._columns))
+        self._offsets = self._memory.offsets = self._memory.offsets or Offsets.none(self._channels)
         self._predictor = PositionPredictor(thresholds.noise[positions], self._memory.integration, step_s)
         self._step_test = StepTest(thresholds.references, self._memory.shaking, step_s)
         self._burst_test = BurstTest(references, thresholds.noise, self._memory.bursts, step_s)
@@ -180,8 +190,9 @@ class SignalChecks:
     @property
     def has_moved(self) -> Mask:
         """The channels that stand at a new level since a step that other sensors felt too."""
-        has_moved = np.zeros(len(self._columns), bool)
-        has_moved[[step.channel for step in self._state.steps if step.is_movement and step.is_felt]] = True
+        has_moved = np.zeros(self._channels, bool)
+        for step in self._state.steps:
+            has_moved[step.channel] |= step.is_movement and step.is_felt
         return has_moved
 
     def is_jolted(self, row: int) -> bool:
@@ -191,6 +202,8 @@ class SignalChecks:
         """
         references, shaking = self._thresholds.references, self._memory.shaking
         shaken = references.is_acceleration & (shaking.last_s > row * self._step_s - DECISION_S)
+        if np.count_nonzero(shaken) <= 2:
+            return False
         vertical, level = (
             shaking.change[shaken & on] for on in (references.is_vertical, ~references.is_vertical)
         )
@@ -201,124 +214,76 @@ class SignalChecks:
 
     def run(self, first: int, values: Floats, marks: Marks) -> SignalFaults:
         """Checks the rows from number `first` on, which must all lie in one period."""
-        state, step_s, (spiked, clipped, poor, variance) = self._state, self._step_s, marks
+        state, step_s, gaps = self._state, self._step_s, self._memory.gaps
+        faults = np.zeros((len(FAULTS), *values.shape), bool)
+        silent, imprecise, recently_stuck, recently_clipped, spiking, jumped, *_, intermittent = faults
+        spiking[:], intermittent[:] = state.spiking, gaps.is_intermittent
         unbiased = values - self._memory.bias
-        values = np.where(poor, np.nan, unbiased)
-        present, row = np.isfinite(values), np.arange(first, first + len(values), dtype=float)[:, None]
+        found = self._follow(first, np.where(marks.poor, np.nan, unbiased), marks.poor, silent, imprecise)
+        readings.hold(first, step_s, found.stuck, found.stuck_before_row, recently_stuck)
+        readings.hold(first, step_s, marks.clipped, state.last_clipped_row, recently_clipped)
+        silence = np.maximum(SILENT_S / step_s, (SILENT_INTERVALS + 1) * gaps.usual_interval)
+        gaps.add(np.where(found.follows, found.interval, np.nan), silence)
 
-        # The arrays from `_latest`, and `held`, have one more row than `values`: the state before them.
-        reading_row = _latest(present, row, state.last_reading_row)
-        interval = row - reading_row[:-1]
-        held = np.concatenate([state.last_value[None], values])
-        if not present.all():
-            held = held[np.maximum(reading_row - first + 1, 0).astype(int), self._columns]
-        change = values - held[:-1]
-        repeated = np.abs(change) <= _ROUNDING * (np.abs(values) + self._thresholds.noise)
-        was_stuck = state.last_stuck_row >= state.last_change_row
-        stuck = self._stuck(present, repeated, row, held[1:])
-        silent = self._silent(present, row, reading_row, interval)
-        state.last_value, state.last_reading_row = held[-1], reading_row[-1]
+        (step_withheld, jumped[:], has_step), states = self._steps(first, found)
+        is_out = np.isnan(found.values) | found.stuck
+        amplitude = np.where(is_out | jumped, np.nan, np.sqrt(marks.variance + found.change**2 / 2))
+        in_burst, glitched = self._burst_test.run(first, amplitude, found.interval, has_step)
+        set_aside = step_withheld | in_burst
+        withheld = found.stuck | recently_clipped | spiking | set_aside
+        spiking |= glitched
 
-        # The first reading after being stuck catches up with the bridge, which is no jump.
-        after_stuck = np.concatenate([was_stuck[None], stuck[:-1]])
-        change[np.isnan(change) | after_stuck] = 0
-        steps = self._steps(first, values, held[1:], change, interval * step_s, stuck)
-        (step_withheld, jumped, has_step), states = steps
-        amplitude = np.where(present & ~stuck & ~jumped, np.sqrt(variance + change**2 / 2), np.nan)
-        in_burst, glitched = self._burst_test.run(first, amplitude, interval * step_s, has_step)
-        gaps = self._memory.gaps
-        gaps.add(
-            present & np.isfinite(held[:-1]),
-            interval,
-            np.maximum(_SILENT_S / step_s, (_SILENT_INTERVALS + 1) * gaps.usual_interval),
-        )
-
-        stuck_row = _latest(stuck, row, state.last_stuck_row)
-        clipped_row = _latest(clipped, row, state.last_clipped_row)
-        state.last_stuck_row, state.last_clipped_row = stuck_row[-1], clipped_row[-1]
-        hold_from = row - _HOLD_S / step_s
-        recently_stuck, recently_clipped = stuck_row[1:] > hold_from, clipped_row[1:] > hold_from
-        imprecise = silent
-        if silent.any() or poor.any():
-            poor_row = _latest(poor, row, state.last_poor_row)
-            state.last_poor_row = poor_row[-1]
-            imprecise = silent & (poor_row[1:] > row - _SILENT_S / step_s)
-        spiking, intermittent = state.spiking.copy(), gaps.is_intermittent.copy()
-
-        counted = present & ~(stuck | step_withheld | in_burst)
-        squares = np.minimum(change**2, self._max_squared_change)
-        state.period_sums += np.where(counted, [present, repeated, values, squares, spiked], 0).sum(axis=1)
+        summed = found.repeated, found.values, found.change, marks.spiked
+        _add_to_period(summed, is_out | set_aside, self._min_jump, state.period_sums)
         if (first + len(values)) % self._period_rows == 0:
             self._end_period()
-        return SignalFaults(
-            faults={
-                "silent": silent & ~imprecise,
-                "imprecise": imprecise,
-                "stuck": recently_stuck,
-                "clipped": recently_clipped,
-                "spiking": spiking | glitched,
-                "jumped": jumped,
-                "intermittent": intermittent,
-            },
-            withheld=stuck | recently_clipped | spiking | step_withheld | in_burst,
-            states=states,
-            values=unbiased,
+        return SignalFaults(faults, withheld, states, unbiased)
+
+    def _follow(self, first: int, values: Floats, poor: Mask, silent: Mask, imprecise: Mask) -> _Readings:
+        """Compares each reading with the last, and fills in where a channel is `silent` or `imprecise`."""
+        state, thresholds, stuck_before_row = self._state, self._thresholds, self._state.last_stuck_row.copy()
+        interval, latest, change = np.empty((3, *values.shape))
+        follows, repeated, stuck = np.zeros((3, *values.shape), bool)
+        rows = state.last_reading_row, state.interval, state.last_poor_row
+        readings.follow_intervals(first, self._step_s, values, poor, rows, (interval, silent, imprecise))
+        readings.follow_values(
+            first,
+            self._step_s,
+            values,
+            (
+                thresholds.noise,
+                state.max_repeats,
+                thresholds.stuck_s,
+                thresholds.dead_s,
+                thresholds.rests_at_zero,
+            ),
+            (state.last_value, state.last_change_row, state.repeats, state.last_stuck_row),
+            (latest, change, follows, repeated, stuck),
         )
-
-    def _stuck(self, present: Mask, repeated: Mask, row: Floats, values: Floats) -> Mask:
-        state, thresholds = self._state, self._thresholds
-        changed = present & ~repeated
-        if changed.all():
-            state.last_change_row = np.full_like(state.last_change_row, row[-1, 0])
-            state.repeats = 0 * state.repeats
-            return ~changed
-        change_row = _latest(changed, row, state.last_change_row)[1:]
-        repeats = state.repeats + np.cumsum(repeated, axis=0)
-        repeats -= np.maximum.accumulate(repeats * changed)
-        state.last_change_row, state.repeats = change_row[-1], repeats[-1]
-        constant_s = (row - change_row) * self._step_s
-        improbable = (repeats >= state.max_repeats) & ~(thresholds.rests_at_zero & (values == 0))
-        dead = (constant_s >= thresholds.dead_s) & (repeats >= _SETTLED_READINGS)
-        return np.asarray((improbable & (constant_s >= thresholds.stuck_s)) | dead)
-
-    def _silent(self, present: Mask, row: Floats, reading_row: Floats, interval: Floats) -> Mask:
-        state = self._state
-        if present.all():
-            state.interval = interval[-1]
-            return ~present
-        latest = np.maximum(reading_row[1:] - row[0] + 1, 0).astype(int)
-        last_interval = np.concatenate([state.interval[None], interval])[latest, self._columns]
-        state.interval = last_interval[-1]
-        allowed_rows = np.maximum(_SILENT_S / self._step_s, _SILENT_INTERVALS * last_interval)
-        return np.asarray(row - reading_row[1:] > allowed_rows)
+        return _Readings(values, latest, change, interval, follows, repeated, stuck, stuck_before_row)
 
     def _residuals(self, first: int, values: Floats) -> tuple[Floats, Floats, Mask]:
         """Each reading's residual from the accelerometer beside it, its std, and whether that jumped."""
         residual, std = np.full((2, *values.shape), np.nan)
         jumped, (positions, accelerometers) = np.zeros(values.shape, bool), self._thresholds.pairs
         if len(positions):
-            found, change, found_std = self._predictor.residuals(
-                first, values[:, positions], values[:, accelerometers]
+            found = self._predictor.residuals(first, values[:, positions], values[:, accelerometers])
+            _spread_residuals(
+                found, positions, OUTLIER_SIGMAS, self._thresholds.min_step, residual, std, jumped
             )
-            residual[:, positions], std[:, positions] = found, found_std
-            least = np.maximum(OUTLIER_SIGMAS * found_std, self._thresholds.min_step[positions])
-            jumped[:, positions] = (np.abs(found) > least) & (change * found > found**2 / 2)
         return residual, std, jumped
 
-    def _steps(
-        self, first: int, values: Floats, latest: Floats, change: Floats, interval_s: Floats, stuck: Mask
-    ) -> tuple[Mask, NDArray[np.uint8]]:
+    def _steps(self, first: int, found: _Readings) -> tuple[Mask, NDArray[np.uint8]]:
         """Which readings (3, rows, channels) are withheld, jumped and at a new level, and their states."""
-        state, thresholds, size = self._state, self._thresholds, np.abs(change)
+        state, (values, latest, change, *_) = self._state, found
         residual, residual_std, jumped = self._residuals(first, values)
-        jumped &= (size > 0) & np.isfinite(self._min_jump)
-        is_too_fast = size > self._min_jump + thresholds.max_rate * np.maximum(interval_s - 0.1, 0)
-        jumped |= np.where(
-            self._is_motion, size > self._min_jump, is_too_fast & (interval_s <= MAX_INTERVAL_S)
-        )
-        is_eventful = (jumped | (size > SHAKEN_SIGMAS * self._usual_change)).any(axis=1)
-        marks, states = np.zeros((3, *values.shape), bool), np.full(values.shape, State.SOUND, np.uint8)
-        for row in range(len(values)) if state.steps or is_eventful.any() else ():
+        is_too_fast, is_eventful = np.empty(values.shape, bool), np.zeros(len(values), bool)
+        interval_s, shaken = found.interval * self._step_s, SHAKEN_SIGMAS * self._usual_change
+        limits = self._min_jump, self._thresholds.max_rate, shaken, self._is_motion, MAX_INTERVAL_S
+        _find_jumps(change, interval_s, limits, jumped, is_too_fast, is_eventful)
+
+        marks, states = np.zeros((3, *values.shape), bool), np.zeros(values.shape, np.uint8)
+        for row in range(len(values)) if state.steps or np.count_nonzero(is_eventful) else ():
             if not (is_eventful[row] or state.steps):
                 continue
             inputs = StepInputs(
@@ -333,7 +298,7 @@ class SignalChecks:
                 residual_std=residual_std[row],
                 usual_change=self._usual_change,
                 recent_mean=self._recent_mean,
-                stuck=stuck[row],
+                stuck=found.stuck[row],
             )
             state.steps = self._step_test.advance(state.steps, inputs)
             for step in state.steps:
@@ -344,7 +309,7 @@ class SignalChecks:
     def _end_steps_period(self) -> None:
         """Gives an accelerometer that has jumped its new bias, and updates the double integrals."""
         state, memory, (positions, accelerometers) = self._state, self._memory, self._thresholds.pairs
-        is_pending, is_withheld = np.zeros((2, len(self._columns)), bool)
+        is_pending, is_withheld = np.zeros((2, self._channels), bool)
         for step in state.steps.copy():
             is_pending[step.channel] |= step.is_pending and step.is_withheld
             is_withheld[step.channel] |= step.is_withheld
@@ -361,28 +326,16 @@ class SignalChecks:
         self._end_steps_period()
         self._memory.gaps.end_period(self._step_s)
         self._burst_test.end_period(self._period_rows * self._step_s)
-        readings, repeated, values, squares, spikes = state.period_sums
-        is_judged = self._thresholds.references.is_acceleration & np.isfinite(self._min_jump) & (readings > 0)
-        is_judged &= not self.has_moved.any()  # for the deck may have tilted
-        means = values / np.where(is_judged, readings, np.nan)
+        count, _, total, _, spikes = state.period_sums
+        is_judged = self._thresholds.references.is_acceleration & np.isfinite(self._min_jump) & (count > 0)
+        is_judged &= not np.count_nonzero(self.has_moved)  # for the deck may have tilted
+        means = total / np.where(is_judged, count, np.nan)
         for step in self._offsets.add(means, self._recent_mean, self._usual_change):
             state.steps = [*(other for other in state.steps if other.channel != step.channel), step]
-        # What was usual is forgotten only as new readings replace it.
-        state.usual_sums *= np.where(readings > 0, self._decay, 1)
-        state.usual_sums[0] += readings
-        state.usual_sums[1] += state.period_sums[1:4]
         cusum(state.spiking, state.spikes, poisson_log_ratio(spikes, _SOUND_SPIKES, _MANY_SPIKES))
-
-        # A channel that repeats with probability p does so n times running with probability pⁿ, so each
-        # repeat adds −log p to the evidence of the sequential test.
-        weight, repeats = state.usual_sums[:, 0]
-        probability = np.clip((repeats + 1) / (weight + 1), _MIN_REPEAT_FRACTION, _MAX_REPEAT_FRACTION)
-        # A quiet sensor that flickers between two steps of its scale may rest on either for long.
-        changes_enough = squares > (readings - repeated) * (_MIN_VARIATION * self._thresholds.noise) ** 2
-        is_varying = (probability < _MAX_REPEAT_FRACTION) & changes_enough
-        max_repeats = np.where(is_varying, -THRESHOLD / np.log(probability), np.inf)
-        state.max_repeats = np.where(readings > repeated, max_repeats, state.max_repeats)
-        state.period_sums = np.zeros_like(state.period_sums)
+        noise = self._thresholds.noise
+        _add_to_usual(state.period_sums, self._decay, noise, THRESHOLD, state.usual_sums, state.max_repeats)
+        state.period_sums[:] = 0
         self._derive_usual_values()
 
     def _derive_usual_values(self) -> None:
@@ -390,10 +343,82 @@ class SignalChecks:
         _, self._recent_mean, mean_squared_change = sums / np.maximum(weights, 1e-9)
         self._usual_change = np.maximum(np.sqrt(mean_squared_change), self._thresholds.noise)
         min_jump = np.maximum(JUMP_SIGMAS * self._usual_change, self._thresholds.min_step)
-        self._min_jump = np.where(weights[0] >= _SETTLED_READINGS, min_jump, np.inf)
-        self._max_squared_change = (4 * self._min_jump) ** 2
+        self._min_jump = np.where(weights[0] >= SETTLED_READINGS, min_jump, np.inf)
 
 
-def _latest(happened: Mask, row: Floats, before: Floats) -> Floats:
-    """The last row at which each channel's event happened: before the first of `row`, and then at each."""
-    return np.maximum.accumulate(np.concatenate([before[None], np.where(happened, row, -np.inf)]))
+@compiled
+def _spread_residuals(
+    found: Floats,
+    positions: NDArray[np.intp],
+    outlier_sigmas: float,
+    min_step: Floats,
+    residual: Floats,
+    std: Floats,
+    jumped: Mask,
+) -> None:
+    """A residual has `jumped` if it is an outlier, and at least half of it came with this reading."""
+    for row in range(len(residual)):
+        for pair, channel in enumerate(positions):
+            size, change, deviation = found[0, row, pair], found[1, row, pair], found[2, row, pair]
+            residual[row, channel], std[row, channel] = size, deviation
+            is_outlier = abs(size) > outlier_sigmas * deviation and abs(size) > min_step[channel]
+            jumped[row, channel] = is_outlier and change * size > size**2 / 2
+
+
+@compiled
+def _find_jumps(
+    changes: Floats,
+    interval_s: Floats,
+    limits: tuple[Floats, Floats, Floats, Mask, float],
+    jumped: Mask,
+    is_too_fast: Mask,
+    is_eventful: Mask,
+) -> None:
+    """Adds the jumps of the readings to those of the residuals, and marks the rows with a jump or shaking."""
+    min_jump, max_rate, shaken, is_motion, longest_s = limits
+    for row in range(len(changes)):
+        for channel, change in enumerate(changes[row]):
+            size, least, since_s = abs(change), min_jump[channel], interval_s[row, channel]
+            is_too_fast[row, channel] = size > least + max_rate[channel] * max(since_s - 0.1, 0.0)
+            is_own = (
+                size > least if is_motion[channel] else is_too_fast[row, channel] and since_s <= longest_s
+            )
+            jumped[row, channel] = is_own or (jumped[row, channel] and size > 0 and least < np.inf)
+            is_eventful[row] |= jumped[row, channel] or size > shaken[channel]
+
+
+@compiled
+def _add_to_period(
+    summed: tuple[Mask, Floats, Floats, Mask], is_left_out: Mask, min_jump: Floats, sums: Floats
+) -> None:
+    repeated, values, changes, spiked = summed
+    for row in range(len(values)):
+        for channel, value in enumerate(values[row]):
+            if not is_left_out[row, channel]:
+                sums[0, channel] += 1
+                sums[1, channel] += repeated[row, channel]
+                sums[2, channel] += value
+                sums[3, channel] += min(abs(changes[row, channel]), 4 * min_jump[channel]) ** 2
+                sums[4, channel] += spiked[row, channel]
+
+
+@compiled
+def _add_to_usual(
+    period_sums: Floats, decay: Floats, noise: Floats, threshold: float, usual: Floats, max_repeats: Floats
+) -> None:
+    for channel in range(len(noise)):
+        count, repeated, squares = period_sums[0, channel], period_sums[1, channel], period_sums[3, channel]
+        # What was usual is forgotten only as new readings replace it.
+        for index in range(3 if count else 0):
+            usual[0, index, channel] = decay[index] * usual[0, index, channel] + count
+            usual[1, index, channel] = (
+                decay[index] * usual[1, index, channel] + period_sums[index + 1, channel]
+            )
+        if count > repeated:
+            # A channel that repeats with probability p does so n times running with probability pⁿ, so each
+            # repeat adds −log p to the evidence of the sequential test.
+            probability = max((usual[1, 0, channel] + 1) / (usual[0, 0, channel] + 1), _MIN_REPEAT_FRACTION)
+            # A quiet sensor that flickers between two steps of its scale may rest on either for long.
+            changes_enough = squares > (count - repeated) * (_MIN_VARIATION * noise[channel]) ** 2
+            is_varying = probability < _MAX_REPEAT_FRACTION and changes_enough
+            max_repeats[channel] = -threshold / math.log(probability) if is_varying else np.inf

@@ -1,5 +1,6 @@
 """The count, mean, standard deviation and extremes of columns whose rows arrive in pieces."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats
+from streams.compiled import compiled
 
 
 @dataclass
@@ -103,3 +105,16 @@ class RunningMoments:
 
     def _per_value(self, sums: Floats) -> Floats:
         return sums / np.where(self.count > 0, self.count, np.nan)
+
+
+@compiled
+def column_means(values: Floats) -> Floats:
+    """The mean of the values that each column of `values` (rows, columns) has, or NaN if it has none."""
+    means = np.empty(values.shape[1])
+    for column in range(len(means)):
+        total, count = 0.0, 0
+        for row in range(len(values)):
+            if math.isfinite(values[row, column]):
+                total, count = total + values[row, column], count + 1
+        means[column] = total / count
+    return means

@@ -4,12 +4,14 @@ The sum over a window is the difference of two cumulative sums. These are kept o
 rows in each window, so the window's start moves in steps of a hundredth of its length.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from streams.block import SECOND_NS, Floats, Times
+from streams.compiled import compiled
 
 _MARKS_PER_WINDOW = 100
 
@@ -34,11 +36,10 @@ class MovingMean:
         self, columns: int, window_s: float, step_ns: int, least_share: float = 0.5, lag_s: float = 0.0
     ) -> None:
         rows = max(round(window_s * SECOND_NS / step_ns), 1)
-        self._columns = columns
         self._window_ns = rows * step_ns
         self._lag_ns = round(lag_s * SECOND_NS)
         self._stride_ns = max(rows // _MARKS_PER_WINDOW, 1) * step_ns
-        self._fewest_values = max(least_share * rows, 1)
+        self._fewest_values = max(least_share * rows, 1.0)
         self.state = Sums(np.zeros(2 * columns), np.zeros(0, np.int64), np.zeros((0, 2 * columns)))
 
     def update(self, time_ns: Times, values: Floats) -> Floats:
@@ -47,15 +48,18 @@ class MovingMean:
 
     def with_counts(self, time_ns: Times, values: Floats) -> tuple[Floats, Floats]:
         """Works like `update`, and also returns how many values each mean rests on."""
-        present = values == values
-        increments = np.concatenate([np.where(present, values, 0), present], axis=1)
-        increments[0] += self.state.total
-        totals = increments.cumsum(axis=0)
-        self._add_marks(time_ns, totals)
-        in_window = self._window_sums(time_ns, totals)
-        sums, counts = in_window[:, : self._columns], in_window[:, self._columns :]
-        counts = np.where(counts >= self._fewest_values, counts, np.nan)
-        return sums / counts, counts
+        state, kept = self.state, len(self.state.marks_ns)
+        room = min(len(time_ns), int(time_ns[-1] - time_ns[0]) // self._stride_ns + 2)
+        total, marks_ns = state.total.copy(), np.concatenate([state.marks_ns, np.empty(room, np.int64)])
+        at_marks = np.concatenate([state.at_marks, np.empty((room, len(total)))])
+        means, counts = np.array(values, float, order="C"), np.empty(values.shape)
+        window = self._stride_ns, self._lag_ns, self._window_ns, self._fewest_values
+        oldest, stop = _slide(time_ns.copy(), window, total, marks_ns, at_marks, kept, means, counts)
+        marks_ns, at_marks = marks_ns[oldest:stop], at_marks[oldest:stop]
+        if oldest:  # Counting from the oldest mark keeps the totals small for ever.
+            total, marks_ns, at_marks = total - at_marks[0], marks_ns.copy(), at_marks - at_marks[0]
+        self.state = Sums(total, marks_ns, at_marks)
+        return means, counts
 
     def variance(self, time_ns: Times, values: Floats, within: Floats | float = 0.0) -> Floats:
         """Works like `update`, but returns the variance about each window's own mean: E[x²] - E[x]².
@@ -67,30 +71,40 @@ class MovingMean:
         columns = values.shape[1]
         return np.maximum(means[:, columns:] - means[:, :columns] ** 2, 0)
 
-    def _add_marks(self, time_ns: Times, totals: Floats) -> None:
-        """Marks the first row of each stride that these rows begin."""
-        state = self.state
-        last_stride = int(state.marks_ns[-1]) // self._stride_ns if len(state.marks_ns) else None
-        if last_stride == int(time_ns[-1]) // self._stride_ns:
-            return
-        strides = time_ns // self._stride_ns
-        is_marked = np.concatenate([[strides[0] != last_stride], strides[1:] != strides[:-1]])
-        before_marks = np.concatenate([state.total[None], totals[:-1]]).compress(is_marked, axis=0)
-        marks_ns = np.concatenate([state.marks_ns, time_ns[is_marked]])
-        self.state = Sums(state.total, marks_ns, np.concatenate([state.at_marks, before_marks]))
 
-    def _window_sums(self, time_ns: Times, totals: Floats) -> Floats:
-        """Returns the sums over each row's window, and drops the marks that no later window needs."""
-        marks_ns, at_marks = self.state.marks_ns, self.state.at_marks
-        at_end = totals
-        if self._lag_ns:
-            at_end = at_marks.take(marks_ns.searchsorted(time_ns - self._lag_ns, "right"), 0, mode="clip")
-        reach_ns = self._lag_ns + self._window_ns
-        if marks_ns[0] > time_ns[-1] - reach_ns:  # as in most live blocks, the window's start has not moved
-            self.state = Sums(totals[-1].copy(), marks_ns, at_marks)
-            return at_end
-        start_marks = marks_ns.searchsorted(time_ns - reach_ns, "right")
-        oldest = start_marks[-1]
-        offset = at_marks[oldest]  # counting from here keeps the totals small for ever
-        self.state = Sums(totals[-1] - offset, marks_ns[oldest:], at_marks[oldest:] - offset)
-        return at_end - at_marks.take(start_marks, 0)
+@compiled
+def _slide(
+    time_ns: Times,
+    window: tuple[int, int, int, float],
+    total: Floats,
+    marks_ns: Times,
+    at_marks: Floats,
+    marks: int,
+    values: Floats,
+    counts: Floats,
+) -> tuple[int, int]:
+    """Replaces the `values` with their means. Returns the range of the marks that later windows need.
+
+    The first row of each stride is marked, after the `marks` that there are already.
+    """
+    stride_ns, lag_ns, window_ns, fewest_values = window
+    start, end, columns = 0, 0, values.shape[1]
+    for row in range(len(time_ns)):
+        if not marks or time_ns[row] // stride_ns != marks_ns[marks - 1] // stride_ns:
+            marks_ns[marks] = time_ns[row]
+            for column in range(2 * columns):
+                at_marks[marks, column] = total[column]
+            marks += 1
+        while start < marks - 1 and marks_ns[start] <= time_ns[row] - lag_ns - window_ns:
+            start += 1
+        while end < marks - 1 and marks_ns[end] <= time_ns[row] - lag_ns:
+            end += 1
+        at_end = at_marks[end] if lag_ns else total
+        for column in range(columns):
+            if not math.isnan(values[row, column]):
+                total[column] += values[row, column]
+                total[columns + column] += 1
+            count = at_end[columns + column] - at_marks[start, columns + column]
+            counts[row, column] = count if count >= fewest_values else np.nan
+            values[row, column] = (at_end[column] - at_marks[start, column]) / counts[row, column]
+    return start, marks

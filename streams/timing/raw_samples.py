@@ -4,13 +4,16 @@ A row's value is filtered against aliasing, so it lacks all that is faster than 
 Peaks, variances and spectra need the samples themselves. Each sample belongs to the row that is nearest.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streams.block import SECOND_NS, Block, Floats, Times
+from streams.block import Block, Floats, Times, positions
+from streams.compiled import compiled
 
 # The rate is taken over two runs of this many intervals. The faster counts, as one may hold an outage.
 _RATE_INTERVALS = 4
@@ -26,17 +29,14 @@ class RawSamples(NamedTuple):
     @classmethod
     def of(cls, timebase: Block, edges_ns: Times) -> "RawSamples":
         """Row k takes the samples after `edges_ns[k]`, up to and including `edges_ns[k + 1]`."""
-        time_ns = timebase.time_ns
-        starts = time_ns.searchsorted(edges_ns, "right")
-        ends = starts[1:] - 1 - _RATE_INTERVALS * np.array([[2], [1], [0]])
-        span_ns = np.where(ends[0] >= 0, np.diff(time_ns[np.maximum(ends, 0)], axis=0).min(axis=0), np.nan)
-        block = timebase.rows(slice(starts[0], starts[-1]))
-        return cls(block, starts - starts[0], _RATE_INTERVALS * SECOND_NS / np.maximum(span_ns, 1))
+        starts, rate_hz = timebase.time_ns.searchsorted(edges_ns, "right"), np.empty(len(edges_ns) - 1)
+        _measure_rates(timebase.time_ns, starts, rate_hz)
+        return cls(timebase.rows(slice(starts[0], starts[-1])), starts - starts[0], rate_hz)
 
     @property
     def row(self) -> Times:
         """The row (samples,) to which each sample belongs."""
-        return np.repeat(np.arange(len(self.rate_hz)), np.diff(self.starts))
+        return np.repeat(np.arange(len(self.rate_hz)), self.starts[1:] - self.starts[:-1])
 
     def part(self, rows: slice) -> "RawSamples":
         first, stop, _ = rows.indices(len(self.rate_hz))
@@ -66,22 +66,42 @@ class WithinRows:
     def of(cls, rows: Block, samples: Sequence[RawSamples], channels: Collection[str]) -> "WithinRows":
         """Summarises the time bases that hold any of these `channels`, and leaves 0 for the others."""
         figures, rate_hz = np.zeros((4, *rows.values.shape)), np.full(rows.values.shape, np.nan)
-        column_of = {name: column for column, name in enumerate(rows.channels)}
         for raw in samples:
-            names = [name for name in raw.block.channels if name in channels]
-            if not names:
-                continue
-            columns, counts = np.array([column_of[name] for name in names]), np.diff(raw.starts)
-            rate_hz[:, columns] = raw.rate_hz[:, None]
-            (filled,) = counts.nonzero()
-            if not len(filled):
-                continue
-            starts, counts = raw.starts[filled], counts[filled]
-            values = raw.block.values if len(names) == len(raw.block.channels) else raw.block.columns(names)
-            relative = values - rows.values[filled[:, None], columns].repeat(counts, axis=0)
-            mean = np.add.reduceat(relative, starts) / counts[:, None]
-            variance = np.add.reduceat(relative * relative, starts) / counts[:, None] - mean * mean
-            low, high = np.minimum.reduceat(relative, starts), np.maximum.reduceat(relative, starts)
-            figures[:, filled[:, None], columns] = mean, low, high, np.maximum(variance, 0)
-        mean, low, high, variance = np.nan_to_num(figures, copy=False)
+            if names := tuple(filter(channels.__contains__, raw.block.channels)):
+                columns, _ = positions(rows.channels, names)
+                values = raw.block.values if names == raw.block.channels else raw.block.columns(names)
+                rate_hz[:, columns] = raw.rate_hz[:, None]
+                _summarise(np.ascontiguousarray(values.T), raw.starts, rows.values, columns, figures)
+        mean, low, high, variance = figures
         return cls(mean, low, high, variance, rate_hz, samples, rows)
+
+
+@compiled
+def _measure_rates(time_ns: Times, starts: Times, rate_hz: Floats) -> None:
+    for row in range(len(rate_hz)):
+        last = starts[row + 1] - 1
+        middle, first = last - _RATE_INTERVALS, last - 2 * _RATE_INTERVALS
+        if first < 0:
+            rate_hz[row] = np.nan
+        else:
+            span_ns = min(time_ns[last] - time_ns[middle], time_ns[middle] - time_ns[first])
+            rate_hz[row] = _RATE_INTERVALS * 1e9 / max(span_ns, 1)
+
+
+@compiled
+def _summarise(
+    by_channel: Floats, starts: Times, rows: Floats, columns: NDArray[np.intp], figures: Floats
+) -> None:
+    """Fills these `columns` of the mean, the lowest, the highest and the variance (4, rows, channels)."""
+    for row in range(len(rows)):
+        for channel, column in enumerate(columns):
+            samples, value = by_channel[channel, starts[row] : starts[row + 1]], rows[row, column]
+            if len(samples) and math.isfinite(value):
+                total, squares, low, high = 0.0, 0.0, np.inf, -np.inf
+                for index in range(len(samples)):
+                    relative = samples[index] - value
+                    total, squares = total + relative, squares + relative * relative
+                    low, high = min(low, relative), max(high, relative)
+                mean = total / len(samples)
+                figures[0, row, column], figures[1, row, column], figures[2, row, column] = mean, low, high
+                figures[3, row, column] = max(squares / len(samples) - mean * mean, 0.0)

@@ -7,13 +7,11 @@ Every function takes strictly ascending `time_ns` (rows,) and complete `values` 
 returns (grid times, channels). None looks further ahead than `reach_ns`.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from streams.block import SECOND_NS, Floats, Mask, Times
+from streams.compiled import compiled
 
 _HALF_WIDTH_STEPS = 3.75
 _LONGEST_REACH_NS = 775_000_000  # keeps the delay within a second on slow grids, whose data is slow too
@@ -21,7 +19,6 @@ _LONGEST_REACH_NS = 775_000_000  # keeps the delay within a second on slow grids
 _OWN_SAMPLES = 8
 _FAST_SAMPLES = 12  # more than this could alias, so they are not interpolated even across a gap
 _LONGEST_HOLD_NS = 1200 * SECOND_NS
-_MOST_TAPS = 1_000_000  # over all the grid times that are filtered at once, which bounds the memory
 
 # A Kaiser-windowed sinc: flat to a quarter of the grid's rate, 50 dB down from 0.7 of it. Being symmetric
 # about the grid time, it shifts no phase; its price is the wait for the samples after that time.
@@ -43,12 +40,8 @@ def reach_ns(step_ns: int) -> int:
 
 def resample(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Floats:
     """Filters fast samples, interpolates those near the grid's rate, and uses slower ones once each."""
-    if halves := _halves(time_ns, grid_ns, step_ns):
-        return np.vstack([resample(time_ns, values, half, step_ns) for half in halves])
-    result = np.empty((len(grid_ns), values.shape[1]))
-    fast, taps = _Taps.where_fast(time_ns, grid_ns, step_ns)
-    if taps:
-        result[fast] = taps.applied(taps.low_pass, values)
+    fast, sums, weight = _integrals(time_ns, values, grid_ns, step_ns, _KERNEL)
+    result = sums / weight
     if not fast.all():
         result[~fast] = _interpolate(time_ns, values, grid_ns[~fast], step_ns)
     return result
@@ -61,28 +54,16 @@ def smoothed_away_m(
 
     `accelerates` (channels,) is true for an acceleration, and false for a displacement.
     """
-    if halves := _halves(time_ns, grid_ns, step_ns):
-        return np.vstack([smoothed_away_m(time_ns, values, half, step_ns, accelerates) for half in halves])
-    result = np.zeros((len(grid_ns), values.shape[1]))
-    fast, taps = _Taps.where_fast(time_ns, grid_ns, step_ns)
-    if taps:
-        unfiltered = _interpolate(time_ns, values, grid_ns[fast], step_ns)
-        weight = taps.weights(_REMAINDER) * (reach_ns(step_ns) / SECOND_NS / _HALF_WIDTH_STEPS) ** 2
-        # The trapezoid rule errs at the kernel's cusp, so the value there is subtracted to keep gravity out.
-        integrated = taps.applied(weight, values) - weight.sum(axis=1, keepdims=True) * unfiltered
-        result[fast] = np.where(accelerates, integrated, unfiltered - taps.applied(taps.low_pass, values))
+    fast, sums, weight = _integrals(time_ns, values, grid_ns, step_ns, _KERNEL)
+    _, remainder, remainder_weight = _integrals(time_ns, values, grid_ns, step_ns, _REMAINDER)
+    unfiltered = _interpolate(time_ns, values, grid_ns, step_ns)
+    # The trapezoid rule errs at the kernel's cusp, so the value there is subtracted to keep gravity out.
+    integrated = remainder - remainder_weight * unfiltered
+    step_s = reach_ns(step_ns) / SECOND_NS / _HALF_WIDTH_STEPS
+    result = np.where(accelerates, integrated * step_s**2, unfiltered - sums / weight)
     if not fast.all():
         result[~fast] = _lost_in_interpolation_m(time_ns, values, grid_ns[~fast], step_ns) * accelerates
     return result
-
-
-def _halves(time_ns: Times, grid_ns: Times, step_ns: int) -> list[Times]:
-    """Cuts the grid in two if it has too many taps. Each time gets as many as the one with the most."""
-    if len(grid_ns) < 2 or len(grid_ns) * len(time_ns) <= _MOST_TAPS:
-        return []
-    reach = reach_ns(step_ns)
-    taps = np.searchsorted(time_ns, grid_ns + reach, side="right") - np.searchsorted(time_ns, grid_ns - reach)
-    return np.array_split(grid_ns, 2) if len(grid_ns) * int(taps.max()) > _MOST_TAPS else []
 
 
 def _lost_in_interpolation_m(time_ns: Times, acceleration: Floats, grid_ns: Times, step_ns: int) -> Floats:
@@ -113,42 +94,55 @@ def hold(time_ns: Times, values: Floats, grid_ns: Times, at_least_ns: int) -> Fl
     return np.where(fresh[:, None], values[latest], np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class _Taps:
-    """The samples within reach of each grid time, for ∫ kernel × signal. Arrays are (grid times, taps)."""
+def _integrals(
+    time_ns: Times, values: Floats, grid_ns: Times, step_ns: int, kernel: Floats
+) -> tuple[Mask, Floats, Floats]:
+    """The grid times whose samples are fast, ∫ kernel × signal, and ∫ kernel as (grid times, 1).
 
-    index: NDArray[np.intp]
-    offset: Floats  # in steps
-    width: Floats  # the trapezoid rule's weight, which allows for jitter; NaN across a gap
+    Both integrals are NaN where the samples are not fast, and across a gap.
+    """
+    reach, by_channel = reach_ns(step_ns), np.ascontiguousarray(values.T)
+    first, stop = time_ns.searchsorted(grid_ns - reach), time_ns.searchsorted(grid_ns + reach, "right")
+    fast, sums = np.empty(len(grid_ns), bool), np.full((len(grid_ns), len(by_channel) + 1), np.nan)
+    _integrate(time_ns, by_channel, grid_ns, first, stop, reach, kernel, np.empty(len(time_ns)), fast, sums)
+    return fast, sums[:, :-1], sums[:, -1:]
 
-    @classmethod
-    def where_fast(cls, time_ns: Times, grid_ns: Times, step_ns: int) -> tuple[Mask, "_Taps | None"]:
-        reach = reach_ns(step_ns)
-        first = np.searchsorted(time_ns, grid_ns - reach)
-        count = np.searchsorted(time_ns, grid_ns + reach, side="right") - first
-        if not (fast := count > _OWN_SAMPLES).any():
-            return fast, None
-        tap, count = np.arange(count.max()), count[fast, None]
-        index = np.minimum(first[fast, None] + tap, len(time_ns) - 1)
-        offset = np.where(tap < count, (time_ns[index] - grid_ns[fast, None]) / reach, 1.0)
-        gap = np.diff(offset, axis=1, prepend=-1.0, append=1.0)
-        covered = gap.max(axis=1, keepdims=True) <= np.minimum(8 / count, 1.05 / _HALF_WIDTH_STEPS)
-        width = (gap[:, :-1] + gap[:, 1:]) * np.where(covered, _HALF_WIDTH_STEPS / 2, np.nan)
-        fast[fast] = kept = (covered | (count > _FAST_SAMPLES))[:, 0]
-        return fast, cls(index[kept], offset[kept] * _HALF_WIDTH_STEPS, width[kept])
 
-    def weights(self, kernel: Floats) -> Floats:
-        return np.interp(self.offset, _OFFSETS, kernel) * self.width
-
-    @property
-    def low_pass(self) -> Floats:
-        weight = self.weights(_KERNEL)
-        return np.asarray(weight / weight.sum(axis=1, keepdims=True))
-
-    def applied(self, weight: Floats, values: Floats) -> Floats:
-        times, taps = weight.shape
-        layout = weight.ravel(), self.index.ravel(), np.arange(times + 1) * taps
-        return np.asarray(csr_array(layout, shape=(times, len(values))) @ values)
+@compiled
+def _integrate(
+    time_ns: Times,
+    by_channel: Floats,
+    grid_ns: Times,
+    first: Times,
+    stop: Times,
+    reach: int,
+    kernel: Floats,
+    weights: Floats,
+    fast: Mask,
+    sums: Floats,
+) -> None:
+    """Fills `fast` and `sums` from each grid time's samples `first` to `stop`. `weights` is scratch space."""
+    per_ns, last = 1 / reach, len(kernel) - 1
+    for row in range(len(grid_ns)):
+        stamps_ns, count = time_ns[first[row] : stop[row]], stop[row] - first[row]
+        before_ns, longest_ns, total = grid_ns[row] - reach, 0, 0.0
+        for tap in range(count if count > _OWN_SAMPLES else 0):
+            after_ns = stamps_ns[tap + 1] if tap + 1 < count else grid_ns[row] + reach
+            longest_ns = max(longest_ns, stamps_ns[tap] - before_ns, after_ns - stamps_ns[tap])
+            place = (stamps_ns[tap] - grid_ns[row] + reach) * per_ns * last / 2
+            below = min(int(place), last - 1)
+            height = kernel[below] + (place - below) * (kernel[below + 1] - kernel[below])
+            weights[tap] = height * (after_ns - before_ns) * per_ns * _HALF_WIDTH_STEPS / 2
+            before_ns, total = stamps_ns[tap], total + weights[tap]
+        is_covered = count > _OWN_SAMPLES and longest_ns / reach <= min(8 / count, 1.05 / _HALF_WIDTH_STEPS)
+        fast[row] = is_covered or count > _FAST_SAMPLES
+        if is_covered:
+            sums[row, -1] = total
+            for channel in range(len(by_channel)):
+                samples, total = by_channel[channel, first[row] : stop[row]], 0.0
+                for tap in range(count):
+                    total += weights[tap] * samples[tap]
+                sums[row, channel] = total
 
 
 def _interpolate(time_ns: Times, values: Floats, grid_ns: Times, step_ns: int) -> Floats:

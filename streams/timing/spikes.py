@@ -7,7 +7,8 @@ scatter of its neighbours if that is larger.
 
 import numpy as np
 
-from streams.block import SECOND_NS, Floats, Times
+from streams.block import SECOND_NS, Floats, Mask, Times
+from streams.compiled import compiled
 
 LOOKAHEAD_NS = 225_000_000  # two samples at 10 Hz, with room for jitter
 _LONGEST_CONTEXT_NS = 4 * SECOND_NS
@@ -25,28 +26,46 @@ def repair_spikes(time_ns: Times, values: Floats, used_ns: Times | None = None) 
     """
     if len(values) < CONTEXT + 3:
         return values
-    change = np.abs(np.diff(values, axis=0))
-    for width in (1, 2, 4, 8):
-        change = change[:-width] + change[width:]
-    tested = len(values) - CONTEXT - 2
-    # The scale comes from the quieter of two windows, so that one spike does not hide the next.
-    scale = np.minimum(change[:tested], change[_SPAN : _SPAN + tested]) / _SPAN
-    jump = np.abs(values[CONTEXT:-2] - values[CONTEXT - 2 : -4])
-    start, channel = np.nonzero(jump > _THRESHOLD * scale)
-    if not len(start):
+    by_channel = np.ascontiguousarray(values.T)
+    is_jump = np.zeros(by_channel.shape, bool)
+    if not _mark_jumps(by_channel, np.empty((2, len(values))), is_jump):
         return values
 
-    row = start + CONTEXT
+    channel, row = np.divmod(np.flatnonzero(is_jump), len(values))
+    before = by_channel[channel[:, None], row[:, None] + np.arange(-CONTEXT, -1)]
+    # The scale comes from the quieter of two windows, so that one spike does not hide the next.
+    scale = np.abs(np.diff(before)).reshape(-1, 2, _SPAN).mean(axis=2).min(axis=1)
     around = values[row[:, None] + np.arange(-2, 3), channel[:, None]]
     median = np.median(around, axis=1)
     offset = np.abs(around - median[:, None])
     disagreement = np.maximum.reduce([offset[:, 0], offset[:, 4], np.minimum(offset[:, 1], offset[:, 3])])
     spike = (
-        (offset[:, 2] > _THRESHOLD * np.maximum(scale[start, channel], disagreement))
+        (offset[:, 2] > _THRESHOLD * np.maximum(scale, disagreement))
         & (time_ns[row + 2] - (time_ns if used_ns is None else used_ns)[row] <= LOOKAHEAD_NS)
-        & (time_ns[row] - time_ns[start] <= _LONGEST_CONTEXT_NS)
+        & (time_ns[row] - time_ns[row - CONTEXT] <= _LONGEST_CONTEXT_NS)
     )
     if spike.any():
         values = values.copy()
         values[row[spike], channel[spike]] = median[spike]
     return values
+
+
+@compiled
+def _mark_jumps(by_channel: Floats, scratch: Floats, is_jump: Mask) -> int:
+    """Marks and counts the few samples (channels, rows) that lie far from the last but one before them."""
+    count, rows = 0, by_channel.shape[1]
+    for channel in range(len(by_channel)):
+        values, sums, doubled = by_channel[channel], scratch[0], scratch[1]
+        for row in range(rows - 1):
+            sums[row] = abs(values[row + 1] - values[row])
+        for width in (1, 2, 4, 8):  # Each pass doubles the number of changes in a sum, up to `_SPAN`.
+            later = sums[width:]
+            for row in range(rows - 2 * width):
+                doubled[row] = sums[row] + later[row]
+            sums, doubled = doubled, sums
+        marks = is_jump[channel, CONTEXT:]
+        for row in range(rows - CONTEXT - 2):
+            scale = min(sums[row], sums[row + _SPAN]) / _SPAN
+            marks[row] = abs(values[row + CONTEXT] - values[row + CONTEXT - 2]) > _THRESHOLD * scale
+            count += marks[row]
+    return count

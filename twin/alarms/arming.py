@@ -15,7 +15,8 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from streams.block import SECOND_NS, Mask, Times
+from streams.block import SECOND_NS, Floats, Mask, Times
+from streams.compiled import compiled
 from streams.timing.grid import Grid
 from twin.alarms.kinds.evaluator import Bounds, SignalEvaluator
 from twin.util.formatting import listed
@@ -60,20 +61,13 @@ class ArmingChange(NamedTuple):
     reason: str  # empty if the rule is armed again
 
 
-def _latest(time_ns: Times, where: Mask, before_ns: Times) -> Times:
-    """For each row, the latest time at which `where` was true. `before_ns` is moved on to the last row."""
-    latest_ns = np.maximum.accumulate(np.where(where, time_ns, before_ns))
-    before_ns[...] = latest_ns[-1]
-    return latest_ns
-
-
 class Arming:
     """Follows the bounds of one rule. Like the latches, it does not depend on how the rows are cut."""
 
     def __init__(self, evaluator: SignalEvaluator, grid: Grid) -> None:
         rule, count = evaluator.rule, len(evaluator.members)
         self.evaluator, self._grid = evaluator, grid
-        self._limits = np.array(rule.limits)
+        self._limits = np.array(rule.limits, float)
         self._lowest_limit = min(rule.limits)
         self._on_delay_ns = round(rule.on_delay_s * SECOND_NS)
         # An exceedance that is shorter than the on delay raises nothing, so neither does such an outage.
@@ -112,7 +106,7 @@ class Arming:
         state, grid = self.state, self._grid
         self.begin(last_ns)
         state.resumed_ns = None
-        due_ns = np.r_[self._overdue_ns(state.known_ns), state.settled_ns.ravel() + _SHORTEST_DELAY_NS]
+        due_ns = np.r_[self._overdue_ns(), state.settled_ns.ravel() + _SHORTEST_DELAY_NS]
         due_ns += (grid.phase_ns - due_ns) % grid.step_ns
         time_ns = np.unique(np.r_[due_ns[(due_ns > last_ns) & (due_ns < now_ns)], now_ns])
         return self._changes(time_ns, Bounds.uniform(np.nan, len(time_ns), len(state.causes)))
@@ -120,9 +114,11 @@ class Arming:
     def finish(self, end_ns: int) -> list[ArmingChange]:
         """Ends the record, in which a member may never have had a value, or may have left a doubt open."""
         state = self.state
-        is_open = self._is_open(np.array(end_ns), state.doubt_ns, state.passed_ns).any(axis=1)
+        is_open = np.vectorize(_is_open, [bool])(
+            end_ns, state.doubt_ns, state.passed_ns, self._doubt_lasts_ns
+        )
         never_known = (state.known_ns == _NEVER) & ~self._is_told
-        found = np.select([never_known, is_open], [_TOO_SHORT, _TOO_WIDE], "").tolist()
+        found = np.select([never_known, is_open.any(axis=1)], [_TOO_SHORT, _TOO_WIDE], "").tolist()
         return self._change(end_ns, [old or new for old, new in zip(state.causes, found, strict=True)])
 
     def _changes(self, time_ns: Times, bounds: Bounds) -> list[ArmingChange]:
@@ -133,8 +129,9 @@ class Arming:
                 latest_ns[...] = time_ns[-1]
             return []
 
-        is_lost, is_doubtful = self._is_lost(time_ns, bounds), self._is_doubtful(time_ns, bounds)
-        condition = np.where(is_lost, 2, is_doubtful)
+        condition = np.where(self._is_lost(time_ns, bounds), 2, self._is_doubtful(time_ns, bounds))
+        if not (state.reason or np.count_nonzero(condition)):
+            return []
         before = [0 if not cause else 1 if cause == _TOO_WIDE else 2 for cause in state.causes]
         has_changed = condition != np.vstack([before, condition[:-1]])
         changes = []
@@ -147,38 +144,33 @@ class Arming:
             changes += self._change(int(time_ns[row]), causes)
         return changes
 
-    def _overdue_ns(self, known_ns: Times) -> Times:
-        """When a member is no longer armed if it has no value after `known_ns`."""
-        awaited_ns = np.where(self._is_told, -_NEVER, self.state.began_ns or 0)
+    def _overdue_ns(self) -> Times:
+        """When each member is no longer armed if it has no further value."""
+        known_ns, awaited_ns = self.state.known_ns, np.where(self._is_told, -_NEVER, self.state.began_ns or 0)
         return np.where(known_ns == _NEVER, awaited_ns + self._first_value_ns, known_ns) + self._delay_ns
 
     def _is_lost(self, time_ns: Times, bounds: Bounds) -> Mask:
         """(rows, members): whether it has lately been without a value for too long."""
-        row_ns = time_ns[:, None]
-        known_ns = _latest(row_ns, ~np.isnan(bounds.upper), self.state.known_ns)
-        is_overdue = row_ns >= self._overdue_ns(known_ns)
+        is_lost, is_known = np.zeros(bounds.upper.shape, bool), ~np.isnan(bounds.upper, order="C")
         if bounds.unfit is not None:  # No first value will come.
-            is_overdue |= bounds.unfit & (known_ns == _NEVER) & ~self._is_told
-        lost_ns = _latest(row_ns, is_overdue, self.state.lost_ns)
-        return np.asarray(row_ns - lost_ns < _RECOVERY_NS)
+            is_lost |= bounds.unfit & ~self._is_told
+        past = self.state.known_ns, self.state.lost_ns, self._overdue_ns()
+        _follow_outages(time_ns, is_known, self._delay_ns, past, is_lost)
+        return is_lost
 
     def _is_doubtful(self, time_ns: Times, bounds: Bounds) -> Mask:
         """(rows, members): whether it may lately have passed a limit without raising the alarm."""
-        state, limits, row_ns = self.state, self._limits, time_ns[:, None, None]
-        lower, upper = bounds.lower[:, :, None], bounds.upper[:, :, None]
-        is_settling = state.resumed_ns is None or row_ns < state.resumed_ns + _SETTLING_NS
-        inside_ns = _latest(row_ns, ~(upper > limits) | is_settling, state.inside_ns)
-        unsure_ns = _latest(row_ns, ~(lower > limits), state.unsure_ns)
-        passed_ns = _latest(row_ns, row_ns - unsure_ns > self._on_delay_ns, state.passed_ns)
-        is_wide = np.asarray(bounds.margin)[..., None] > _WIDEST_MARGIN * limits
-        is_doubt = (row_ns - inside_ns > self._on_delay_ns) & is_wide & self.evaluator.reports_wide_intervals
-        is_open = self._is_open(row_ns, _latest(row_ns, is_doubt, state.doubt_ns), passed_ns)
-        settled_ns = _latest(row_ns, ~is_open, state.settled_ns)
-        return np.asarray((row_ns - settled_ns >= _SHORTEST_DELAY_NS).any(axis=2))
-
-    def _is_open(self, now_ns: Times, doubt_ns: Times, passed_ns: Times) -> Mask:
-        """A doubt is closed by time, or by the alarm, which also covers the value's way back down."""
-        return (now_ns - doubt_ns < self._doubt_lasts_ns) & (doubt_ns - passed_ns > self._doubt_lasts_ns)
+        state, interval = self.state, np.empty((3, *bounds.upper.shape))
+        interval[0], interval[1] = bounds.lower, bounds.upper
+        interval[2] = bounds.margin if self.evaluator.reports_wide_intervals else 0
+        settling_ns = -_NEVER if state.resumed_ns is None else state.resumed_ns + _SETTLING_NS
+        past = state.inside_ns, state.unsure_ns, state.passed_ns, state.doubt_ns, state.settled_ns
+        times_ns, is_doubtful = (
+            (settling_ns, self._on_delay_ns, self._doubt_lasts_ns),
+            np.zeros(interval[0].shape, bool),
+        )
+        _follow_doubts(time_ns, interval, self._limits, times_ns, past, is_doubtful)
+        return is_doubtful
 
     def _change(self, time_ns: int, causes: list[str]) -> list[ArmingChange]:
         """Takes each member's cause. A further member that loses its data is news, as is a further cause."""
@@ -201,3 +193,53 @@ class Arming:
         state.disarmed_ns = time_ns if subjects else state.disarmed_ns
         everyone = list(dict.fromkeys(name for names in subjects.values() for name in names))
         return [ArmingChange(time_ns, listed(everyone) if everyone else "", state.reason)]
+
+
+@compiled
+def _follow_outages(
+    time_ns: Times, is_known: Mask, delay_ns: int, past: tuple[Times, Times, Times], is_lost: Mask
+) -> None:
+    """Fills `is_lost`, which on entry marks where a member that never had a value will get none."""
+    known_ns, lost_ns, overdue_ns = past
+    for row, now_ns in enumerate(time_ns):
+        for member in range(len(known_ns)):
+            if is_known[row, member]:
+                known_ns[member], overdue_ns[member] = now_ns, now_ns + delay_ns
+            elif now_ns >= overdue_ns[member] or (is_lost[row, member] and known_ns[member] == _NEVER):
+                lost_ns[member] = now_ns
+            is_lost[row, member] = now_ns - lost_ns[member] < _RECOVERY_NS
+
+
+@compiled
+def _follow_doubts(
+    time_ns: Times,
+    interval: Floats,
+    limits: Floats,
+    times_ns: tuple[int, int, int],
+    past: tuple[Times, Times, Times, Times, Times],
+    is_doubtful: Mask,
+) -> None:
+    """`interval` (3, rows, members) is the lower bound, the upper bound and the margin."""
+    settling_ns, on_delay_ns, lasts_ns = times_ns
+    inside_ns, unsure_ns, passed_ns, doubt_ns, settled_ns = past
+    for row, now_ns in enumerate(time_ns):
+        for member in range(len(inside_ns)):
+            for level, limit in enumerate(limits):
+                at = member, level
+                if not interval[1, row, member] > limit or now_ns < settling_ns:
+                    inside_ns[at] = now_ns
+                if not interval[0, row, member] > limit:
+                    unsure_ns[at] = now_ns
+                if now_ns - unsure_ns[at] > on_delay_ns:
+                    passed_ns[at] = now_ns
+                if now_ns - inside_ns[at] > on_delay_ns and interval[2, row, member] > _WIDEST_MARGIN * limit:
+                    doubt_ns[at] = now_ns
+                if not _is_open(now_ns, doubt_ns[at], passed_ns[at], lasts_ns):
+                    settled_ns[at] = now_ns
+                is_doubtful[row, member] |= now_ns - settled_ns[at] >= _SHORTEST_DELAY_NS
+
+
+@compiled
+def _is_open(now_ns: int, doubt_ns: int, passed_ns: int, lasts_ns: int) -> bool:
+    """A doubt is closed by time, or by the alarm, which also covers the value's way back down."""
+    return now_ns - doubt_ns < lasts_ns and doubt_ns - passed_ns > lasts_ns

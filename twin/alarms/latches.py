@@ -9,6 +9,7 @@ which turns
 Where a value is missing, neither delay runs and neither starts again.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -17,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import SECOND_NS, Floats, Mask, Times
+from streams.compiled import compiled
 from twin.config.rules.base import Rule
 from twin.config.rules.readings import SensorRule
 from twin.results import LEVELS
@@ -48,12 +50,6 @@ class LatchState:
         self.rows_above[members], self.rows_below[members] = saved.rows_above, saved.rows_below
 
 
-def run_lengths(counted: Mask, resets: Mask, before: Counts) -> Counts:
-    """Counts the `counted` rows since the last reset, along the first axis, starting from `before`."""
-    total = before + counted.cumsum(axis=0)
-    return np.asarray(total - np.maximum.accumulate(total * resets, axis=0))
-
-
 class AlarmLatches:
     """The latches of all members of several rules, which are updated together for speed."""
 
@@ -65,8 +61,7 @@ class AlarmLatches:
         delays_ns = np.array([[rule.on_delay_s, rule.off_delay_s] for rule in rules]) * SECOND_NS
         delay_rows = (np.ceil(delays_ns.round() / step_ns) + 1)[rule_of]
         on_rows, off_rows = delay_rows[:, :1], delay_rows[:, 1:]
-        # (4, members, levels), so that one call selects all four for some of the members.
-        self._thresholds = np.stack(np.broadcast_arrays(self._limits, release_limits, on_rows, off_rows))
+        self._thresholds = np.array(np.broadcast_arrays(self._limits, release_limits, on_rows, off_rows))
         self._is_grouped = np.array([isinstance(rule, SensorRule) for rule in rules])[rule_of]
 
         shape = self._limits.shape
@@ -91,17 +86,10 @@ class AlarmLatches:
         state, members = self.state, self._members_in_play(lower)
         if not len(members):
             return
-        lower, upper = lower.take(members, axis=1)[:, :, None], upper.take(members, axis=1)[:, :, None]
-        limits, release_limits, on_rows, off_rows = self._thresholds.take(members, axis=1)
-
-        above, below = lower > limits, upper < release_limits
-        not_above, not_below = (lower <= limits) | below, np.fmax(lower, upper) >= release_limits
-        rows_above = run_lengths(above, not_above, state.rows_above.take(members, axis=0))
-        rows_below = run_lengths(below, not_below, state.rows_below.take(members, axis=0))
-        state.rows_above[members], state.rows_below[members] = rows_above[-1], rows_below[-1]
-        known_ns = np.where(np.isnan(upper[:, :, 0]), state.known_ns[members], time_ns[:, None])
-        state.known_ns[members] = known_ns.max(axis=0)
-        due_on, due_off = above & (rows_above >= on_rows), below & (rows_below >= off_rows)
+        lower, upper = lower.take(members, axis=1), upper.take(members, axis=1)
+        due_on, due_off = np.zeros((2, *lower.shape, len(LEVELS)), bool)
+        past = state.rows_above, state.rows_below, state.known_ns
+        _count_delays(time_ns, members, (lower, upper), self._thresholds, past, (due_on, due_off))
 
         row = 0
         while True:
@@ -111,7 +99,8 @@ class AlarmLatches:
             rows_ahead = int(changes.any(axis=(1, 2)).argmax())
             row += rows_ahead
             changing, levels_before = changes[rows_ahead], self.levels
-            joining = self._joining_group(members, changing & due_on[row], lower[row] > limits / 2)
+            is_past_half = lower[row, :, None] > self._limits[members] / 2
+            joining = self._joining_group(members, changing & due_on[row], is_past_half)
             state.on[members] = (state.on[members] ^ changing) | joining
             yield row, levels_before, self.levels
             row += 1
@@ -134,3 +123,38 @@ class AlarmLatches:
         rule_turns_on = np.zeros((self._rule_of.max() + 1, len(LEVELS)), bool)
         np.logical_or.at(rule_turns_on, rule_of, turning_on)
         return np.asarray(rule_turns_on[rule_of] & past_half_limit & self._is_grouped[members, None])
+
+
+@compiled
+def _count_delays(
+    time_ns: Times,
+    members: NDArray[np.intp],
+    bounds: tuple[Floats, Floats],
+    thresholds: Floats,
+    past: tuple[Counts, Counts, Times],
+    due: tuple[Mask, Mask],
+) -> None:
+    """Finds where the latches (rows, members, levels) of these `members` are due to be on, and off.
+
+    `thresholds` (4, all members, levels) are the limit, the release limit, and the rows of the two delays.
+    """
+    (rows_above, rows_below, known_ns), (due_on, due_off) = past, due
+    for row, now_ns in enumerate(time_ns):
+        for column, member in enumerate(members):
+            lower, upper = bounds[0][row, column], bounds[1][row, column]
+            if not math.isnan(upper):
+                known_ns[member] = now_ns
+            for level in range(rows_above.shape[1]):
+                limit, release = thresholds[0, member, level], thresholds[1, member, level]
+                above, below = lower > limit, upper < release
+                rows_above[member, level] = (
+                    0 if lower <= limit or below else rows_above[member, level] + above
+                )
+                is_unreleased = lower >= release or upper >= release
+                rows_below[member, level] = 0 if is_unreleased else rows_below[member, level] + below
+                due_on[row, column, level] = (
+                    above and rows_above[member, level] >= thresholds[2, member, level]
+                )
+                due_off[row, column, level] = (
+                    below and rows_below[member, level] >= thresholds[3, member, level]
+                )

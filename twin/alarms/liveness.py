@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streams.block import SECOND_NS, Block, Floats, Mask, Times
 from streams.quality.faults import FAULTS, MESSAGES, STILL_USED
 from streams.timing.grid import Grid
-from twin.alarms.latches import Counts, run_lengths
+from twin.alarms.latches import Counts
 from twin.config.rules.readings import SensorRule
 from twin.config.site import Site
 from twin.results import SensorHealth
@@ -202,7 +202,8 @@ class SensorLiveness:
         if any_faulty := is_faulty.any():
             has_fault = np.logical_or.reduceat(is_faulty, self._first_channels, axis=1)
             counted = has_fault & ~is_overdue & (reporting is not None)
-            rows_faulty = run_lengths(counted, ~has_fault, state.rows_faulty)
+            total = state.rows_faulty + counted.cumsum(axis=0)
+            rows_faulty = total - np.maximum.accumulate(total * ~has_fault)
         state.rows_faulty, state.now_ns = rows_faulty[-1].copy(), int(time_ns[-1])
         faulty_s = rows_faulty * np.float64(self._grid.step_s)
         working = (

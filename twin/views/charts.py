@@ -57,7 +57,8 @@ class Scale:
 
     def pixels(self, values: ArrayLike, at_low: float, at_high: float) -> Floats:
         """Where the values lie on an axis that has its ends at these pixels."""
-        return at_low + (np.asarray(values, float) - self.low) / (self.high - self.low) * (at_high - at_low)
+        share: Floats = (np.asarray(values, float) - self.low) / (self.high - self.low)
+        return at_low + share * (at_high - at_low)
 
 
 @dataclass(frozen=True, eq=False)

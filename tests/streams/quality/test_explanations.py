@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 
-from streams.quality.explanations import Patterns, explain
+from streams.quality.explanations import Explainer, Patterns
 
 LOADS = np.array([[3, 1, -1, 0], [0, -1, 1, 3]], float)
 SETTLEMENTS = np.array([[1, 2, 2, 1]], float)
 
 
 def explained(shifts):
-    return explain(np.array(shifts, float), np.ones(4, bool), np.eye(4), Patterns(LOADS, SETTLEMENTS))
+    return Explainer(np.eye(4), Patterns(LOADS, SETTLEMENTS)).explain(
+        np.array(shifts, float), np.ones(4, bool)
+    )
 
 
 @pytest.mark.parametrize("size", [10, -1000])
