@@ -26,10 +26,10 @@ from twin.simulation.records import solve_bridges
 from twin.training import common
 from twin.training.calibration import ValidationPlan, calibrate_fusion, validation_runs
 from twin.training.from_simulation import simulate_training_set, train_predictors
-from twin.training.read_ahead import read_ahead
 from twin.training.synthetic_data import TRAINING, VALIDATION
 from twin.training.workload import work_share
 from twin.util.progress import Progress, ignore_progress
+from twin.util.read_ahead import read_ahead
 
 Item = TypeVar("Item")
 

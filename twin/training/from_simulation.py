@@ -15,7 +15,6 @@ from twin.estimation.rate import at_rate_of
 from twin.registry.version import ModelVersion
 from twin.simulation.records import simulate_site_means
 from twin.training import common
-from twin.training.read_ahead import read_ahead
 from twin.training.synthetic_data import (
     TRAINING,
     simulation_runs,
@@ -23,6 +22,7 @@ from twin.training.synthetic_data import (
 from twin.training.training_set import TrainingSet, simulated_signature
 from twin.training.workload import record_duration_s
 from twin.util.progress import Progress
+from twin.util.read_ahead import read_ahead
 
 _RECORD_S = 240.0  # at 10 Hz
 _RECORDS, _STEPS = 70, 2500  # at a thoroughness of 1

@@ -3,7 +3,7 @@ from threading import Semaphore
 
 import pytest
 
-from twin.training.read_ahead import read_ahead
+from twin.util.read_ahead import read_ahead
 
 
 def test_items_come_in_order_and_an_error_comes_in_its_place():
