@@ -157,7 +157,3 @@ def _plain_spelling(unit: str) -> str:
     for pattern, replacement in _SPELLINGS:
         spelling = re.sub(pattern, replacement, spelling)
     return spelling
-
-
-def known_units(dimension: Dimension) -> list[str]:
-    return list(dimension.units)

@@ -15,9 +15,7 @@ MAGIC = b"BTWB"
 FORMAT_VERSION = 1
 
 _HEADER = struct.Struct("<4sHH")  # the magic bytes, the version and the number of blocks
-_BLOCK_HEADER = struct.Struct(
-    "<IHBB"
-)  # rows, columns, whether the stamps are evenly spaced, and bytes a value
+_BLOCK_HEADER = struct.Struct("<IHBB")  # rows, columns, whether the stamps are even, and bytes a value
 _TEXT = struct.Struct("<H")  # the number of bytes of a text
 _MESSAGE_BYTES = 900_000  # This is within the 1 MB that a broker accepts by default.
 _FIX = "Write it as docs/reference/formats.md describes."
@@ -90,7 +88,7 @@ def _unpack(cursor: "_Cursor", missing: Sequence[float | str]) -> RawBlock:
     rows, columns, is_even, value_bytes = _BLOCK_HEADER.unpack(cursor.take(_BLOCK_HEADER.size))
     if not (rows and columns and is_even in (0, 1) and value_bytes in (4, 8)):
         raise MessageError(
-            f"The block that starts at byte {cursor.position - _BLOCK_HEADER.size} has no sound head. {_FIX}"
+            f"The block at byte {cursor.position - _BLOCK_HEADER.size} has an invalid header. {_FIX}"
         )
     origin, *texts = (cursor.text() for _ in range(1 + 2 * columns))
     stamps = cursor.array("<i8", 2 if is_even else rows)

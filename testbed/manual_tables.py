@@ -17,7 +17,6 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass as pydantic_dataclass
 
-from streams.units import known_units
 from testbed.paths import ROOT
 from testbed.quoted_figures import figure_tables
 from twin.config.alarm_rules import DEFAULT_GAP, DEFAULT_RULES, RULE_CLASSES
@@ -131,7 +130,7 @@ def sensor_kinds():
     first_with = {}
     for name, kind in SENSOR_KINDS.items():
         first = first_with.setdefault(kind.dimension, name)
-        units = ", ".join(known_units(kind.dimension)) if kind.dimension else ""
+        units = ", ".join(kind.dimension.units) if kind.dimension else ""
         yield (
             f"`{name}`",
             ", ".join(f"`{key}`" for key in kind.models),

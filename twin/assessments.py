@@ -76,7 +76,7 @@ class Fatigue:
 
     @classmethod
     def among(cls, indicators: Iterable[Indicator]) -> list["Fatigue"]:
-        """Those that the indicators hold, in order of time."""
+        """Rebuilds the results from their indicators, in order of time."""
         return [
             cls(detail, time_ns, **_values(own, FATIGUE_FIELDS, math.inf))
             for (time_ns, detail), own in _grouped(indicators, FATIGUE_FIELDS).items()
@@ -111,7 +111,7 @@ class Crossing:
 
     @classmethod
     def among(cls, indicators: Iterable[Indicator]) -> list["Crossing"]:
-        """Those that the indicators hold, in order of time."""
+        """Rebuilds the results from their indicators, in order of time."""
         indicators = list(indicators)
         peaks = {each.time_ns: each for each in indicators if each.quantity == CROSSING_STRAIN}
         crossings = []
@@ -126,7 +126,7 @@ class Crossing:
 
 
 def _indicators(result: Fatigue | Crossing, place: str, fields: Fields, **stds: float) -> Iterator[Indicator]:
-    """A value that is not finite has none."""
+    """Yields an indicator for each field that has a finite value."""
     for name, (quantity, component, unit) in fields.items():
         if math.isfinite(value := float(getattr(result, name))):
             std = float(stds.get(name, math.nan))

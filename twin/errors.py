@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend, as opposed to faults in the program."""
+"""Mistakes that a user can correct, as opposed to faults in the program."""
 
 import zipfile
 import zlib

@@ -14,12 +14,12 @@ _FURTHEST_M = 20_000.0  # from the origin: beyond it, the origin or the fix is w
 class Frame(NamedTuple):
     """A coordinate frame, given by the keys of a sensor's `columns` table."""
 
-    level: tuple[str, ...]  # the keys that together give the horizontal components
+    horizontal: tuple[str, ...]
     vertical: str
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return (*self.level, self.vertical)
+        return (*self.horizontal, self.vertical)
 
 
 BRIDGE = Frame(("x", "y"), "z")
@@ -60,10 +60,10 @@ def from_bridge(frame: Frame, vectors: Floats, turn_deg: float, origin: geodesy.
     """Converts vectors in the bridge's axes to the frame. It is the inverse of `to_bridge`."""
     north, west = geodesy.turned(vectors[:, 0], vectors[:, 1], -turn_deg)
     if frame == POLAR:
-        level = np.hypot(north, west), np.degrees(np.arctan2(west, -north)) % 360
+        horizontal = np.hypot(north, west), np.degrees(np.arctan2(west, -north)) % 360
     else:
-        level = (north, west) if frame == INSTRUMENT else (-west, north)
-    readings = np.column_stack([*level, vectors[:, 2]])
+        horizontal = (north, west) if frame == INSTRUMENT else (-west, north)
+    readings = np.column_stack([*horizontal, vectors[:, 2]])
     if frame in ON_THE_EARTH and origin:
         return geodesy.from_local(readings, origin, geodetic=frame == GEODETIC)
     return readings

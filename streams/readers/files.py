@@ -19,6 +19,7 @@ _DATA_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".dat", ".asc", ".parquet", ".zip", ".gz", ".xlsx", ".xls", ".tdms", ".mat"),
     *(".nmea", ".pos", ".mseed", ".miniseed", ".v2", ".at2", ".lvm", ".uff", ".h5", ".hdf5"),
 )
+_Errors = type[Exception] | tuple[type[Exception], ...]
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
 
 
@@ -56,6 +57,18 @@ class File:
             ) from error
         except OSError as error:
             raise self.error(f"{error.strerror or error}. Check the path and its permissions.") from error
+
+    @contextmanager
+    def decoding(self, kind: str, errors: _Errors = Exception) -> Iterator[None]:
+        """Turns a library's `errors` into a `RecordingError`. Most raise a dozen kinds for a damaged file."""
+        try:
+            yield
+        except RecordingError:
+            raise
+        except errors as error:
+            raise self.error(
+                f"this {kind} is damaged or still being written ({error}). Copy or save it again."
+            ) from error
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

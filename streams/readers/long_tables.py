@@ -54,7 +54,7 @@ _CODE = r"^\p{L}.*\d|[-:.].+[-:.]"  # a cell such as P1, or a network address
 _COUNTER_NAME = re.compile(r"\b(?:year|month|day|hour|min|sec|ms|count|seq|index|sample|record)|^[ymdhs]+$")
 
 
-class _Sign(IntEnum):
+class _Strength(IntEnum):
     """How strongly a column's name and content suggest ids, strongest first."""
 
     NAMED = 0  # such as `Sensor ID`, or `Sensor` above text: two different cells are two sensors
@@ -111,30 +111,34 @@ def find_ids(
     """
     chosen = _chosen(table, sample)
     if chosen is None:
-        signs = {position: _sign(table, sample, position, position in text) for position in (*text, *numeric)}
+        strengths = {
+            position: _strength(table, sample, position, position in text) for position in (*text, *numeric)
+        }
     else:
-        signs = dict.fromkeys(chosen, _Sign.NAMED)
+        strengths = dict.fromkeys(chosen, _Strength.NAMED)
     units = [position for position in text if _UNIT_NAME.fullmatch(fold(table.header.columns[position].name))]
-    signs |= dict.fromkeys(units[:1], _Sign.NAMED)
+    strengths |= dict.fromkeys(units[:1], _Strength.NAMED)
     ranked = sorted(
-        (position in units, sign, position) for position, sign in signs.items() if sign is not None
+        (position in units, strength, position)
+        for position, strength in strengths.items()
+        if strength is not None
     )
-    candidates = {position: sign for _, sign, position in ranked}
+    candidates = {position: strength for _, strength, position in ranked}
     if not candidates or not numeric:
         return None
-    for position, sign in candidates.items():
-        if sign > _Sign.VAGUE and _interleaves_values(table, sample, position, numeric):
-            candidates[position] = _Sign.VAGUE
-    weakest = _Sign.UNNAMED if len(numeric) <= _NARROW else _Sign.VAGUE
+    for position, strength in candidates.items():
+        if strength > _Strength.VAGUE and _interleaves_values(table, sample, position, numeric):
+            candidates[position] = _Strength.VAGUE
+    weakest = _Strength.UNNAMED if len(numeric) <= _NARROW else _Strength.VAGUE
     if not _is_disordered(_times(clock, sample)):
-        candidates = {position: sign for position, sign in candidates.items() if sign <= weakest}
+        candidates = {position: strength for position, strength in candidates.items() if strength <= weakest}
     values = [position for position in numeric if position not in candidates][:_NARROW]
     if not candidates or not (survey := _Survey.of(table, clock, candidates, values)):
         return None
     for position in set(survey.named()) - {*units, *(chosen or ())}:
         # One id among blanks may only be a remark on some rows, such as a receiver's base station.
         if len(ids := set(survey.cells[position].tolist())) == 2 and "" in ids:
-            survey.signs[position] = _Sign.VAGUE
+            survey.strengths[position] = _Strength.VAGUE
     key = survey.key()
     if not set(numeric) - set(key):
         return None
@@ -153,61 +157,61 @@ def _chosen(table: Table, sample: Batch) -> list[int] | None:
     return [found[0] for found in matches if found[0] in sample.cells] if all(matches) else None
 
 
-def _sign(table: Table, sample: Batch, position: int, is_text: bool) -> _Sign | None:
+def _strength(table: Table, sample: Batch, position: int, is_text: bool) -> _Strength | None:
     column, cells = table.header.columns[position], sample.cells[position]
     name = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name))
     if is_text:
-        return _sign_of_text(name, cells)
+        return _strength_of_text(name, cells)
     numbers = table.numbers(cells)[0]
     if column.unit or not len(numbers := numbers[np.isfinite(numbers)]):
         return None
     if _ID_NAME.fullmatch(name):  # which may also head the rows' own numbers, as `Serial No` does
-        return None if len(numbers) > _MOST_READ_ONCE and (np.diff(numbers) == 1).all() else _Sign.NAMED
+        return None if len(numbers) > _MOST_READ_ONCE and (np.diff(numbers) == 1).all() else _Strength.NAMED
     are_whole = (numbers == np.rint(numbers)).all()
     if _COUNTER_NAME.search(name) or not are_whole or 2 * len(np.unique(numbers)) > len(numbers):
         return None
     if _THING_NAME.fullmatch(name) or _VAGUE_NAME.fullmatch(name):
-        return _Sign.VAGUE
+        return _Strength.VAGUE
     # Without a name only a leading column counts, since a digitiser's counts are whole numbers too.
     if re.fullmatch(r"column\d+", name):
-        return _Sign.UNNAMED if position < min(3, len(sample.cells) - 1) else None
-    return _Sign.NUMBERS
+        return _Strength.UNNAMED if position < min(3, len(sample.cells) - 1) else None
+    return _Strength.NUMBERS
 
 
-def _sign_of_text(name: str, cells: Cells) -> _Sign | None:
+def _strength_of_text(name: str, cells: Cells) -> _Strength | None:
     if isinstance(cells, np.ndarray):  # a second column of times
         return None
     if _ID_NAME.fullmatch(name):
-        return _Sign.NAMED
+        return _Strength.NAMED
     from streams.readers.timestamps.dates import stamp_kind  # which loads Polars
 
     if any(map(stamp_kind, cells.drop_nulls().head(9))):
         return None
     if _THING_NAME.fullmatch(name):
-        return _Sign.NAMED
+        return _Strength.NAMED
     if 2 * cells.n_unique() > max(len(cells), 2):
         return None
     are_codes = cells.n_unique() > 1 and cells.str.strip_chars(' "').str.contains(_CODE).all()
-    return _Sign.VAGUE if are_codes or _VAGUE_NAME.fullmatch(name) else _Sign.TEXT
+    return _Strength.VAGUE if are_codes or _VAGUE_NAME.fullmatch(name) else _Strength.TEXT
 
 
 @dataclass
 class _Survey:
     """The first rows of each combination of the candidates' cells, in the file's order."""
 
-    signs: dict[int, _Sign]
+    strengths: dict[int, _Strength]
     cells: dict[int, NDArray[np.str_]]
     time_ns: Times
     values: Floats
 
     @classmethod
     def of(
-        cls, table: Table, clock: Clock, signs: dict[int, _Sign], values: Sequence[int]
+        cls, table: Table, clock: Clock, strengths: dict[int, _Strength], values: Sequence[int]
     ) -> "_Survey | None":
         seen: Counter[Ids] = Counter()
         kept: list[tuple[list[Ids], Times, Floats]] = []
-        for batch in table.batches([*signs, *clock.positions, *values], values):
-            groups = list(_groups([batch.cells[position] for position in signs], np.arange(len(batch))))
+        for batch in table.batches([*strengths, *clock.positions, *values], values):
+            groups = list(_groups([batch.cells[position] for position in strengths], np.arange(len(batch))))
             if not (groups := [(ids, rows) for ids, rows in groups if seen[ids] < _ROWS_KEPT]):
                 continue
             time_ns, ids_of = _times(clock, batch), dict[int, Ids]()
@@ -216,24 +220,19 @@ class _Survey:
                 ids_of |= dict.fromkeys(first_rows.tolist(), ids)
                 seen[ids] += len(first_rows)
             if len(seen) > MOST_SERIES:
-                return cls._with_fewer(table, clock, signs, values, list(seen))
+                return cls._with_fewer(table, clock, strengths, values, list(seen))
             picked = np.array(sorted(ids_of), dtype=np.intp)
             numbers = np.array([table.numbers(batch.cells[position])[0][picked] for position in values])
-            kept.append(
-                (
-                    [ids_of[row] for row in picked],
-                    time_ns[picked],
-                    numbers.reshape(len(values), len(picked)).T,
-                )
-            )
+            numbers = numbers.reshape(len(values), len(picked)).T
+            kept.append(([ids_of[row] for row in picked], time_ns[picked], numbers))
         if not (all_ids := [ids for part in kept for ids in part[0]]):
             return None
         cells = {
             position: np.array(column)
-            for position, column in zip(signs, zip(*all_ids, strict=True), strict=True)
+            for position, column in zip(strengths, zip(*all_ids, strict=True), strict=True)
         }
         return cls(
-            signs,
+            strengths,
             cells,
             np.concatenate([part[1] for part in kept]),
             np.concatenate([part[2] for part in kept]),
@@ -241,27 +240,34 @@ class _Survey:
 
     @classmethod
     def _with_fewer(
-        cls, table: Table, clock: Clock, signs: dict[int, _Sign], values: Sequence[int], seen: Sequence[Ids]
+        cls,
+        table: Table,
+        clock: Clock,
+        strengths: dict[int, _Strength],
+        values: Sequence[int],
+        seen: Sequence[Ids],
     ) -> "_Survey | None":
         """Starts again without the weakest kind of candidate, or else without the most varied one."""
-        weakest = max(signs.values())
-        fewer = {position: sign for position, sign in signs.items() if sign < weakest}
-        if weakest < _Sign.NUMBERS:
-            variety = dict(zip(signs, (len(set(cells)) for cells in zip(*seen, strict=True)), strict=True))
+        weakest = max(strengths.values())
+        fewer = {position: strength for position, strength in strengths.items() if strength < weakest}
+        if weakest < _Strength.NUMBERS:
+            variety = dict(
+                zip(strengths, (len(set(cells)) for cells in zip(*seen, strict=True)), strict=True)
+            )
             varied = max(variety, key=lambda position: variety[position])
-            if signs[varied] == _Sign.NAMED:
+            if strengths[varied] == _Strength.NAMED:
                 raise table.error(
                     f"column {table.header.headings[varied]} tells over {MOST_SERIES:,} sensors apart. "
                     "Export fewer, or set [files] id_column = [] if the file holds only one."
                 )
-            fewer = {position: sign for position, sign in signs.items() if position != varied}
+            fewer = {position: strength for position, strength in strengths.items() if position != varied}
         return cls.of(table, clock, fewer, values) if fewer else None
 
     def ids(self, positions: Sequence[int]) -> Iterator[Ids]:
         return zip(*(self.cells[position].tolist() for position in positions), strict=True)
 
     def named(self) -> list[int]:
-        return [position for position, sign in self.signs.items() if sign == _Sign.NAMED]
+        return [position for position, strength in self.strengths.items() if strength == _Strength.NAMED]
 
     def key(self) -> list[int]:
         """The fewest columns that tell the series apart."""
@@ -269,9 +275,9 @@ class _Survey:
         for position in self.named():
             if self._codes([*key, position]).max() > self._codes(key).max():
                 key.append(position)
-        others = [position for position, sign in self.signs.items() if sign != _Sign.NAMED]
-        for strongest in (_Sign.TEXT, _Sign.NUMBERS):
-            if needed := self._restoring_order(key, [i for i in others if self.signs[i] <= strongest]):
+        others = [position for position, strength in self.strengths.items() if strength != _Strength.NAMED]
+        for strongest in (_Strength.TEXT, _Strength.NUMBERS):
+            if needed := self._restoring_order(key, [i for i in others if self.strengths[i] <= strongest]):
                 return [*key, *needed]
         return key or next(([position] for position in others if self._takes_turns(position)), [])
 
@@ -295,7 +301,7 @@ class _Survey:
                     needed = without
             codes = self._codes([*key, *needed])
             # A counter within each second of a coarse clock also makes the stamps unique.
-            may_count = any(self.signs[position] >= _Sign.UNNAMED for position in needed)
+            may_count = any(self.strengths[position] >= _Strength.UNNAMED for position in needed)
             is_sorted_by_it = 4 * np.count_nonzero(np.diff(codes)) < rows
             if 2 * (codes.max() + 1) <= rows and (
                 not may_count or is_sorted_by_it or self._separates_values(codes)
@@ -308,16 +314,16 @@ class _Survey:
 
         Their ids change more often than a flag does, or the values jump whenever they change.
         """
-        codes, sign = self._codes([position]), self.signs[position]
+        codes, strength = self._codes([position]), self.strengths[position]
         changes, shares = np.diff(codes) != 0, np.bincount(codes) / len(codes)
-        if sign == _Sign.NUMBERS or changes.sum() + 1 < 3 * len(shares):
+        if strength == _Strength.NUMBERS or changes.sum() + 1 < 3 * len(shares):
             return False
         persistence = _persistence(changes, shares)
-        if sign == _Sign.VAGUE:
+        if strength == _Strength.VAGUE:
             is_random = persistence < _IN_RANDOM_ORDER and _are_even(shares)
             return bool(persistence < _IN_ROUNDS or is_random or _jump_with_ids(self.values, codes))
         # Weekdays and shifts come round too, but not within the hour.
-        is_quick = sign == _Sign.TEXT and np.median(np.abs(np.diff(self.time_ns))) < HOUR_NS
+        is_quick = strength == _Strength.TEXT and np.median(np.abs(np.diff(self.time_ns))) < HOUR_NS
         return bool(is_quick and persistence < _IN_ROUNDS) or self._separates_values(codes)
 
     def _separates_values(self, codes: Codes) -> bool:

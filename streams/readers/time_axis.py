@@ -19,7 +19,7 @@ Neighbours = tuple[int | None, int | None]  # the stamps just before and after a
 _FEWEST_CONFLICTS = 4
 _OPENING_ROWS = 2000  # of each series, which are kept to be compared with rows that return to their time
 _ROUGHER = 3  # two series that are mixed change this many times more from row to row than each does alone
-_WILD_NS = 366 * DAY_NS  # a stamp this far from its neighbours is the aligner's to count
+_WILD_NS = 366 * DAY_NS  # a stamp this far from its neighbours is counted later, by the aligner
 _NAME_THE_IDS = "If they are different sensors, set [files] id_column to the column that tells them apart."
 
 

@@ -9,7 +9,6 @@ from functools import partial
 import fastexcel
 import polars as pl
 
-from streams.errors import RecordingError
 from streams.readers.containers import check_unpacked
 from streams.readers.files import File
 from streams.readers.table import LONGEST_CELL
@@ -26,16 +25,12 @@ _NO_DATE = r"^1899-12-3[01] "  # how a time of day alone is stored
 
 
 def sheets_as_text(workbook: File) -> dict[str, bytes]:
-    try:
+    with workbook.decoding("workbook", (fastexcel.FastExcelError, ValueError)):
         with workbook.open() as stream:
             content = stream.read()
             _check_ranges(workbook, content)
         reader = fastexcel.read_excel(content)
         return {name: _sheet_as_text(reader, name) for name in reader.sheet_names}
-    except RecordingError:
-        raise
-    except (fastexcel.FastExcelError, ValueError) as error:
-        raise workbook.error(f"this workbook is damaged ({error}). Save it again.") from error
 
 
 def _check_ranges(workbook: File, content: bytes) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from streams.units import ACCELERATION, LENGTH, SPEED, STRAIN, known_units, to_si
+from streams.units import ACCELERATION, LENGTH, SPEED, STRAIN, to_si
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,4 @@ def test_what_is_no_length_is_refused(unit):
 
 @pytest.mark.parametrize("dimension", [LENGTH, ACCELERATION, SPEED, STRAIN])
 def test_every_unit_offered_is_accepted(dimension):
-    assert all(to_si(unit, dimension) for unit in known_units(dimension))
+    assert all(to_si(unit, dimension) for unit in dimension.units)

@@ -52,7 +52,7 @@ def test_samples_come_back_exactly_in_messages_that_any_broker_takes(rows, jitte
         (documented(version=2), "Upgrade"),
         (documented()[:-1], "cut off"),
         (documented(rows=2**32 - 1), "cut off"),
-        (documented(rows=0), "no sound head"),
+        (documented(rows=0), "an invalid header"),
         (documented() + b"\0", "1 bytes after"),
         (documented(first_ns=-1), "1970 to 2200"),
         (documented(step_ns=2**63 - 1), "1970 to 2200"),

@@ -39,7 +39,7 @@ def check(
     if checked.drawing:
         console.out.print(f"Drew the structure, its sensors and its modes in {checked.drawing}.")
     if checked.channels:
-        headings = ("Sensor", "", "Samples", "Hz", "ppm", "Jitter, ms", "From, UTC", "To")
+        headings = ("Sensor", "", "Samples", "Hz", "Drift, ppm", "Jitter, ms", "From, UTC", "To")
         console.table(headings, _sampling_rows(checked.channels))
     if checked.gigabytes_a_day is not None:
         console.out.print(f"At these rates twin run would store {checked.gigabytes_a_day:.2g} GB a day.")

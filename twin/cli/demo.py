@@ -1,3 +1,5 @@
+"""The command `twin demo`."""
+
 import contextlib
 import sys
 import tempfile

@@ -13,7 +13,7 @@ def gauges(site: SiteFolder, json: Json = False) -> None:
     if json:
         return console.as_json({"gauges": [to_tagged(gauge) for gauge in ranked]})
     rows = [(str(count), gauge.name, f"{1000 * gauge.rmse_m:.3g}") for count, gauge in enumerate(ranked, 1)]
-    console.table(("Gauges", "With", "RMSE, mm"), rows)
+    console.table(("Gauges", "The last of them", "RMSE, mm"), rows)
     return console.out.print(
-        "\nKeep the first so many. Each error is simulated, and from those gauges alone."
+        "\nEach error is simulated, with the gauges down to that row and no other sensor."
     )

@@ -1,3 +1,5 @@
+"""The command `twin page`."""
+
 import threading
 
 from twin.cli import serving

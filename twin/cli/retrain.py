@@ -64,7 +64,7 @@ def retrain(
 
 
 def show_comparisons(comparisons: Iterable["Comparison"]) -> None:
-    """Prints the gate's comparisons as a table, if there are any."""
+    """Prints the comparisons of two versions as a table, if there are any."""
     rows = [
         (
             f"{'Simulated' if comparison.is_simulated else 'Measured'}: {comparison.name}",

@@ -1,3 +1,5 @@
+"""The command `twin run`."""
+
 import threading
 from pathlib import Path
 from typing import Annotated

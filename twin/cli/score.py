@@ -1,13 +1,16 @@
 """The command `twin score`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from fem.simulation.scenarios import SCENARIOS
 from twin.cli import console
 from twin.cli.options import Json, Out, SiteFolder, open_site
+
+if TYPE_CHECKING:
+    from twin.scoring.score_table import ScoreTable
 
 
 def score(
@@ -38,12 +41,12 @@ def score(
     minutes: Annotated[float | None, Option(min=1.1, max=120, help="Of each record; by default 10.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**31, help="Of the first storm; by default 101.")] = None,
     bridges: Annotated[
-        int | None, Option(min=1, max=100, help="That differ from the twin and take turns; by default 5.")
+        int | None, Option(min=1, max=100, help="How many bridges make the records; by default 5.")
     ] = None,
     training_records: Annotated[
-        int, Option(min=1, max=100, help="For mha-bilstm and its rivals. The paper has one.")
+        int, Option(min=1, max=100, help="For the sequence networks. The paper has one.")
     ] = 1,
-    thoroughness: Annotated[float, Option(min=0.0001, max=20, help="Scales the rivals' training.")] = 1,
+    thoroughness: Annotated[float, Option(min=0.0001, max=20, help="Scales the methods' training.")] = 1,
     json: Json = False,
 ) -> None:
     """Score the product, the papers' networks and classical baselines on the same records."""
@@ -75,6 +78,12 @@ def score(
         scores = [dict(zip(COLUMNS, line, strict=True)) for line in result.lines]
         withheld = [dict(zip(WITHHELD_COLUMNS, line, strict=True)) for line in result.withheld]
         return console.as_json(summary | {"scores": scores, "withheld": withheld})
+    _print_tables(result)
+    console.notes(result.notes)
+    return console.out.print(f"Wrote {out / 'scores.csv'} and {out / 'scores.html'}")
+
+
+def _print_tables(result: "ScoreTable") -> None:
     if rows := result.withheld_table:
         console.out.print("Withheld, and predicted from the other sensors", style="bold")
         console.table(rows[0], rows[1:])
@@ -87,5 +96,3 @@ def score(
                 )
                 console.table(rows[0], rows[1:])
                 console.out.print()
-    console.notes(result.notes)
-    return console.out.print(f"Wrote {out / 'scores.csv'} and {out / 'scores.html'}")

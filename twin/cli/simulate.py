@@ -30,7 +30,7 @@ def simulate(
     ] = None,
     seed: Seed = 0,
     bridge_seed: Annotated[
-        int, Option(min=0, max=2**31, help="Picks how the bridge differs from the twin.")
+        int, Option(min=0, max=2**31, help="Picks how the bridge differs from its model.")
     ] = 0,
     wind: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A recording of the site's anemometers, or a folder.")

@@ -24,7 +24,7 @@ Note = Annotated[str, Option(help="Why, for the history.")]
 
 @app.command("list")
 def list_(site: SiteFolder, json: Json = False) -> None:
-    """Every version, and what the gate said of it."""
+    """Every version, and why it was promoted or not."""
     from twin.retraining.versions import list_versions
 
     versions = list_versions(open_site(site))
@@ -68,7 +68,7 @@ def compare(site: SiteFolder, version: Number, other: NumberOrCurrent = None, js
         if not described.provenance.comparisons:
             continue
         console.out.print(
-            f"\nAt the gate, from {described.provenance.parent or 'none'} to {described.version}:"
+            f"\nOn held-out records, from {described.provenance.parent or 'none'} to {described.version}:"
         )
         show_comparisons(described.provenance.comparisons)
     return None
@@ -76,7 +76,7 @@ def compare(site: SiteFolder, version: Number, other: NumberOrCurrent = None, js
 
 @app.command()
 def promote(site: SiteFolder, version: Number, by: By, note: Note = "") -> None:
-    """Put a version in use, whatever the gate said. A running service follows."""
+    """Put a version in use, even if retraining rejected it. A running service follows."""
     from twin.retraining.versions import promote
 
     console.out.print(f"Version {promote(open_site(site), version, by, note)} is in use.")

@@ -6,19 +6,13 @@ Every subclass of `Rule` in `twin.config.rules` that has a `kind` can be used in
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Protocol, Union, get_args
 
-from pydantic import (
-    BeforeValidator,
-    Discriminator,
-    Field,
-    GetPydanticSchema,
-    Tag,
-)
+from pydantic import BeforeValidator, Discriminator, Field, GetPydanticSchema, Tag
 
-from twin.config.base import Settings
+from twin.config.base import Settings, hyphenated
 from twin.config.indicators import INDICATOR_KINDS
 from twin.config.notify import Recipient, check_recipients
 from twin.config.outputs import OUTPUT_KINDS
-from twin.config.rules.base import EstimatedSite, Limit, Rule, normalised
+from twin.config.rules.base import EstimatedSite, Limit, Rule
 from twin.config.rules.estimates import Gap, IndicatorLimit, OutputLimit, QuantityLimit, by_kind
 from twin.config.rules.readings import SensorRule, WindSpeed
 from twin.results import ConditionName
@@ -81,7 +75,7 @@ def _with_kind_and_name(table: object) -> object:
     if not isinstance(table, dict):
         return table
     kinds = list(dict.fromkeys([*_CLASS_OF_KIND, *by_kind([*OUTPUT_KINDS, *INDICATOR_KINDS])]))
-    if (kind := normalised(table.get("kind"))) not in kinds:
+    if (kind := hyphenated(table.get("kind"))) not in kinds:
         problem = f"there is no kind '{table['kind']}'" if "kind" in table else "kind is missing"
         raise ValueError(f"{problem}. Use one of {', '.join(kinds)}")
     return {"name": kind} | table | {"kind": kind}

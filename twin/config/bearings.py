@@ -1,12 +1,13 @@
 """The `[[bearing]]` tables of the site file, and the results that they give."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Annotated, Protocol
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from models.outputs import Quantity
-from twin.config.base import Name, Settings
+from streams.units import LENGTH
+from twin.config.base import ONE_OR_MORE, Name, Settings
 from twin.config.channels import Channel
 from twin.results import Series
 
@@ -36,19 +37,14 @@ class Bearing(Settings):
     """The `displacement` or `crack` sensor across it."""
     axis: str | None = None
     """The axis along which it slides, if the sensor has several."""
-    thermometers: tuple[Name, ...] | None = Field(default=None, min_length=1)
+    thermometers: Annotated[tuple[Name, ...], Field(min_length=1), ONE_OR_MORE] | None = None
     """The sensors of its temperature; by default the deck's, or else any."""
     mm_per_c: float | None = Field(default=None, gt=0)
     """What it should move; by default what it moved in its first week."""
 
-    @field_validator("thermometers", mode="before")
-    @classmethod
-    def _one_or_several(cls, names: object) -> object:
-        return (names,) if isinstance(names, str) else names
-
     def movement_channel(self, channels: Sequence[Channel]) -> Channel:
         own = [channel for channel in channels if channel.sensor == self.sensor and channel.is_measurement]
-        if not own or str(own[0].traits.dimension) != "length":
+        if not own or own[0].traits.dimension is not LENGTH:
             raise ValueError(
                 f"bearing '{self.name}': the site has no displacement or crack sensor '{self.sensor}'"
             )
@@ -60,7 +56,7 @@ class Bearing(Settings):
     def temperature_channels(self, channels: Sequence[Channel]) -> list[Channel]:
         """Those that it names, or else those on the deck, or else any on the bridge, or else the air's."""
         structural = [channel for channel in channels if channel.traits.is_temperature]
-        air = [channel for channel in channels if channel.is_thermometer]
+        air = [channel for channel in channels if channel.is_air_temperature]
         if self.thermometers is None:
             return [channel for channel in structural if "deck" in channel.model.warming] or structural or air
         if unknown := set(self.thermometers) - {channel.sensor for channel in structural + air}:

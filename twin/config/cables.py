@@ -112,13 +112,16 @@ def modelled_cables(cables: Sequence[Cable], structure: Structure | None, every:
     listed = []
     for cable, at in placed:
         own = built.pop(str(at.element).casefold(), None)
-        stiffness_n = 1e3 * cable.axial_stiffness_kn if cable.axial_stiffness_kn else own and own.stiffness_n
-        dead_load_n = own and own.dead_load_n if cable.dead_load_kn is None else 1e3 * cable.dead_load_kn
+        stiffness_n, dead_load_n = (own.stiffness_n, own.dead_load_n) if own else (None, None)
+        if cable.axial_stiffness_kn is not None:
+            stiffness_n = 1e3 * cable.axial_stiffness_kn
+        if cable.dead_load_kn is not None:
+            dead_load_n = 1e3 * cable.dead_load_kn
         if stiffness_n is None or dead_load_n is None:
             names = f", or name an element such as '{next(iter(built))}'" if built else ""
             raise ValueError(f"cable '{cable.name}': give its axial_stiffness_kn and its dead_load_kn{names}")
         listed.append(ModelledCable(cable.name, at, stiffness_n, dead_load_n))
-    return listed + list(built.values()) * every
+    return [*listed, *built.values()] if every else listed
 
 
 def _built_cables(structure: Builder) -> dict[str, ModelledCable]:

@@ -50,6 +50,5 @@ class Channel:
         return self.traits.display or (self.traits.unit_by_key.get(self.component, ""), 1)
 
     @property
-    def is_thermometer(self) -> bool:
-        """Whether it reads the temperature of the air."""
+    def is_air_temperature(self) -> bool:
         return self.traits.is_weather and self.component == "temperature"

@@ -3,11 +3,7 @@
 from typing import Self
 
 import numpy as np
-from pydantic import (
-    AwareDatetime,
-    Field,
-    model_validator,
-)
+from pydantic import AwareDatetime, Field, model_validator
 
 from streams.block import SECOND_NS, Times
 from twin.config.base import Settings

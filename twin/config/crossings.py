@@ -8,7 +8,7 @@ from pydantic import Field
 from fem.loads.settings import Traffic
 from fem.modal import ModalModel
 from twin.assessments import DECK
-from twin.config.base import ANY_CASE, Name, Settings
+from twin.config.base import ANY_CASE, ONE_OR_MORE, Name, Settings
 from twin.config.channels import Channel
 from twin.results import Series
 
@@ -25,7 +25,7 @@ class CrossingSettings(Settings):
     """Whether crossings are listed. By default they are on gauged road and rail decks up to 400 m."""
     vehicles: Annotated[Vehicles | None, ANY_CASE] = None
     """`"lorries"` or `"trains"`; by default from `[traffic]`, or else either."""
-    gauges: tuple[Name, ...] = ()
+    gauges: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()
     """The gauges to use; by default all."""
     lightest_tonnes: float = Field(default=3.5, ge=1, le=1000)
     """Lighter vehicles are not listed."""

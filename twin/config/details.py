@@ -19,7 +19,7 @@ NORMAL = "normal"  # the one component: the stress along the member
 
 
 def _as_printed(category: object) -> object:
-    """The code prints a prime, and word processors type a quotation mark."""
+    """AASHTO prints a prime in B' and E', and word processors type a quotation mark."""
     if not isinstance(category, str):
         return category
     return category.strip().upper().replace("\N{PRIME}", "'").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from twin.config.base import Name, Settings
+from twin.config.base import ANY_CASE, ANY_SPELLING, ONE_OR_MORE, Name, Settings
 
 Method = Literal["sensitivity", "bayesian", "response-surface", "l-bfgs-b", "slsqp"]
 MOST_MEASURED_MODES = 100
@@ -14,18 +14,14 @@ _USUAL_UNCERTAINTY = 0.15
 _USUAL_BOUNDS = (0.6, 1.6)
 
 
-def _normalised(word: object) -> object:
-    return word.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(word, str) else word
-
-
 def _around_one(bounds: tuple[float, float]) -> tuple[float, float]:
     if not 0 < bounds[0] < 1 < bounds[1]:
         raise ValueError("bounds are factors on the site file's value, one below 1 and one above: [0.6, 1.6]")
     return bounds
 
 
-_Motion = Annotated[Literal["lateral", "vertical", "torsional", "longitudinal"], BeforeValidator(_normalised)]
-_Symmetry = Annotated[Literal["symmetric", "antisymmetric"], BeforeValidator(_normalised)]
+_Motion = Annotated[Literal["lateral", "vertical", "torsional", "longitudinal"], ANY_CASE]
+_Symmetry = Annotated[Literal["symmetric", "antisymmetric"], ANY_CASE]
 _Fraction = Annotated[float, Field(gt=0, le=1)]
 _Bounds = Annotated[tuple[float, float], AfterValidator(_around_one)]
 
@@ -37,7 +33,7 @@ class MeasuredMode(Settings):
     """The measured frequency."""
     std_hz: float = Field(default=0.0, ge=0)
     """Its standard deviation."""
-    type: tuple[_Motion, ...] = ()
+    type: Annotated[tuple[_Motion, ...], ONE_OR_MORE] = ()
     """`vertical`, `lateral`, `torsional` or `longitudinal`; a list for motions that the bridge couples."""
     symmetry: _Symmetry | None = None
     """`symmetric` or `antisymmetric` about the deck's middle."""
@@ -47,11 +43,6 @@ class MeasuredMode(Settings):
     """In place of type and order, its shape, such as `{ "acc-1.z" = 1, "acc-2.z" = -0.6 }`."""
     fit: bool = True
     """`false` keeps it out of the fit, as a check on the result."""
-
-    @field_validator("type", mode="before")
-    @classmethod
-    def _one_or_several(cls, stated: object) -> object:
-        return [stated] if isinstance(stated, str) else stated
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,7 +60,7 @@ class MeasuredMode(Settings):
 class UpdateSettings(Settings):
     """The `[update]` table. `uncertainty` and `bounds` apply to factors on the structure's parameters."""
 
-    method: Annotated[Method, BeforeValidator(_normalised)] = "sensitivity"
+    method: Annotated[Method, ANY_SPELLING] = "sensitivity"
     """Or `"l-bfgs-b"`, `"slsqp"`, `"bayesian"` or `"response-surface"`, which all need more solves."""
     parameters: tuple[Name, ...] = Field(default=(), max_length=100)
     """What may be wrong; by default all the structure's parameters. All else is taken as exact."""

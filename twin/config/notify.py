@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from twin.config.base import Name, Settings, optional
+from twin.config.base import ANY_CASE, ANY_SPELLING, Name, Settings, optional, require_distinct
 from twin.errors import SiteError
 from twin.results import ANNOUNCEMENTS, ARMING, LEVELS, AlarmEvent, Level, Transition
 
@@ -35,7 +35,7 @@ def _address(text: str) -> str:
     return text
 
 
-def _as_list(setting: object) -> object:
+def _split_at_commas(setting: object) -> object:
     return re.split(r"\s*[,;]\s*", setting.strip()) if isinstance(setting, str) else setting
 
 
@@ -48,9 +48,9 @@ class _Recipient(Settings):
 
     name: Name
     """By default its kind."""
-    level: Level = "warning"
+    level: Annotated[Level, ANY_CASE] = "warning"
     """The lowest level to send. `not-armed` and `armed` are sent whatever it is."""
-    rules: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] | None = None
+    rules: Annotated[tuple[Name, ...], BeforeValidator(_split_at_commas)] | None = None
     """The names of the alarms to send; by default all."""
     events: tuple[Transition, ...] = (*ANNOUNCEMENTS, "cleared", "unshelved", *ARMING)
     """The events to send."""
@@ -75,7 +75,7 @@ class Webhook(_Recipient):
     """A token, sent as `Authorization: Bearer TOKEN`."""
     signing_key_env: Variable | None = None
     """A key, with which the body's HMAC-SHA256 is sent as `X-Signature: sha256=DIGEST`."""
-    format: WebhookFormat | None = None
+    format: Annotated[WebhookFormat | None, ANY_SPELLING] = None
     """`"event"`, `"teams"`, `"google-chat"` or `"slack"`; by default from the address."""
 
     def format_for(self, url: str) -> WebhookFormat:
@@ -110,11 +110,13 @@ class Email(_Recipient):
     """The mail server."""
     port: int | None = Field(default=None, ge=1, le=65_535)
     """By default the usual one for `security`."""
-    security: Literal["starttls", "tls", "none"] = "starttls"
+    security: Annotated[Literal["starttls", "tls", "none"], ANY_CASE] = "starttls"
     """Or `"tls"` or `"none"`. The variable `SSL_CERT_FILE` names a private certificate authority."""
     sender: Address = Field(alias="from")
     """The sender's address."""
-    to: Annotated[tuple[Address, ...], BeforeValidator(_as_list)] = Field(min_length=1, max_length=100)
+    to: Annotated[tuple[Address, ...], BeforeValidator(_split_at_commas)] = Field(
+        min_length=1, max_length=100
+    )
     """One address, or a list."""
     user: Name | None = None
     """The login, if the server wants one."""
@@ -152,10 +154,8 @@ Recipient = Annotated[Webhook | Email, Field(discriminator="kind"), BeforeValida
 
 def check_recipients(recipients: tuple[Webhook | Email, ...], rules: set[str]) -> None:
     """Refuses a repeated name, and a filter on an alarm that is not among the site's `rules`."""
-    names = [recipient.name for recipient in recipients]
+    require_distinct((recipient.name for recipient in recipients), "[[notify]] tables")
     for recipient in recipients:
-        if names.count(recipient.name) > 1:
-            raise ValueError(f"two [[notify]] tables are named '{recipient.name}'. Give each its own name")
         if unknown := set(recipient.rules or ()) - rules:
             raise ValueError(
                 f"notify '{recipient.name}': there is no alarm '{min(unknown)}'. "
@@ -177,5 +177,5 @@ def secret(variable: str) -> str:
     if not value:
         raise SiteError(f"the environment variable {variable} is not set. Set it, and start again")
     if not (value.isascii() and value.isprintable()):
-        raise SiteError(f"the environment variable {variable} must hold one line of ASCII text. Mend it")
+        raise SiteError(f"the environment variable {variable} must hold one line of ASCII text. Correct it")
     return value

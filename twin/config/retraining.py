@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
+from typing import Annotated
 
 from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator
 
-from twin.config.base import Name, Settings
+from twin.config.base import ONE_OR_MORE, Name, Settings
 
 NEVER = "never"
 
@@ -20,7 +21,7 @@ class RetrainSettings(Settings):
     """A pass also starts, at most daily, when the frequencies have moved by this share."""
     thoroughness: float = Field(default=1.0, ge=0.01, le=20)
     """A factor on the amount of simulation and training."""
-    without: tuple[Name, ...] = ()
+    without: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()
     """Sensors that nothing is learned from, such as one that awaits repair."""
 
     @field_validator("schedule")

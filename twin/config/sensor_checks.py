@@ -99,7 +99,7 @@ def _needed_keys(sensor: SensorTable, frame: Frame) -> set[str]:
     """A horizontal vector can be rotated only as a whole, and ECEF needs all three coordinates."""
     if frame == ECEF:
         return set(frame.keys)
-    return set(frame.level) if sensor.is_turned else set()
+    return set(frame.horizontal) if sensor.is_turned else set()
 
 
 def _check_calibration(sensor: SensorTable) -> None:

@@ -108,7 +108,7 @@ class SensorKind:
 
 def _accelerometer(axis: str) -> SensorModel:
     bias_m_s2, bias_walk_m_s2 = 1.0, 2e-5  # at the start, and added by each √s
-    # A level axis also reads gravity once the deck tilts.
+    # A horizontal axis also reads gravity once the deck tilts.
     gravity: dict[str, float] = dict([TILT[axis]]) if axis in TILT else {}
     return SensorModel(
         ObservationRow(response=gravity, acceleration={axis: 1.0}),
@@ -151,7 +151,7 @@ _STRAIN_GAUGE = SensorModel(
 
 
 def _tiltmeter(rotation: str) -> SensorModel:
-    """It is an accelerometer on a level axis, whose reading is divided by gravity."""
+    """It is an accelerometer on a horizontal axis, whose reading is divided by gravity."""
     [swing] = ({axis: 1 / m_s2} for axis, (tilted, m_s2) in TILT.items() if tilted == rotation)
     return SensorModel(
         ObservationRow({rotation: 1.0}, swing=swing),

@@ -5,11 +5,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    field_validator,
-)
+from pydantic import BeforeValidator, Field, field_validator
 from pydantic_core import PydanticKnownError
 
 from streams.geo import coordinate_frames, fix_quality
@@ -87,9 +83,9 @@ class SensorTable(Settings):
     @property
     def auxiliary_keys(self) -> tuple[str, ...]:
         """The keys of `columns` that qualify its reading. Several sensors may share such a column."""
-        return (
-            (TEMPERATURE, REFERENCE) if self.traits.quantity else fix_quality.KEYS * self.traits.is_receiver
-        )
+        if self.traits.quantity:
+            return TEMPERATURE, REFERENCE
+        return fix_quality.KEYS if self.traits.is_receiver else ()
 
     @cached_property
     def frame(self) -> Frame | None:
@@ -100,7 +96,7 @@ class SensorTable(Settings):
     def is_turned(self) -> bool:
         """Whether its x and y depend on the site's `bearing_deg`."""
         frame = self.frame
-        return frame is not None and frame != BRIDGE and any(key in self.columns for key in frame.level)
+        return frame is not None and frame != BRIDGE and any(key in self.columns for key in frame.horizontal)
 
     @property
     def is_polar(self) -> bool:
@@ -112,8 +108,8 @@ class SensorTable(Settings):
         frame = self.frame
         if frame is None or frame == BRIDGE:
             return [key for key in self.columns if key not in self.auxiliary_keys]
-        level = ["x", "y"] if self.is_turned else []
-        return [*level, "z"] if frame.vertical in self.columns else level
+        horizontal = ["x", "y"] if self.is_turned else []
+        return [*horizontal, "z"] if frame.vertical in self.columns else horizontal
 
     @property
     def calibration_keys(self) -> list[str]:

@@ -3,14 +3,9 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AwareDatetime,
-    BeforeValidator,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AwareDatetime, BeforeValidator, Field, ValidationError, model_validator
 
+from streams.times import to_ns
 from twin.config.base import Settings, optional
 from twin.config.sensor_checks import check_sensor
 from twin.config.sensor_table import SensorTable, for_key
@@ -40,7 +35,7 @@ class DatedCalibration(Settings):
 
     @property
     def since_ns(self) -> int:
-        return round(self.since.timestamp() * 1e6) * 1000
+        return to_ns(self.since)
 
     def applied_to(self, sensor: "Sensor") -> "Sensor":
         """The sensor under this calibration. A table by key changes only the keys that it has."""
@@ -80,7 +75,7 @@ class Sensor(SensorTable):
 
     @cached_property
     def _dated_periods(self) -> list[tuple[int, "Sensor"]]:
-        """The sensor itself is not among these, since it could then not be compared with another."""
+        """The undated period is not cached, since comparing a sensor that holds itself would never end."""
         periods: list[tuple[int, Sensor]] = []
         for dated in self.calibration:
             periods.append((dated.since_ns, dated.applied_to(periods[-1][1] if periods else self)))

@@ -1,6 +1,5 @@
 """A site: what `site.toml` says about one bridge."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -16,7 +15,7 @@ from models.predictors.runtime import Device
 from models.statespace.priors import DEFAULT_PRIORS, Priors
 from streams.readers import ReadOptions
 from twin.config.alarm_rules import MOST_RULES, AlarmRule, CaptureSettings, check_alarms
-from twin.config.base import Name, Position, Settings, optional
+from twin.config.base import Name, Position, Settings, first_repeated, optional, require_distinct
 from twin.config.bearings import DEFAULT_STICKING_RULE, Bearing, check_bearings
 from twin.config.cables import DEFAULT_LOSS_RULE, Cable, ModelledCable, check_cables, modelled_cables
 from twin.config.channels import Channel
@@ -131,50 +130,21 @@ class Site(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if name := _repeated(sensor.name for sensor in self.sensors):
-            raise ValueError(f"two sensors are named '{name}'. Give each its own name")
-        if name := _repeated(point.name for point in self.points):
-            raise ValueError(f"two points are named '{name}'. Give each its own name")
-        columns = (
-            f"{column}\n{sensor.file}".casefold()
-            for sensor in self.sensors
-            for key, column in sensor.columns.items()
-            if key not in sensor.auxiliary_keys
-        )
-        if name := _repeated(columns):
-            raise ValueError(
-                f"the column '{name.splitlines()[0]}' is used twice. If it stands in several files, "
-                'say which each sensor reads, such as file = "midspan*.csv"'
-            )
-        for noun, tables in (("cables", self.cables), ("bearings", self.bearings), ("details", self.details)):
-            if name := _repeated(table.name for table in tables):
-                raise ValueError(f"two {noun} are named '{name}'. Give each its own name")
+        self._check_names()
         check_cables(self.cables, self.sensors)
         check_bearings(self)
         check_details(self, self.places, has_model=bool(self.structure))
         self.crossings.check(self.strain_channels)
         self.modelled_cables  # noqa: B018 - It refuses a cable that the model cannot give.
-        self._check_bearing()
+        self._check_compass_bearing()
         if self.structure:
             self._check_places()
         elif self.traffic:
             raise ValueError("[traffic] is what a model is loaded with, so it needs a [structure]")
         elif self.priors != DEFAULT_PRIORS:
             raise ValueError("[priors] are those of the filter with a model, so they need a [structure]")
-        if (
-            self.NEEDS_ESTIMATES
-            and self.structure
-            and not (self.displacement_series and self.filter_channels)
-        ):
-            raise ValueError(
-                "there is nothing to estimate. A [structure] needs a [[point]], and a sensor of its response"
-            )
-        if self.NEEDS_ESTIMATES and all(
-            sensor.traits.is_wind or sensor.traits.is_weather for sensor in self.sensors
-        ):
-            raise ValueError(
-                "there is nothing to estimate. Add a sensor on the bridge, such as an accelerometer"
-            )
+        if self.NEEDS_ESTIMATES:
+            self._check_something_is_estimated()
         shape_channels = self._channels_where(lambda kind: kind.is_motion or kind.is_strain)
         check_modes(self.modes, [channel.name for channel in shape_channels])
         check_alarms(self)
@@ -182,7 +152,32 @@ class Site(Settings):
         check_sources(self.sources, self.sensors)
         return self
 
-    def _check_bearing(self) -> None:
+    def _check_names(self) -> None:
+        for plural in ("sensors", "points", "cables", "bearings", "details"):
+            require_distinct((table.name for table in getattr(self, plural)), plural)
+        columns = (
+            f"{column}\n{sensor.file}".casefold()
+            for sensor in self.sensors
+            for key, column in sensor.columns.items()
+            if key not in sensor.auxiliary_keys
+        )
+        if name := first_repeated(columns):
+            raise ValueError(
+                f"the column '{name.splitlines()[0]}' is used twice. If it stands in several files, "
+                'say which each sensor reads, such as file = "midspan*.csv"'
+            )
+
+    def _check_something_is_estimated(self) -> None:
+        if self.structure and not (self.displacement_series and self.filter_channels):
+            raise ValueError(
+                "there is nothing to estimate. A [structure] needs a [[point]], and a sensor of its response"
+            )
+        if all(sensor.traits.is_wind or sensor.traits.is_weather for sensor in self.sensors):
+            raise ValueError(
+                "there is nothing to estimate. Add a sensor on the bridge, such as an accelerometer"
+            )
+
+    def _check_compass_bearing(self) -> None:
         """Compass directions need the bridge's bearing wherever they meet a model or the bridge's axes."""
         points_in_bridge_axes = {
             sensor.point
@@ -331,7 +326,8 @@ class Site(Settings):
         for rule in self.alarms:
             if isinstance(rule, Twist):
                 with suppress(ValueError):
-                    widths_m = widths_m | dict(zip(rule.pairs, rule.widths_m(self), strict=True)) | widths_m
+                    for pair, width_m in zip(rule.pairs, rule.widths_m(self), strict=True):
+                        widths_m.setdefault(pair, width_m)
         return widths_m
 
     @cached_property
@@ -388,7 +384,3 @@ class TrackedSite(Site):
 
     sensors: tuple[Sensor, ...] = Field(default=(), alias="sensor", max_length=_MOST_SENSORS)
     NEEDS_ESTIMATES: ClassVar[bool] = False
-
-
-def _repeated(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -67,7 +67,7 @@ def _is_unknown_key(details: ErrorDetails) -> bool:
 
 
 def _describe(details: ErrorDetails, table: dict[str, Any]) -> str:
-    """Turns one of pydantic's errors into a message that says where the problem is and how to mend it."""
+    """Turns one of pydantic's errors into a message that says where the problem is and how to correct it."""
     *parents, key = details["loc"] or ("",)
     if _is_unknown_key(details):
         close = difflib.get_close_matches(str(key).lower(), set(_all_keys(Site.model_json_schema())), n=1)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from streams.sources.nested_json import JsonPaths
-from twin.config.base import Name, Settings
+from twin.config.base import ANY_CASE, Name, Settings, lower_case, require_distinct
 from twin.config.sensors import Sensor
 
 _Port = Annotated[int, Field(ge=1, le=65_535)]
@@ -85,7 +85,7 @@ class TcpSource(_Source):
     type: Literal["tcp"]
     host: Name
     port: _Port
-    format: Literal["nmea", "gill"]
+    format: Annotated[Literal["nmea", "gill"], ANY_CASE]
     """`"nmea"` or `"gill"`."""
 
 
@@ -101,16 +101,20 @@ class FolderSource(_Source):
     """How often it is looked at."""
 
 
+def _with_lower_case_type(table: object) -> object:
+    return (
+        table | {"type": lower_case(table["type"])} if isinstance(table, dict) and "type" in table else table
+    )
+
+
 AnySource = HttpSource | MqttSource | TcpSource | FolderSource
-Source = Annotated[AnySource, Field(discriminator="type")]
+Source = Annotated[AnySource, Field(discriminator="type"), BeforeValidator(_with_lower_case_type)]
 
 
 def check_sources(sources: Sequence[AnySource], sensors: Sequence[Sensor]) -> None:
     """Raises `ValueError` if two sources share a name, or one lists a sensor that does not exist."""
-    names = [source.name for source in sources]
+    require_distinct((source.name for source in sources), "sources")
     for source in sources:
-        if names.count(source.name) > 1:
-            raise ValueError(f"two sources are named '{source.name}'. Give each its own name")
         if unknown := set(source.sensors or ()) - {sensor.name for sensor in sensors}:
             raise ValueError(
                 f"source '{source.name}' lists the sensor '{min(unknown)}', which no [[sensor]] is named. "

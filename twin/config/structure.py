@@ -10,6 +10,7 @@ from fem.builders.suspension import Suspension
 from fem.builders.truss import TrussBridge
 from fem.importers.settings import ModeTable, Script
 from fem.joints.ranges import outside
+from twin.config.base import hyphenated
 
 _AnyStructure = CableStayed | Suspension | GirderBridge | TrussBridge | Script | ModeTable
 _TYPES = [get_args(structure.__annotations__["type"])[0] for structure in get_args(_AnyStructure)]
@@ -19,7 +20,7 @@ def _with_known_type(table: object) -> object:
     """Accepts the `type` in any letter case, and with spaces or underscores for hyphens."""
     if not isinstance(table, dict):
         return table
-    stated = str(table.get("type", "")).strip().lower().replace("_", "-").replace(" ", "-")
+    stated = hyphenated(table.get("type"))
     if stated not in _TYPES:
         problem = f"there is no type '{table['type']}'" if "type" in table else "'type' is missing"
         raise ValueError(f"{problem}. Use one of {', '.join(_TYPES)}")

@@ -1,10 +1,10 @@
 """The site file's `[tracking]` table."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from twin.config.base import Name, Settings
+from twin.config.base import ONE_OR_MORE, Name, Settings
 
 
 class TrackingSettings(Settings):
@@ -12,7 +12,7 @@ class TrackingSettings(Settings):
 
     enabled: bool = True
     """Whether `twin run` tracks the modes every hour."""
-    sensors: tuple[Name, ...] = ()
+    sensors: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()
     """The sensors to find them in; by default as for `twin identify`."""
     lowest_hz: float = Field(default=0.04, ge=0.001)
     """The band's low edge."""

@@ -86,9 +86,8 @@ class VibratingWire(Settings):
 
     def value(self, logged: Floats, reference: Floats | None, unit_si: float) -> Floats:
         """The reading in the sensor's unit. A wire that did not ring is logged as 0, and is missing."""
-        return self._polynomial(np.where(logged > 0, logged, np.nan)) - self._polynomial(
-            np.array(self.initial)
-        )
+        valid = np.where(logged > 0, logged, np.nan)
+        return self._polynomial(valid) - self._polynomial(np.array(self.initial))
 
     def logged(self, value: Floats, unit_si: float) -> Floats:
         """The inverse of `value`."""

@@ -1,4 +1,4 @@
-"""Writes zeros into `site.toml`, and leaves the rest of the file as it is."""
+"""Writes zeros into `site.toml`."""
 
 import math
 from collections.abc import Mapping
@@ -6,12 +6,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 import tomlkit
-from pydantic import ValidationError
 
 from twin.config.sensors import Sensor
 from twin.config.site import Site
-from twin.errors import SiteError
-from twin.util.atomic_write import atomic_write
+from twin.config.site_editor import editing
 
 # A zero is written with this many more decimals than its channel's noise has.
 _EXTRA_DECIMALS = 4
@@ -29,27 +27,21 @@ def write_zeros(
     A sensor that has a time in `since_ns` keeps its earlier zeros for the time before. The zeros of any other
     all move alike. `thermometers_c` are the structural thermometers' readings at the bridge's zero shape.
     """
-    document = tomlkit.parse(site.path.read_text(encoding="utf-8-sig"))
     written: dict[str, float] = {}
-    for sensor, table in zip(site.sensors, document.get("sensor", []), strict=True):
-        if own_c := _of_sensor(sensor, thermometers_c or {}):
-            table["zero_temperature_c"] = _inline({key: round(value, 1) for key, value in own_c.items()})
-        if not (own_shifts := _of_sensor(sensor, shifts)):
-            continue
-        for holder, calibrated in _tables_to_change(sensor, table, (since_ns or {}).get(sensor.name)):
-            zeros = _moved_zeros(calibrated, own_shifts)
-            holder["zero"] = _inline(zeros)
-            written |= {f"{sensor.name}.{key}": zeros[key] for key in own_shifts}
-        if sensor.is_turned:  # a zero in the bridge's axes is wrong once they turn
-            table["zero_bearing_deg"] = site.bearing_deg or 0.0
-    if temperature_c is not None:
-        document.setdefault("estimate", tomlkit.table())["zero_temperature_c"] = round(temperature_c, 1)
-    try:
-        Site.model_validate(tomlkit.parse(document.as_string()).unwrap(), context=site.folder)
-    except ValidationError as error:
-        raise SiteError(f"{site.path} is left as it was: {error.errors()[0]['msg']}.") from None
-    with atomic_write(site.path) as scratch:
-        scratch.write_text(document.as_string(), encoding="utf-8")
+    with editing(site) as document:
+        for sensor, table in zip(site.sensors, document.get("sensor", []), strict=True):
+            if own_c := _of_sensor(sensor, thermometers_c or {}):
+                table["zero_temperature_c"] = _inline({key: round(value, 1) for key, value in own_c.items()})
+            if not (own_shifts := _of_sensor(sensor, shifts)):
+                continue
+            for holder, calibrated in _tables_to_change(sensor, table, (since_ns or {}).get(sensor.name)):
+                zeros = _moved_zeros(calibrated, own_shifts)
+                holder["zero"] = _inline(zeros)
+                written |= {f"{sensor.name}.{key}": zeros[key] for key in own_shifts}
+            if sensor.is_turned:  # a zero in the bridge's axes is wrong once they turn
+                table["zero_bearing_deg"] = site.bearing_deg or 0.0
+        if temperature_c is not None:
+            document.setdefault("estimate", tomlkit.table())["zero_temperature_c"] = round(temperature_c, 1)
     return written
 
 
@@ -61,9 +53,8 @@ def _tables_to_change(sensor: Sensor, table: Any, since_ns: int | None) -> list[
         return [(holder, calibrated) for holder, (_, calibrated) in periods]
     holder, (latest_ns, calibrated) = periods[-1]
     if latest_ns != since_ns:
-        is_inline = not isinstance(table, tomlkit.items.Table) or isinstance(
-            table.get("calibration"), tomlkit.items.Array
-        )
+        has_array = isinstance(table.get("calibration"), tomlkit.items.Array)
+        is_inline = has_array or not isinstance(table, tomlkit.items.Table)
         holder = tomlkit.inline_table() if is_inline else tomlkit.table()
         holder["since"] = datetime.fromtimestamp(since_ns // 1000 / 1e6, UTC)
         table.setdefault("calibration", tomlkit.array() if is_inline else tomlkit.aot())

@@ -154,10 +154,8 @@ def _as_offsets(receiver: DraftSensor) -> DraftSensor:
     angles = {key: column for key, column in receiver.columns.items() if key in ("latitude", "longitude")}
     lengths = [column.unit for column in angles.values() if to_si(column.unit or "", LENGTH)]
     moves_far = any((column.summary.usual_change or 0) > _FASTEST_DEGREES for column in angles.values())
-    is_at_sea = bool(angles) and all(
-        abs(column.summary.mean or 0) < 1 for column in angles.values()
-    )  # 0°, 0°
-    if not (lengths or moves_far or is_at_sea):
+    is_near_zero = bool(angles) and all(abs(column.summary.mean or 0) < 1 for column in angles.values())
+    if not (lengths or moves_far or is_near_zero):
         return receiver
     keys = {"longitude": "east", "latitude": "north", "height": "up"}
     assumption = "latitude and longitude cannot be degrees here, so they are offsets north and east"

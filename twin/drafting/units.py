@@ -8,7 +8,7 @@ import numpy as np
 from fem.modal import GRAVITY_M_S2
 from streams.block import Block, concatenate
 from streams.quality.gain_and_lag import apparent_gain_of_blocks
-from streams.units import ACCELERATION, LENGTH, known_units, to_si, weather_scale
+from streams.units import ACCELERATION, LENGTH, to_si, weather_scale
 from twin.drafting.columns import FileColumn
 from twin.drafting.infer_kinds import unit_in_weather_name
 from twin.drafting.sensors import DraftSensor, DraftSetting
@@ -36,7 +36,7 @@ def infer_units(sensors: Sequence[DraftSensor]) -> None:
                 "gain": DraftSetting("?", question=question),
             }
         else:
-            choices = ", ".join(known_units(dimension)[:7])
+            choices = ", ".join(list(dimension.units)[:7])
             question = f"neither the file nor its values tell the unit ({choices})"
             sensor.settings["unit"] = _from_values(sensor, sensors) or DraftSetting("?", question=question)
 

@@ -33,9 +33,9 @@ def components(names: Sequence[str]) -> dict[str, Component]:
     """Finds the names in one file that differ in a direction alone. Each name is given as its words."""
     by_name: dict[str, Component] = {}
     for directions in _SETS:
-        level = set(itertools.islice(directions, 2))
+        horizontal = set(itertools.islice(directions, 2))
         for rest, by_key in _siblings(names, directions).items():
-            if level <= by_key.keys() and "" not in by_key and _AXES.isdisjoint(rest.split()):
+            if horizontal <= by_key.keys() and "" not in by_key and _AXES.isdisjoint(rest.split()):
                 by_name |= {name: Component(key, rest) for key, name in by_key.items()}
     return by_name
 

@@ -55,7 +55,7 @@ def _zero_shifts(site: Site, signature: Signature) -> dict[str, float]:
     if signature.origin == "simulated":
         # The model's zero is its unloaded shape at the reference temperature, and its gauges know theirs.
         shift_c = REFERENCE_TEMPERATURE_C - site.estimate.zero_temperature_c
-        shifts = {channel.name: shift_c for channel in site.channels if channel.is_thermometer}
+        shifts = {channel.name: shift_c for channel in site.channels if channel.is_air_temperature}
         return shifts | {channel.name: np.nan for channel in site.strain_channels if channel.zero is None}
     zeros = {channel.name: channel.zero for channel in site.channels}
     return {

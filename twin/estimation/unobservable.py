@@ -22,7 +22,7 @@ def notes(site: Site, model: ModalModel) -> list[str]:
 def is_thermal_unobservable(site: Site, model: ModalModel) -> bool:
     """Whether the site has only gauges for the slow movement, and they do not sense its thermal part."""
     gauges = [probe_of(channel) for channel in site.strain_channels]
-    has_thermometer = site.warming_channels or any(channel.is_thermometer for channel in site.channels)
+    has_thermometer = site.warming_channels or any(channel.is_air_temperature for channel in site.channels)
     if not gauges or site.position_channels or has_thermometer:
         return False
     return observability.gauges_miss_temperature(model, gauges)

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, ClassVar
-from zoneinfo import ZoneInfo
 
 import tomlkit
 
 from streams.block import SECOND_NS, Block
+from streams.times import to_ns
 from twin.assessments import Crossing
 from twin.config.crossings import why_no_crossings
 from twin.config.site import Site
+from twin.config.site_editor import editing
 from twin.errors import SiteError
 from twin.indicators.weighing import weigher_for
 from twin.jobs.replay import run
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
 from twin.site.recordings import Recordings
-from twin.util.atomic_write import atomic_write
 from twin.util.formatting import listed, moment
 
 _FURTHEST_S = 30.0  # between the time that is given and the crossing
@@ -68,11 +68,8 @@ def calibrate(
             f"which is too far from {tonnes:g} t. Check --at, --tonnes, and the gauges' units and places."
         )
 
-    crossing, weigher, step_s = (
-        first,
-        finder.weigher,
-        float(passage.time_ns[1] - passage.time_ns[0]) / SECOND_NS,
-    )
+    crossing, weigher = first, finder.weigher
+    step_s = float(passage.time_ns[1] - passage.time_ns[0]) / SECOND_NS
     for _ in range(_ROUNDS):
         areas = weigher.influence_areas(passage, crossing, tonnes)
         settings = site.crossings.model_copy(update={"influence_area": areas, "speed_factor": 1.0})
@@ -80,21 +77,20 @@ def calibrate(
         crossing = min(weigher.crossings(passage), key=lambda each: abs(each.time_ns - first.time_ns))
     areas = {name: float(f"{area * crossing.tonnes / tonnes:.4g}") for name, area in areas.items()}
 
-    document = tomlkit.parse(site.path.read_text(encoding="utf-8-sig"))
-    document.setdefault("crossings", tomlkit.table())["influence_area"] = areas
     speed_m_s = first.speed_m_s if first.speed_m_s > 0 else None
-    if speed_km_h and not version.model:
-        speed_m_s = speed_km_h / 3.6
-        document.setdefault("crossings")["speed_factor"] = float(f"{speed_m_s / crossing.speed_m_s:.4g}")
-    with atomic_write(site.path) as scratch:
-        scratch.write_text(document.as_string(), encoding="utf-8")
+    with editing(site) as document:
+        table = document.setdefault("crossings", tomlkit.table())
+        table["influence_area"] = areas
+        if speed_km_h and not version.model:
+            speed_m_s = speed_km_h / 3.6
+            table["speed_factor"] = float(f"{speed_m_s / crossing.speed_m_s:.4g}")
     return Calibrated(first.time_ns, speed_m_s, first.tonnes if first.tonnes > 0 else None, areas)
 
 
 def _chosen(
     site: Site, found: list[tuple[Crossing, Block]], at: datetime | None, path: Path
 ) -> tuple[Crossing, Block]:
-    times = listed(moment(crossing.time_ns) for crossing, _ in found)
+    times = listed(moment(crossing.time_ns) for crossing, _ in found) + " UTC"
     if not found:
         raise SiteError(
             f"{path}: no crossing was found. It needs some seconds at rest before it and after it."
@@ -102,9 +98,9 @@ def _chosen(
     if at is None and len(found) > 1:
         raise SiteError(f"{path}: there are crossings at {times}. Choose one with --at.")
     if at:
-        at_s = at.replace(tzinfo=at.tzinfo or ZoneInfo(site.files.timezone)).timestamp()
-        found = sorted(found, key=lambda pair: abs(pair[0].time_ns / SECOND_NS - at_s))
-        if abs(found[0][0].time_ns / SECOND_NS - at_s) > _FURTHEST_S:
+        at_ns = to_ns(at, site.files.timezone)
+        found = sorted(found, key=lambda pair: abs(pair[0].time_ns - at_ns))
+        if abs(found[0][0].time_ns - at_ns) > _FURTHEST_S * SECOND_NS:
             raise SiteError(
                 f"{path}: nothing crosses within {_FURTHEST_S:g} s of --at. There are crossings at {times}."
             )

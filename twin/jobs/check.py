@@ -87,20 +87,11 @@ def check(site: Site, files: Sequence[Path] = ()) -> CheckResult:
         if stored.layout and stored.layout.factors:
             factors = ", ".join(f"{name} × {value:.3f}" for name, value in stored.layout.factors.items())
             checked.notes.append(f"The model in use is the site file's, as updated: {factors}.")
-        checked.version, checked.predictors = (
-            stored.version,
-            [predictor.name for predictor in stored.predictors],
-        )
+        checked.version = stored.version
+        checked.predictors = [predictor.name for predictor in stored.predictors]
     except NotCommissioned as reason:
         checked.notes.append(str(reason))
-    receivers = (channel for channel in site.channels if channel.traits.is_receiver)
-    if unzeroed := list(dict.fromkeys(channel.sensor for channel in receivers if channel.zero is None)):
-        checked.notes.append(
-            f"No zero is set for {listed(unzeroed)}, so first readings stand in. Set one with: twin zero"
-        )
-    if site.bearing_deg is None and (turned := [sensor.name for sensor in site.sensors if sensor.is_turned]):
-        checked.notes.append(f"No bearing_deg is set, so for {listed(turned)} x is north and y is west.")
-    checked.notes += _notes_on_unfused(site)
+    checked.notes += [*_notes_on_unset(site), *_notes_on_unfused(site)]
     recordings = Recordings(site, files) if files else None
     is_commissioned = stored.model or not site.structure
     trial = TrialReplay(site, stored, recordings.fastest if recordings else None) if is_commissioned else None
@@ -186,7 +177,17 @@ def _check_files(
             f"The estimates are too slow for this bridge. Set rate_hz = {needed_hz:g} under [estimate]."
         )
     if aligner.set_aside:
-        checked.notes.append(f"Rows left out for a wild time stamp: {aligner.set_aside:,}.")
+        checked.notes.append(
+            f"Rows left out for a time stamp far from their neighbours': {aligner.set_aside:,}."
+        )
+
+
+def _notes_on_unset(site: Site) -> Iterator[str]:
+    receivers = (channel for channel in site.channels if channel.traits.is_receiver)
+    if unzeroed := [channel.sensor for channel in receivers if channel.zero is None]:
+        yield f"No zero is set for {listed(unzeroed)}, so first readings stand in. Set one with: twin zero"
+    if site.bearing_deg is None and (turned := [sensor.name for sensor in site.sensors if sensor.is_turned]):
+        yield f"No bearing_deg is set, so for {listed(turned)} x is north and y is west."
 
 
 def _notes_on_unfused(site: Site) -> Iterator[str]:

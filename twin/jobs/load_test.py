@@ -4,8 +4,7 @@ import csv
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from datetime import datetime
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Annotated, ClassVar
 from zoneinfo import ZoneInfo
@@ -15,7 +14,8 @@ from pydantic import Field, ValidationError
 
 from fem.modal import ModalModel, Probe
 from models.influence import tonne_response
-from streams.stats.column_summaries import ColumnSummaries
+from streams.readers.timestamps.starts import written_start
+from streams.stats.column_summaries import ColumnSummaries, ColumnSummary
 from twin.config.base import Name, Settings
 from twin.config.site import Site
 from twin.errors import SiteError
@@ -30,11 +30,22 @@ class PlacedLoad(Settings):
     """A row of the file of steps: one axle or vehicle. A step with no load has one row, of 0 tonnes."""
 
     step: Name
-    start: datetime
-    end: datetime
+    start: str
+    end: str
     tonnes: float = Field(ge=0)
     x_m: float | None = None
     y_m: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Step:
+    start_ns: int
+    end_ns: int
+    loads: list[PlacedLoad]
+
+    @property
+    def tonnes(self) -> float:
+        return sum(load.tonnes for load in self.loads)
 
 
 @dataclass(frozen=True)
@@ -60,36 +71,23 @@ def load_test(site: Site, files: Sequence[Path], steps: Path, out: Path) -> list
         raise SiteError(
             f"{site.path}: a load test needs a [structure], and sensors other than accelerometers."
         )
-    by_step = _read_steps(steps, model)
-    unloaded = next((name for name, loads in by_step.items() if not any(load.tonnes for load in loads)), None)
+    by_step = _read_steps(steps, site, model)
+    unloaded = next((name for name, step in by_step.items() if not step.tonnes), None)
     if unloaded is None:
         raise SiteError(f"{steps}: add a step with 0 tonnes. The readings are taken relative to it.")
 
-    summaries = {name: ColumnSummaries(channel.name for channel in site.channels) for name in by_step}
-    zone = ZoneInfo(site.files.timezone)
-    for blocks in Recordings(site, files).slices():
-        for name, (load, *_) in by_step.items():
-            start_s, end_s = (
-                each.replace(tzinfo=each.tzinfo or zone).timestamp() for each in (load.start, load.end)
-            )
-            for block in blocks:
-                if len(
-                    within := block.rows((block.time_ns >= start_s * 1e9) & (block.time_ns < end_s * 1e9))
-                ):
-                    summaries[name].add(within.time_ns, within.columns(summaries[name].names))
-    measured = {name: summary.by_name() for name, summary in summaries.items()}
+    measured = _summarise(site, files, by_step)
     if empty := [name for name in by_step if not any(each.name in measured[name] for each in channels)]:
         raise SiteError(
             f"{steps}: the files have no reading in step '{empty[0]}'. Check its times and their zone."
         )
 
     readings, largest = [], dict.fromkeys(channels, 0.0)
-    for name, loads in by_step.items():
-        tonnes = sum(load.tonnes for load in loads)
-        for channel, predicted in zip(channels, _predictions(site, model, loads), strict=True):
-            if not (own := measured[name].get(channel.name)) or not (
-                zero := measured[unloaded].get(channel.name)
-            ):
+    for name, step in by_step.items():
+        tonnes = step.tonnes
+        for channel, predicted in zip(channels, _predictions(site, model, step.loads), strict=True):
+            own, zero = measured[name].get(channel.name), measured[unloaded].get(channel.name)
+            if not (own and zero):
                 continue
             value, least = own.mean - zero.mean, _CLEAR_OF_NOISE * channel.noise
             ratio = value / predicted if abs(predicted) > least else None
@@ -102,6 +100,19 @@ def load_test(site: Site, files: Sequence[Path], steps: Path, out: Path) -> list
     return readings
 
 
+def _summarise(
+    site: Site, files: Sequence[Path], steps: dict[str, _Step]
+) -> dict[str, dict[str, ColumnSummary]]:
+    """The readings of each step, by channel."""
+    summaries = {name: ColumnSummaries(channel.name for channel in site.channels) for name in steps}
+    for block in chain.from_iterable(Recordings(site, files).slices()):
+        for name, step in steps.items():
+            within = block.rows((block.time_ns >= step.start_ns) & (block.time_ns < step.end_ns))
+            if len(within):
+                summaries[name].add(within.time_ns, within.columns(summaries[name].names))
+    return {name: summary.by_name() for name, summary in summaries.items()}
+
+
 def _predictions(site: Site, model: ModalModel, loads: Sequence[PlacedLoad]) -> Iterator[float]:
     for channel in site.quasi_static_channels:
         weights = channel.model.row.response
@@ -110,8 +121,8 @@ def _predictions(site: Site, model: ModalModel, loads: Sequence[PlacedLoad]) -> 
         yield float([load.tonnes for load in loads] @ np.array(per_tonne) @ list(weights.values()))
 
 
-def _read_steps(path: Path, model: ModalModel) -> dict[str, list[PlacedLoad]]:
-    deck_m, by_step = model.stations_m[model.deck_length_m > 0, 0], dict[str, list[PlacedLoad]]()
+def _read_steps(path: Path, site: Site, model: ModalModel) -> dict[str, _Step]:
+    deck_m, by_step = model.stations_m[model.deck_length_m > 0, 0], dict[str, _Step]()
     for line, row in _rows(path):
         try:
             load = PlacedLoad.model_validate(row)
@@ -125,13 +136,24 @@ def _read_steps(path: Path, model: ModalModel) -> dict[str, list[PlacedLoad]]:
             raise SiteError(
                 f"{path}, line {line}: x_m must be on the deck, from {deck_m[0]:g} to {deck_m[-1]:g}."
             )
-        first = by_step.setdefault(load.step, [])[:1] or [load]
-        if (first[0].start, first[0].end) != (load.start, load.end):
+        start_ns, end_ns = (_time_ns(site, text, f"{path}, line {line}") for text in (load.start, load.end))
+        step = by_step.setdefault(load.step, _Step(start_ns, end_ns, []))
+        if (step.start_ns, step.end_ns) != (start_ns, end_ns):
             raise SiteError(
                 f"{path}, line {line}: the rows of step '{load.step}' must share its start and end."
             )
-        by_step[load.step].append(load)
+        step.loads.append(load)
     return by_step
+
+
+def _time_ns(site: Site, text: str, place: str) -> int:
+    """Reads a time in any spelling that a logger's file may have."""
+    if not (written := written_start(text, ZoneInfo(site.files.timezone), site.files.day_first)):
+        raise SiteError(
+            f'{place}: "{text:.60}" is not a time, or can be read in two ways. '
+            "Write it like 2026-03-01 10:00, or set [files] day_first."
+        )
+    return written[0]
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -143,9 +165,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     rows = csv.reader(lines[first:], delimiter=max(",;\t", key=lines[first].count), skipinitialspace=True)
     names = [name.strip().lower() for name in next(rows)]
     for line, cells in enumerate(rows, start=first + 2):
-        if row := {
-            name: text.strip() for name, text in zip_longest(names, cells, fillvalue="") if text.strip()
-        }:
+        named = zip_longest(names, map(str.strip, cells), fillvalue="")
+        if row := {name: text for name, text in named if text}:
             if rows.dialect.delimiter != ",":
                 row |= {name: row[name].replace(",", ".") for name in ("tonnes", "x_m", "y_m") if name in row}
             yield line, row

@@ -156,4 +156,4 @@ def _notes(site: Site, against: str | None, thoroughness: float) -> Iterator[str
         if any(channel.zero is None for channel in site.channels if channel.sensor == against):
             yield f"{against} has no zero, so only the dynamic part is comparable. Set one with: twin zero"
     if thoroughness < 1:
-        yield f"Rivals that learn had {thoroughness:g} of their full training, so they may do better."
+        yield f"The methods that learn had {thoroughness:g} of their full training, so they may do better."

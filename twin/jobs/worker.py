@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from twin.config.notify import is_web_address
 from twin.config.site_file import load_site
 from twin.errors import USER_ERRORS, SiteError
 from twin.fleet.clients import Reader
@@ -68,11 +69,9 @@ def _check_influx(catalog: SiteCatalog) -> None:
 
 
 def _checked_url(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{url.rstrip('/')}/"
-    raise SiteError(f"'{url}' is not a URL. {_ADVERTISE}")
+    if not is_web_address(url):
+        raise SiteError(f"'{url}' is not a URL. {_ADVERTISE}")
+    return f"{url.rstrip('/')}/"
 
 
 def _reachable_url(url: str, host: str) -> str:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, ClassVar
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from streams.block import SECOND_NS, Block
 from streams.geo.fix_quality import POOR
 from streams.stats.column_summaries import ColumnSummaries, ColumnSummary
+from streams.times import MINUTE_NS, WEEK_NS, to_ns
 from twin.config.channels import Channel
 from twin.config.sensors import Sensor
 from twin.config.site import Site
@@ -32,7 +32,7 @@ from twin.util.formatting import listed, moment
 # An estimate that is less sure than this cannot say where a replaced receiver stood.
 _MAX_STD_M = 0.03
 # A series carries on from its mean over its last ten minutes, which must lie within a week.
-_LEVEL_NS, _LONGEST_PAUSE_NS = 600 * SECOND_NS, 7 * 86_400 * SECOND_NS
+_LEVEL_NS, _LONGEST_PAUSE_NS = 10 * MINUTE_NS, WEEK_NS
 _END_OF_TIME_NS = 2**63 - 1
 
 Period = tuple[int, int]  # its first and last time, in ns
@@ -78,17 +78,11 @@ def zero(
         )
 
     notes = []
-    if absent := [channel.name for channel in wanted if channel not in chosen]:
+    thermometers = site.warming_channels if site.structure and not replaced else []
+    if absent := [channel.name for channel in (*wanted, *thermometers) if channel.name not in readings]:
         notes.append(f"Left as they were, having no readings in the period: {listed(absent)}.")
     if not replaced:
-        position_m = _measured_positions(site, readings)
-        shifts = {
-            channel.name: readings[channel.name].mean - position_m.get(channel, 0.0) for channel in chosen
-        }
-        at_rest_c = {
-            one.name: readings[one.name].mean for one in site.warming_channels if one.name in readings
-        }
-        zeros = write_zeros(site, shifts, _temperature_c(site, readings, files[0]), thermometers_c=at_rest_c)
+        zeros = _write_zeros_at_rest(site, readings, chosen, files[0])
         return ZeroResult(zeros, notes + _update_predictors(site, current, []))
 
     from_ns = {sensor.name: _replaced_ns(sensor, readings, since_ns) for sensor in sensors}
@@ -107,6 +101,18 @@ def zero(
         advice = "" if since else " If it was replaced earlier, correct since in the site file."
         notes.append(f"The zero of {name} holds from {moment(dated[name])} UTC.{advice}")
     return ZeroResult(zeros, _update_predictors(site, current, undated) + notes)
+
+
+def _write_zeros_at_rest(
+    site: Site, readings: dict[str, ColumnSummary], channels: Sequence[Channel], path: Path
+) -> dict[str, float]:
+    """Makes the period's mean readings and temperatures those of the bridge's zero shape."""
+    position_m = _measured_positions(site, readings)
+    shifts = {
+        channel.name: readings[channel.name].mean - position_m.get(channel, 0.0) for channel in channels
+    }
+    at_rest_c = {one.name: readings[one.name].mean for one in site.warming_channels if one.name in readings}
+    return write_zeros(site, shifts, _temperature_c(site, readings, path), thermometers_c=at_rest_c)
 
 
 def _named_sensors(
@@ -150,7 +156,7 @@ def _earlier_levels(
             levels[channel] = 0.0
         elif traits.is_wind or traits.is_weather or traits.is_temperature:
             raise SiteError(
-                f"The weather moves on while {channel.sensor} is replaced. Give the truth with --value."
+                f"The weather changes while {channel.sensor} is replaced. Give its true reading with --value."
             )
         elif channel.zero is not None and (
             last := _last_level(site, recordings, channel, from_ns[channel.sensor])
@@ -179,8 +185,9 @@ def _last_level(
         last_ns = round((earlier.first_s + earlier.span_s) * SECOND_NS)
         return last_ns, _summarise(site, recordings, (last_ns - _LEVEL_NS, week[1]))[channel.name].mean
     from twin.store import Store, data_folder
+    from twin.store.opening import holds_a_store
 
-    if not (data_folder(site) / "store.sqlite").exists():
+    if not holds_a_store(data_folder(site)):
         return None
     periods = Store(site, create=False).statistics(week[0], before_ns - _LEVEL_NS + 1)
     own = periods.filter(of="channels", name=channel.sensor, component=channel.component).drop_nulls("mean")
@@ -188,10 +195,7 @@ def _last_level(
 
 
 def _time_ns(site: Site, given: datetime | None, otherwise: int) -> int:
-    if given is None:
-        return otherwise
-    zoned = given.replace(tzinfo=given.tzinfo or ZoneInfo(site.files.timezone))
-    return round(zoned.timestamp() * 1e6) * 1000
+    return otherwise if given is None else to_ns(given, site.files.timezone)
 
 
 def _within(recordings: Recordings, period: Period) -> Iterator[list[Block]]:
@@ -214,7 +218,7 @@ def _summarise(site: Site, recordings: Recordings, period: Period) -> dict[str, 
 
 def _temperature_c(site: Site, readings: dict[str, ColumnSummary], path: Path) -> float | None:
     """The mean temperature of the period. A model must know at which the bridge had its zero shape."""
-    thermometers = [channel.name for channel in site.channels if channel.is_thermometer]
+    thermometers = [channel.name for channel in site.channels if channel.is_air_temperature]
     if not (site.structure and thermometers):
         return None
     if not (means := [readings[name].mean for name in thermometers if name in readings]):
@@ -276,8 +280,8 @@ def _estimated_positions(
 def _update_predictors(before: Site, current: ModelVersion, replaced: list[Channel]) -> list[str]:
     """Stores a version in which the predictors learned from records fit the new zeros, and returns notes.
 
-    They follow a zero that moved on the same sensor. The first zero of a `replaced` sensor carries its
-    series on, so for them it must count as no move.
+    A predictor corrects its inputs for a zero that has moved since its training. The first zero of a
+    `replaced` sensor only continues its series, so the zero that the predictor assumes moves with it.
     """
     if not current.calibrations or recalibrated(before, current.calibrations):
         return []
@@ -301,7 +305,7 @@ def _update_predictors(before: Site, current: ModelVersion, replaced: list[Chann
 
 
 def _with_shifted_zeros(predictor: StoredPredictor, jumps: dict[str, float]) -> StoredPredictor:
-    metadata, label = predictor.metadata, predictor.metadata.signature
-    zeros = {name: then + jumps.get(name, 0) for name, then in label.assumed_zeros.items()}
-    label = label.model_copy(update={"assumed_zeros": zeros})
-    return StoredPredictor(metadata.model_copy(update={"signature": label}), predictor.onnx)
+    metadata, signature = predictor.metadata, predictor.metadata.signature
+    zeros = {name: then + jumps.get(name, 0) for name, then in signature.assumed_zeros.items()}
+    signature = signature.model_copy(update={"assumed_zeros": zeros})
+    return StoredPredictor(metadata.model_copy(update={"signature": signature}), predictor.onnx)

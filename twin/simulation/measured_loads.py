@@ -13,7 +13,7 @@ from fem.modal import Floats, ModalModel
 from streams.block import SECOND_NS, Times, concatenate
 from streams.errors import RecordingError
 from streams.readers import ReadOptions, Recording, open_undated
-from streams.units import ACCELERATION, known_units, to_si
+from streams.units import ACCELERATION, to_si
 from twin.config.sensor_kinds import AXES
 from twin.config.site import Site
 from twin.errors import SiteError
@@ -88,7 +88,7 @@ def _acceleration(source: str, unit: str | None) -> tuple[Floats, Floats]:
     stated = recording.unit(column) or unit
     if not (scale := to_si(stated or "", ACCELERATION)):
         problem = f"is in {stated}, which is no acceleration" if stated else "has no unit. Give --ground-unit"
-        raise RecordingError(f"{path}: {column} {problem} ({', '.join(known_units(ACCELERATION))}).")
+        raise RecordingError(f"{path}: {column} {problem} ({', '.join(ACCELERATION.units)}).")
 
     blocks = []
     for block in recording.blocks([column]):

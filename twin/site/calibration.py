@@ -31,11 +31,9 @@ class Calibration(StoredModel):
         A zero that is set for the first time can be compensated for. A changed one cannot, because the sensor
         may or may not be a new one.
         """
-        same_factors = len(self.factors) == len(now.factors) and np.allclose(
-            self.factors, now.factors, atol=0
-        )
         return (
-            same_factors
+            len(self.factors) == len(now.factors)
+            and np.allclose(self.factors, now.factors, atol=0)
             and (self.point, self.origin) == (now.point, now.origin)
             and self.zero in (None, now.zero)
         )

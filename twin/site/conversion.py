@@ -105,12 +105,12 @@ def _in_bridge_axes(site: Site, sensor: Sensor, readings: dict[str, Floats]) -> 
     frame = sensor.frame
     if frame is None or frame == coordinate_frames.BRIDGE:
         return readings
-    if not (sensor.is_turned and readings.keys() >= set(frame.level)):
-        # Without both level columns only the vertical is of use, and not even that if it needs an origin.
+    if not (sensor.is_turned and readings.keys() >= set(frame.horizontal)):
+        # Without both horizontal columns only the vertical is of use, unless it needs an origin.
         return {"z": readings[frame.vertical]} if frame.vertical in readings and not sensor.origin else {}
-    level = [np.where(np.isfinite(readings[key]), readings[key], np.nan) for key in frame.level]
-    unmeasured = np.full_like(level[0], np.nan if frame.vertical in sensor.columns else 0.0)
-    columns = np.column_stack([*level, readings.get(frame.vertical, unmeasured)])
+    horizontal = [np.where(np.isfinite(readings[key]), readings[key], np.nan) for key in frame.horizontal]
+    unmeasured = np.full_like(horizontal[0], np.nan if frame.vertical in sensor.columns else 0.0)
+    columns = np.column_stack([*horizontal, readings.get(frame.vertical, unmeasured)])
     vectors = coordinate_frames.to_bridge(frame, columns, rotation_deg(site, sensor), sensor.origin)
     axes = AXES if frame.vertical in readings else AXES[:2]
     return dict(zip(axes, vectors.T, strict=False))

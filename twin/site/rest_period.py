@@ -20,9 +20,8 @@ def rejection_reason(
     if brief := [channel.name for channel in channels if readings[channel.name].span_s < _SHORTEST_S]:
         return f"the period holds under a minute of {listed(brief)}"
     for channel in site.wind_channels:
-        if (wind := readings.get(channel.name)) and (
-            rms := np.hypot(wind.mean, wind.std)
-        ) > _MAX_RMS_WIND_M_S:
+        wind = readings.get(channel.name)
+        if wind and (rms := np.hypot(wind.mean, wind.std)) > _MAX_RMS_WIND_M_S:
             return f"the wind at {channel.sensor} is {rms:.0f} m/s"
     if moving := [channel.name for channel in channels if _moved(channel, readings[channel.name])]:
         return f"{listed(moving)} moved too much for the bridge to be at rest"

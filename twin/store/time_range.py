@@ -1,10 +1,10 @@
 """The limits of an open range of time, and a user's range in nanoseconds."""
 
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from streams.times import to_ns
 from twin.config.site import Site
 from twin.errors import SiteError
 
@@ -16,8 +16,7 @@ def period_ns(site: Site, start: datetime | None, end: datetime | None) -> tuple
     """Converts a range as a user gives it. Either end may be open, and a time with no zone is the site's."""
 
     def in_ns(given: datetime) -> int:
-        zoned = given.replace(tzinfo=given.tzinfo or ZoneInfo(site.files.timezone))
-        return min(max(round(zoned.timestamp() * 1e6) * 1000, EARLIEST_NS), LATEST_NS)
+        return min(max(to_ns(given, site.files.timezone), EARLIEST_NS), LATEST_NS)
 
     start_ns = in_ns(start) if start else EARLIEST_NS
     end_ns = in_ns(end) if end else LATEST_NS

@@ -187,7 +187,9 @@ def _is_named_frequency(column: Column) -> bool:
 def _weather(site: Site, block: Block) -> Iterator[tuple[str, _Series]]:
     """Yields the readings of each thermometer, and the wind speed of each anemometer."""
     groups = {
-        f"temperature {channel.name}": [channel.name] for channel in site.channels if channel.is_thermometer
+        f"temperature {channel.name}": [channel.name]
+        for channel in site.channels
+        if channel.is_air_temperature
     }
     groups |= {f"wind {wind.sensor}": [f"{wind.sensor}.x", f"{wind.sensor}.y"] for wind in site.wind_channels}
     for group, names in groups.items():

@@ -115,7 +115,7 @@ class _WeatherMeans:
     """The mean of each thermometer and anemometer in each minute."""
 
     def __init__(self, site: Site) -> None:
-        self._thermometers = [(channel.name,) for channel in site.channels if channel.is_thermometer]
+        self._thermometers = [(channel.name,) for channel in site.channels if channel.is_air_temperature]
         anemometers = dict.fromkeys(wind_channel.sensor for wind_channel in site.wind_channels)
         self._anemometers = [(f"{name}.x", f"{name}.y") for name in anemometers]
         self._minutes: defaultdict[tuple[str, ...], dict[int, float]] = defaultdict(dict)

@@ -48,9 +48,9 @@ class FrameRecording(TextRecording):
 
     @abstractmethod
     def _frames(self, line: bytes) -> list[tuple[bytes, Readings | None]]:
-        """Yields the text before each frame in a line, and the frame's readings unless it is damaged."""
+        """Lists the text before each frame in a line, and the frame's readings unless it is damaged."""
 
-    def _mended(self, text: str, first_line: int) -> str:
+    def _with_damaged_lines_blanked(self, text: str, first_line: int) -> str:
         return text
 
     def _parse(

@@ -18,7 +18,7 @@ _FIELDS = re.compile(r"[A-Z],((?:[-+]?[\d.]*,){2,3})([MNPKF]),(?:[^,]*,)*?([0-9A
 
 
 def frames_in(line: bytes) -> list[tuple[bytes, Readings | None]]:
-    """Yields the text before each frame, and its readings in m/s and degrees, or None if it is damaged."""
+    """Lists the text before each frame, and its readings in m/s and degrees, or None if it is damaged."""
     found = [
         (before, _readings(payload) if stated and int(stated, 16) == checksum(payload) else None)
         for before, payload, stated in (_FRAME.findall(line) if b"\x02" in line else ())

@@ -18,7 +18,6 @@ import h5py
 import numpy as np
 
 from streams.block import SECOND_NS
-from streams.errors import RecordingError
 from streams.readers.arrays import Array, ArrayTable, Assembled, CellReader, is_time_array
 from streams.readers.columns import Column, fold
 from streams.readers.files import File
@@ -33,6 +32,7 @@ from streams.readers.timestamps.zones import NO_TIME
 Attributes = dict[str, str | float]  # those that hold one text or number, by their folded names
 
 MOST_VECTORS = 20_000
+_KIND = "HDF5 file"
 _START_NAME = re.compile(r"t0|(?:record(?:ing)? ?)?start(?: ?(?:time|date ?time|timestamp))?(?: utc)?")
 _SINCE = re.compile(r"(\w+) since (.+)")  # the unit of a time axis in the CF conventions
 _CACHE_BYTES = 1 << 18  # for each dataset; they are read from start to end, so a larger cache gains little
@@ -70,7 +70,7 @@ class Hdf5Recording(Assembled):
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
-        with _opened(file) as hdf5, _explained(file):
+        with _opened(file) as hdf5, file.decoding(_KIND):
             self._sources = _sources(file, hdf5)
         for name, source in self._sources.items():
             if " since " in (source.unit or "") and is_time_array(name) and not source.epoch:
@@ -107,22 +107,10 @@ class Hdf5Recording(Assembled):
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
     with file.on_disk() as path:
-        with _explained(file):
+        with file.decoding(_KIND):
             hdf5 = h5py.File(path, rdcc_nbytes=_CACHE_BYTES)
         with hdf5:
             yield hdf5
-
-
-@contextmanager
-def _explained(file: File) -> Iterator[None]:
-    try:
-        yield
-    except RecordingError:
-        raise
-    except Exception as error:  # h5py raises a dozen kinds for a damaged file
-        raise file.error(
-            f"this HDF5 file is damaged or still being written ({error}). Copy or save it again."
-        ) from error
 
 
 def _sources(file: File, hdf5: Any) -> dict[str, _Source]:
@@ -212,7 +200,7 @@ def _single(value: Any) -> str | float | None:
 def _rows(file: File, sources: Mapping[str, _Source]) -> Iterator[CellReader]:
     names = list(sources)
     with _opened(file) as hdf5:
-        with _explained(file):
+        with file.decoding(_KIND):
             datasets = {path: hdf5[path] for path in {source.path for source in sources.values()}}
             vectors = {name: vector for each in datasets.items() for name, vector in vectors_in(*each)}
 
@@ -220,7 +208,7 @@ def _rows(file: File, sources: Mapping[str, _Source]) -> Iterator[CellReader]:
             name, rows = names[position], slice(first, stop)
             source = sources[name]
             dataset = datasets[source.path]
-            with _explained(file):
+            with file.decoding(_KIND):
                 if name in vectors:
                     return _decoded(vectors[name].read(rows), source)
                 stored = dataset.fields(source.field)[rows] if source.field else dataset[rows]
@@ -246,6 +234,5 @@ def _decoded(stored: Array, source: _Source) -> Array:
     zero_ns, unit_ns = source.epoch
     time_us = np.rint(zero_ns / 1000 + stored.astype(np.float64) * (unit_ns / 1000))
     valid = np.abs(time_us) < LATEST_NS / 1000
-    return np.where(valid, np.where(valid, time_us, 0).astype(np.int64) * 1000, NO_TIME).view(
-        "datetime64[ns]"
-    )
+    time_ns = np.where(valid, time_us, 0).astype(np.int64) * 1000
+    return np.where(valid, time_ns, NO_TIME).view("datetime64[ns]")

@@ -26,8 +26,9 @@ from streams.readers.recording import NoRows
 from streams.readers.text.rows import without_cut_line
 from streams.readers.timestamps.dates import parse_stamps
 from streams.readers.timestamps.starts import local_starts_to_utc
-from streams.readers.timestamps.undated import stated_start, to_ns
+from streams.readers.timestamps.undated import stated_start
 from streams.readers.timestamps.zones import NO_TIME
+from streams.times import to_ns
 
 _FIRST_ROW = re.compile(r"(?m)^X_Value[\t,][^\n]*\n")
 # A setting's name, or a marker such as ***End_of_Header***. Rows of data begin with a number or a separator.

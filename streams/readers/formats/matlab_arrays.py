@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 from scipy.io import loadmat
 
-from streams.errors import RecordingError
 from streams.readers.arrays import Array
 from streams.readers.files import File
 from streams.readers.formats.matlab_checks import HEADER_BYTES, check_before_loading
@@ -22,7 +21,7 @@ _NUMERIC_CLASSES = (b"double", b"single", b"logical", b"int", b"uint")
 @contextmanager
 def opened(file: File) -> Iterator[dict[str, Vector]]:
     """Opens its vectors, with those in matrices (`acc(2)`), structs (`run.az`) and cells (`runs{1}`)."""
-    try:
+    with file.decoding("MATLAB file"):
         if file.head(HEADER_BYTES).endswith(_HDF5_VERSION):
             with file.on_disk() as path, h5py.File(path) as hdf5:
                 datasets: list[Any] = []
@@ -31,10 +30,6 @@ def opened(file: File) -> Iterator[dict[str, Vector]]:
                 yield _vectors(_linked(hdf5, set()))
         else:
             yield _loaded(file)
-    except RecordingError:
-        raise
-    except Exception as error:  # SciPy and h5py raise a dozen kinds for a damaged file
-        raise file.error(f"this MATLAB file is damaged ({error}). Copy or save it again.") from error
 
 
 @lru_cache(maxsize=1)

@@ -28,7 +28,7 @@ WIND_COLUMNS = tuple(
 )
 
 _UNBROKEN_NS = 60 * SECOND_NS  # after a longer break the day is unknown until a sentence names it
-_LIVE_PATIENCE_NS = 2 * SECOND_NS
+_LONGEST_LIVE_WAIT_NS = 2 * SECOND_NS
 _MOST_WAITING = 10_000  # epochs without a date, or wind readings without a time
 _SLOWEST_WIND_NS = 5 * SECOND_NS
 _SLOWEST_GST_NS = 60 * SECOND_NS
@@ -141,8 +141,8 @@ class NmeaParser(LineParser):
         first, last = self._waiting[0], self._waiting[-2]
         self._solutions = last.solutions or self._solutions
         waited_ns = (last.time_of_day_ns - first.time_of_day_ns) % DAY_NS
-        patience_spent = closed >= _MOST_WAITING or (live and waited_ns >= _LIVE_PATIENCE_NS)
-        if last.midnight_ns is not None or self._follows_on(first) or patience_spent:
+        is_overdue = closed >= _MOST_WAITING or (live and waited_ns >= _LONGEST_LIVE_WAIT_NS)
+        if last.midnight_ns is not None or self._follows_on(first) or is_overdue:
             self._release(closed)
 
     def _send_early(self) -> None:

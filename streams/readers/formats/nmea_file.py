@@ -9,8 +9,8 @@ from streams.readers.formats.nmea import FIX_COLUMNS, WIND_COLUMNS, NmeaParser
 from streams.readers.lines import LineParser, LineRecording
 from streams.readers.options import ReadOptions
 from streams.readers.recording import Recording
-from streams.readers.timestamps.undated import stated_start, to_ns
-from streams.times import DAY_NS
+from streams.readers.timestamps.undated import stated_start
+from streams.times import DAY_NS, to_ns
 
 _HEAD_BYTES = 1 << 20
 _NAMES_A_DAY = re.compile(rb"\$(?:[A-Z]{2}(?:RMC|ZDA|GGK|GGQ)|PTNL,GGK),")

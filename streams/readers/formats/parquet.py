@@ -61,9 +61,8 @@ class ParquetRecording(TableRecording):
             field.name for field in self._fields if field.name in self._repeated_text and _is_flat(field.type)
         ]
         with self._open() as file:
-            if flat and (
-                first := next(file.iter_batches(_PROBED_ROWS, columns=flat, use_threads=False), None)
-            ):
+            batches = file.iter_batches(_PROBED_ROWS, columns=flat, use_threads=False) if flat else iter(())
+            if first := next(batches, None):
                 first_bytes = sum(_cut_text(column).nbytes for column in first.columns)
                 check_unpacked(self.file, size + first_bytes * parquet.metadata.num_rows // len(first))
 
@@ -88,31 +87,27 @@ class ParquetRecording(TableRecording):
                 raise self.error(f"column {field.name} holds {field.type}. Store one number in each cell.")
         names = list(dict.fromkeys(self._fields[position].name for position in positions))
         # Columns of one name all come back, in the file's order.
-        twins = {i: [field.name for field in self._fields[:i]].count(self._fields[i].name) for i in positions}
+        nth = {i: [field.name for field in self._fields[:i]].count(self._fields[i].name) for i in positions}
         rows = min(max(1000, BLOCK_VALUES // max(len(names), 4)), self._most_rows)
         first_row = 0
         with self._open() as file:
             for batch in file.iter_batches(rows, columns=names, use_threads=False):
                 indices = batch.schema.get_all_field_indices
-                cells = {i: _cells(batch.column(indices(self._fields[i].name)[twins[i]])) for i in twins}
+                cells = {i: _cells(batch.column(indices(self._fields[i].name)[nth[i]])) for i in nth}
                 if len(batch):
                     yield Batch(first_row, first_row + 1 + np.arange(len(batch)), cells)
                 first_row += len(batch)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        try:
-            with (
-                self.file.on_disk() as path,
-                pq.ParquetFile(
-                    path, buffer_size=_BUFFER_BYTES, pre_buffer=False, read_dictionary=self._repeated_text
-                ) as file,
-            ):
-                yield file
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise self.error(
-                f"this Parquet file is damaged or still being written ({error}). Copy or export it again."
-            ) from error
+        with (
+            self.file.decoding("Parquet file", (pa.ArrowException, OSError, UnicodeDecodeError)),
+            self.file.on_disk() as path,
+            pq.ParquetFile(
+                path, buffer_size=_BUFFER_BYTES, pre_buffer=False, read_dictionary=self._repeated_text
+            ) as file,
+        ):
+            yield file
 
 
 def _unit(field: Any) -> str | None:

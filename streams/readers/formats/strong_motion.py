@@ -8,8 +8,9 @@ import numpy as np
 
 from streams.block import SECOND_NS, Floats
 from streams.readers.columns import Column
-from streams.readers.timestamps.undated import stated_start, to_ns
+from streams.readers.timestamps.undated import stated_start
 from streams.readers.traces import LoadedRecording, Trace
+from streams.times import to_ns
 
 _DECIMAL = r"\d*\.\d+(?:e[-+]?\d+)?"
 _PEER_COUNT = re.compile(rf"npts *= *(\d+)\W+?dt *= *({_DECIMAL})|(\d+) +({_DECIMAL}) +npts")

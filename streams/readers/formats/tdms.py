@@ -12,16 +12,17 @@ import numpy as np
 from nptdms import TdmsFile
 
 from streams.block import SECOND_NS
-from streams.errors import RecordingError
 from streams.readers.arrays import Array, ArrayTable, Assembled, CellReader
 from streams.readers.columns import Column
 from streams.readers.files import File
 from streams.readers.formats.tdms_bursts import find_bursts
 from streams.readers.options import ReadOptions
 from streams.readers.recording import NoRows, Recording
-from streams.readers.timestamps.undated import Undated, stated_start, to_ns
+from streams.readers.timestamps.undated import Undated, stated_start
 from streams.readers.traces import Samples, Timing, TraceRecording
+from streams.times import to_ns
 
+_DAMAGE = (ValueError, KeyError, EOFError, NotImplementedError, OSError, MemoryError, struct.error)
 _PREVIEW = "Decimated Data_Level"  # SignalExpress stores thinned copies for its own display
 _EARLIEST, _LATEST = np.datetime64("1971-01-01"), np.datetime64("2200-01-01")  # LabVIEW's 1904 means no date
 
@@ -66,7 +67,7 @@ class _Waveforms(TraceRecording):
         super().__init__(file, options)
         self._keys = _keys(channels)
         self._set_columns([*map(_column, channels)])
-        with _explained(file):
+        with file.decoding("TDMS file", _DAMAGE):
             bursts = find_bursts(file, _stated_start_ns)
         self.timings = [
             self._timing(channel, bursts.get(key, []))
@@ -99,18 +100,8 @@ def _offset_ns(channel: Any) -> int:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    with _explained(file), file.on_disk() as path, TdmsFile.open(path) as tdms:
+    with file.decoding("TDMS file", _DAMAGE), file.on_disk() as path, TdmsFile.open(path) as tdms:
         yield tdms
-
-
-@contextmanager
-def _explained(file: File) -> Iterator[None]:
-    try:
-        yield
-    except RecordingError:
-        raise
-    except (ValueError, KeyError, EOFError, NotImplementedError, OSError, MemoryError, struct.error) as error:
-        raise file.error(f"this TDMS file is damaged ({error}). Copy it again.") from error
 
 
 @contextmanager
@@ -123,9 +114,8 @@ def _read(tdms: Any, keys: Sequence[tuple[str, str]], position: int, first: int,
     group, name = keys[position]
     values: Array = tdms[group][name].read_data(first, stop - first)
     if values.dtype.kind == "M":
-        return np.where((values > _EARLIEST) & (values < _LATEST), values, np.datetime64("NaT", "us")).astype(
-            "M8[ns]"
-        )
+        is_dated = (values > _EARLIEST) & (values < _LATEST)
+        return np.where(is_dated, values, np.datetime64("NaT", "us")).astype("M8[ns]")
     return values.astype(np.uint8) if values.dtype.kind == "b" else values
 
 

@@ -11,12 +11,12 @@ import numpy as np
 import pyuff
 
 from streams.block import SECOND_NS
-from streams.errors import RecordingError
 from streams.readers.columns import Column
 from streams.readers.files import MOST_LOADED_BYTES, File
 from streams.readers.timestamps.starts import written_start
-from streams.readers.timestamps.undated import stated_start, to_ns
+from streams.readers.timestamps.undated import stated_start
 from streams.readers.traces import LoadedRecording, Trace
+from streams.times import to_ns
 
 DataSet = dict[str, Any]
 
@@ -60,14 +60,12 @@ class UffRecording(LoadedRecording):
         content = _PADDED_DELIMITER.sub(b"    -1", self.file.head(MOST_LOADED_BYTES))
         if not content.rstrip(b"\0\x1a \r\n").endswith(b"    -1"):
             raise self.error(f"its last data set is cut off. {_EXPORT_AGAIN}")
-        try:
-            with File(self.path, partial(io.BytesIO, content)).on_disk() as path:
-                uff = pyuff.UFF(str(path))
-                return [uff.read_sets(int(i)) for i in np.flatnonzero(uff.get_set_types() == _FUNCTION)]
-        except RecordingError:
-            raise
-        except Exception as error:  # pyuff raises nothing more specific
-            raise self.error(f"this Universal File is damaged ({error}). {_EXPORT_AGAIN}") from error
+        with (
+            self.file.decoding("Universal File"),
+            File(self.path, partial(io.BytesIO, content)).on_disk() as path,
+        ):
+            uff = pyuff.UFF(str(path))
+            return [uff.read_sets(int(i)) for i in np.flatnonzero(uff.get_set_types() == _FUNCTION)]
 
     def _abscissa(self, name: str, history: DataSet) -> tuple[float, float]:
         """The first time and the interval, in seconds. Listed times must be even to their six digits."""

@@ -98,12 +98,12 @@ class TextRecording(TableRecording):
     def _batch(
         self, text: str, positions: Sequence[int], numeric: Collection[int], first_line: int, first_row: int
     ) -> Batch:
-        text = self._mended(text, first_line) if self.file.is_growing else text
+        text = self._with_damaged_lines_blanked(text, first_line) if self.file.is_growing else text
         frame = self._parse(text, positions, numeric, first_line)
         cells = {position: _cells(frame[str(position)]) for position in positions}
         return Batch(first_row, frame["line"].to_numpy().astype(np.int64), cells)
 
-    def _mended(self, text: str, first_line: int) -> str:
+    def _with_damaged_lines_blanked(self, text: str, first_line: int) -> str:
         """Replaces each line that is cut off, or run together with the next, by a row of missing values."""
         lines, width = text.split("\n"), len(self.header.headings)
         for index, line in enumerate(lines):
@@ -126,10 +126,8 @@ class TextRecording(TableRecording):
             head = head[: head.rfind("\n") + 1]
         if not head.strip():
             raise NoRows(f"{self.path}: the file is empty. Export it again, or leave it out.")
-        if (
-            np.mean([not (character.isprintable() or character.isspace()) for character in head[:1000]])
-            > 0.02
-        ):
+        is_control = [not (character.isprintable() or character.isspace()) for character in head[:1000]]
+        if np.mean(is_control) > 0.02:
             raise self.error("this is a binary file of an unknown kind. Export it as CSV or Parquet.")
         return head.lstrip("\ufeff").split("\n")
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from streams.block import SECOND_NS
+from streams.errors import RecordingError
 from streams.readers.columns import fold, is_time_name
 from streams.readers.options import AmbiguousOption
 from streams.readers.table import Batch, Cells, Table
@@ -32,6 +33,7 @@ from streams.readers.timestamps.undated import Undated, stated_start
 from streams.readers.timestamps.zones import NO_TIME, ZONE_KEY, named_zone
 
 _FRACTION_NAME = re.compile(r"(mil|mic|nan)(?:li|ro|o) ?s(?:ec(?:ond)?s?|ekunden)?|([mun]s)(?:ecs?)?")
+_FRACTION_NS = {"mil": 10**6, "ms": 10**6, "mic": 10**3, "us": 10**3, "nan": 1, "ns": 1}
 _WEEK_NAME = re.compile(r"(?:gpst? ?)?(?:week|wn|wnc)(?: ?(?:no|num|number))?")
 _OF_WEEK_NAME = re.compile(
     r"(?:gpst? ?)?(?:i?tow|sow|(?:time|seconds?|secs?) ?of ?week|week ?seconds|seconds|secs?)(?: (ms|s))?"
@@ -42,14 +44,16 @@ def find_clock(table: Table, sample: Batch) -> Clock:
     """Chooses how to read the time of a table's rows."""
     _take_zone_from_column(table, sample)
     clock = _main_clock(table, sample)
-    for position in (
-        position for position in sample.cells if clock.positions and position not in clock.positions
-    ):
-        if not (match := _FRACTION_NAME.fullmatch(fold(table.header.columns[position].name))):
+    return _with_fraction(table, sample, clock) if clock.positions else clock
+
+
+def _with_fraction(table: Table, sample: Batch, clock: Clock) -> Clock:
+    """Adds a column such as `milliseconds` to a clock of whole seconds, if the table has one."""
+    for position in sample.cells:
+        match = _FRACTION_NAME.fullmatch(fold(table.header.columns[position].name))
+        if not match or position in clock.positions:
             continue
-        unit_ns = {"mil": 10**6, "ms": 10**6, "mic": 10**3, "us": 10**3, "nan": 1, "ns": 1}[
-            match[1] or match[2]
-        ]
+        unit_ns = _FRACTION_NS[match[1] or match[2]]
         counts = finite_counts(table, sample.cells[position])
         if not len(counts) or counts.min() < 0 or counts.max() * unit_ns >= SECOND_NS:
             continue
@@ -66,9 +70,8 @@ def find_clock(table: Table, sample: Batch) -> Clock:
 def _take_zone_from_column(table: Table, sample: Batch) -> None:
     """An offset may change with the season further down, so only UTC or a region's name is taken."""
     for position, cells in sample.cells.items():
-        if ZONE_KEY.fullmatch(fold(table.header.columns[position].name)) and not isinstance(
-            cells, np.ndarray
-        ):
+        is_named = ZONE_KEY.fullmatch(fold(table.header.columns[position].name))
+        if is_named and not isinstance(cells, np.ndarray):
             names = cells.drop_nulls().str.strip_chars().unique(maintain_order=True).to_list()
             zone = named_zone(names[0]) if len(names) == 1 and not re.search(r"[+-]\d", names[0]) else None
             table.preamble = replace(table.preamble, zone_name=", ".join(names[:3]), zone=zone)
@@ -89,14 +92,11 @@ def _main_clock(table: Table, sample: Batch) -> Clock:
             raise AmbiguousOption(error, "time_column", table.header.headings[matches[0]])
         return matches[0] if matches else None
 
-    def stamps(*positions: int) -> Clock:
-        return StampClock(table, positions)
-
     for among in (named, list(kinds)):
         if (stamp := only("stamp", among)) is not None:
-            return stamps(stamp)
+            return StampClock(table, [stamp])
         if (hour := only("time of day", among)) is not None and (day := only("date")) is not None:
-            return stamps(day, hour)
+            return StampClock(table, [day, hour])
         if week_clock := _week_clock(table, sample, chosen):
             return week_clock
         if pair := compact_pair_clock(table, sample, named):
@@ -124,16 +124,23 @@ def _main_clock(table: Table, sample: Batch) -> Clock:
     if days := unnamed_day_numbers(table, sample):
         return days
     if (day := only("date")) is not None and 2 * len(set(sample.cells[day])) > len(sample):
-        return stamps(day)
+        return StampClock(table, [day])
+    raise _no_clock_error(table, sample, named, kinds)
+
+
+def _no_clock_error(
+    table: Table, sample: Batch, named: Sequence[int], kinds: dict[int, str | None]
+) -> RecordingError:
+    """Says what is wrong with the column that is `named` like a time, or that there is none."""
     if named:
         problem = (
             "is not a time that can be read. Write it like 2024-05-31 14:30:00, or set [files] time_column."
         )
         if kinds[named[0]] == "date":
             problem = "gives only the day, which many rows share. Export the time of day too."
-        raise table.cell_error(sample, np.ones(1, dtype=bool), named[:1], problem)
+        return table.cell_error(sample, np.ones(1, dtype=bool), named[:1], problem)
     headings = ", ".join(filter(None, table.header.headings[:12]))
-    raise Undated(
+    return Undated(
         f"{table.path}: none of its columns ({headings}) holds the time. "
         "Set [files] time_column, or [files] start and rate_hz if the rows have no time.",
         "time",

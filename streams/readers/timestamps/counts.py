@@ -17,8 +17,8 @@ from streams.readers.timestamps.numbered_dates import (
     are_day_numbers,
     day_number_clock,
 )
-from streams.readers.timestamps.undated import stated_start, to_ns
-from streams.times import DAY_NS, HOUR_NS, MINUTE_NS
+from streams.readers.timestamps.undated import stated_start
+from streams.times import DAY_NS, HOUR_NS, MINUTE_NS, to_ns
 
 _UNIT_SPELLINGS = {
     1: "ns nanoseconds",

@@ -1,6 +1,6 @@
 """Files that do not say when they were recorded."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -13,6 +13,8 @@ Lack = Literal["date", "start", "time"]
 
 
 class Undated(RecordingError):
+    """A file does not say when it was recorded, and `[files]` must."""
+
     def __init__(self, message: str, lacks: Lack = "start") -> None:
         super().__init__(message)
         self.lacks = lacks
@@ -24,7 +26,3 @@ def stated_start(path: Path, options: ReadOptions, reason: str, lacks: Lack = "s
     if start is None:
         raise Undated(f"{path}: {reason}. Set [files] start, such as 2024-05-31T14:30:00.", lacks)
     return start if start.tzinfo else start.replace(tzinfo=ZoneInfo(options.timezone))
-
-
-def to_ns(moment: datetime) -> int:
-    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) * 1000

@@ -11,9 +11,8 @@ from streams.block import SECOND_NS, Mask, Times
 
 NO_TIME = int(np.iinfo(np.int64).min)  # NumPy's NaT
 
-ZONE_KEY = re.compile(
-    r"time ?zone|tz(?: cd)?|zeitzone|(?:utc|gmt) ?offset|时区"
-)  # what a file calls its zone
+# What a file calls its zone.
+ZONE_KEY = re.compile(r"time ?zone|tz(?: cd)?|zeitzone|(?:utc|gmt) ?offset|时区")
 
 _QUARTER_HOUR_S = 900  # clocks change only on a quarter hour
 _ZONE_HOURS = {"": 0, "z": 0, "utc": 0, "gmt": 0, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "jst": 9}

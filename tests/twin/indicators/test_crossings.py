@@ -1,3 +1,4 @@
+import re
 import shutil
 from datetime import UTC, datetime
 
@@ -143,6 +144,7 @@ def test_a_load_test_gives_the_ratio_to_the_model_and_what_is_left_after_unloadi
     assert after["residual"] == pytest.approx(0.1, abs=0.005)
 
     saved = "Load test\n" + (tmp_path / "steps.csv").read_text().replace(",", ";").replace("step;", "Step;")
+    saved = re.sub(r"(\d{4})-(\d\d)-(\d\d)T", r"\1/\2/\3 ", saved)
     (tmp_path / "excel.csv").write_text(saved.replace("20;8", "20,0;8,0") + "\n;;;;\n", encoding="utf-8-sig")
     ratios = [one.ratio for one in load_test(site, recorded(site, table), tmp_path / "excel.csv", tmp_path)]
     assert pytest.approx(lorry["ratio"]) in ratios

@@ -114,7 +114,7 @@ def test_check_gives_each_channels_sampling_and_counts_wild_stamps(tmp_path):
     checked = check(write_site(tmp_path, ACCELEROMETER), saved(shifted(table, 1001, WEEKS_1024_NS), tmp_path))
     assert checked.channels[0].drift_ppm == pytest.approx(500, abs=50)
     assert checked.channels[0].jitter_s == pytest.approx(0.001, rel=0.1)
-    assert checked.notes == ["Rows left out for a wild time stamp: 1."]
+    assert checked.notes == ["Rows left out for a time stamp far from their neighbours': 1."]
 
 
 def test_an_offset_planted_in_a_real_record_is_reported_within_20_ms(reference_data, tmp_path):

@@ -4,19 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, Protocol, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from models.outputs import Quantity
-from streams.units import (
-    Dimension,
-    known_units,
-    to_si,
-)
-from twin.config.base import Name, Position, Settings
+from streams.units import Dimension, to_si
+from twin.config.base import ANY_CASE, ONE_OR_MORE, Name, Position, Settings
 from twin.config.channels import Channel
 from twin.config.rules.units import unknown_unit
 from twin.config.site_tables import SiteTables
@@ -25,17 +17,10 @@ from twin.results import LEVELS, Series
 LONGEST_S = 30 * 86_400
 
 
-def _as_list(setting: object) -> object:
-    return [setting] if isinstance(setting, str) else setting
-
-
-def normalised(text: object) -> object:
-    return text.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(text, str) else text
-
-
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list), Field(min_length=1)]
-Axis = Annotated[Literal["x", "y", "z"], BeforeValidator(normalised)]
-Axes = Annotated[tuple[Axis, ...], BeforeValidator(_as_list), Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], ONE_OR_MORE, Field(min_length=1)]
+Axis = Annotated[Literal["x", "y", "z"], ANY_CASE]
+Axes = Annotated[tuple[Axis, ...], ONE_OR_MORE, Field(min_length=1)]
+Direction = Annotated[Literal["both", "positive", "negative"], ANY_CASE]
 Limit = Annotated[float, Field(gt=0)]
 Delay = Annotated[float, Field(ge=0, le=LONGEST_S)]
 Window = Annotated[float, Field(ge=1, le=LONGEST_S)]
@@ -108,7 +93,7 @@ class Rule(Settings):
         """The size of the rule's `unit` in SI units."""
         size = to_si(self.unit, self.dimension)
         if size is None:
-            raise unknown_unit(self.unit, self.dimension.name, known_units(self.dimension))
+            raise unknown_unit(self.unit, self.dimension.name, self.dimension.units)
         return size
 
     @property

@@ -2,19 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import (
-    AliasChoices,
-    Field,
-)
+from pydantic import AliasChoices, Field
 
 from models.outputs import DISPLACEMENT, Quantity
-from streams.units import (
-    LENGTH,
-)
+from streams.units import ANGLE, LENGTH
 from twin.assessments import DYNAMIC_AMPLIFICATION, VEHICLE_SPEED, VEHICLE_WEIGHT
-from twin.config.base import Name
+from twin.config.base import ANY_CASE, Name
 from twin.config.channels import Channel
 from twin.config.indicators import INDICATOR_KINDS
 from twin.config.outputs import OUTPUT_KINDS
@@ -22,6 +17,7 @@ from twin.config.rules.base import (
     Axes,
     Confidence,
     Delay,
+    Direction,
     EstimatedSite,
     Limit,
     Names,
@@ -29,7 +25,7 @@ from twin.config.rules.base import (
     Window,
 )
 from twin.config.rules.matching import at_points, matching
-from twin.config.rules.units import ANGLE, size_of_quantity_unit
+from twin.config.rules.units import size_of_quantity_unit
 from twin.results import Series
 
 
@@ -42,7 +38,7 @@ class QuantityLimit(Rule):
     """The points to watch."""
     axes: Names | None = Field(default=None, validation_alias=AliasChoices("axes", "components"))
     """The axes, or `components`, to watch; by default all."""
-    direction: Literal["both", "positive", "negative"] = "both"
+    direction: Direction = "both"
     """`"positive"` or `"negative"` watches one side only."""
 
     @property
@@ -67,7 +63,7 @@ class QuantityLimit(Rule):
 class OutputLimit(QuantityLimit):
     """Limits on the estimates of one quantity of `OUTPUT_KINDS`."""
 
-    part: Literal["total", "load", "dynamic"] = "total"
+    part: Annotated[Literal["total", "load", "dynamic"], ANY_CASE] = "total"
     """`"dynamic"` measures from the last minute's mean. With a model, `"load"` leaves thermal movement out of
     a displacement."""
     confidence: Confidence = 0.95
@@ -143,7 +139,7 @@ class Twist(Rule):
     """Points on the deck's two edges, such as `[["left", "right"]]`."""
     width_m: Limit | None = None
     """The distance between them; by default from their places."""
-    part: Literal["total", "dynamic"] = "total"
+    part: Annotated[Literal["total", "dynamic"], ANY_CASE] = "total"
     confidence: Confidence = 0.95
 
     def targets(self, site: EstimatedSite) -> list[Series]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from twin.config.base import hyphenated
 from twin.config.channels import Channel
 from twin.config.rules.base import Names
 from twin.results import Series
@@ -39,7 +40,7 @@ def unwatched(names: Sequence[str], kind: str, tables: Iterable[dict[str, Any]])
     """The names that no `[[alarm]]` table of this kind has among its `points`. The tables are unchecked."""
     patterns: list[str] = []
     for table in tables:
-        if "-".join(str(table.get("kind")).lower().replace("_", " ").split()) == kind:
+        if hyphenated(table.get("kind")) == kind:
             points = table.get("points", "*")
             patterns += map(str, points) if isinstance(points, list | tuple) else [str(points)]
     return [name for name in names if not any(name == each or fnmatchcase(name, each) for each in patterns)]

@@ -3,24 +3,15 @@
 import math
 from typing import Literal, Self
 
-from pydantic import (
-    AliasChoices,
-    Field,
-    model_validator,
-)
+from pydantic import AliasChoices, Field, model_validator
 
-from streams.units import (
-    ACCELERATION,
-    SPEED,
-    Dimension,
-    to_si,
-    weather_scale,
-)
+from streams.units import ACCELERATION, SPEED, Dimension, to_si, weather_scale
 from twin.config.channels import Channel
 from twin.config.rules.base import (
     LONGEST_S,
     Axes,
     Delay,
+    Direction,
     EstimatedSite,
     Limit,
     Names,
@@ -85,7 +76,7 @@ class ChannelRule(Rule):
 
     sensors: Names
     axes: Names | None = Field(default=None, validation_alias=AliasChoices("axes", "components"))
-    direction: Literal["both", "positive", "negative"] = "both"
+    direction: Direction = "both"
 
     @property
     def unit_si(self) -> float:

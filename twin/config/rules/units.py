@@ -1,21 +1,10 @@
 """The units in which a rule may state its limits."""
 
-import math
 import unicodedata
 from collections.abc import Iterable
 
 from models.outputs import Quantity
-from streams.units import (
-    ACCELERATION,
-    FORCE,
-    LENGTH,
-    SPEED,
-    STRAIN,
-    Dimension,
-    to_si,
-)
-
-ANGLE = Dimension("angle", {"deg": math.pi / 180, "°": math.pi / 180, "rad": 1.0, "mrad": 1e-3})
+from streams.units import ACCELERATION, ANGLE, FORCE, LENGTH, SPEED, STRAIN, to_si
 
 
 def size_of_quantity_unit(unit: str, quantity: Quantity) -> float:

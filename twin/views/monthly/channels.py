@@ -54,7 +54,9 @@ class ChannelMonth:
 
 def thermometer_of(record: MonthlyRecord) -> Channel | None:
     """One in the deck, or else on the bridge, or else in the air, among those with the most days."""
-    thermometers = [one for one in record.site.channels if one.traits.is_temperature or one.is_thermometer]
+    thermometers = [
+        one for one in record.site.channels if one.traits.is_temperature or one.is_air_temperature
+    ]
     days = {one.name: np.isfinite(whole_days(record.daily.of(_key(one)))) for one in thermometers}
     working = [one for one in thermometers if days[one.name][record.daily.is_in_month].any()]
     most = max((days[one.name].sum() for one in working), default=0)
