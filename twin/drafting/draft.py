@@ -31,7 +31,7 @@ _PREAMBLE = (
     "# Axes are x along the bridge, y across, z up."
 )
 _TO_FILL_IN = (
-    "TODO: describe at least one accelerometer, gnss or displacement sensor.",
+    "TODO: describe at least one sensor on the bridge, such as this accelerometer.",
     *("[[sensor]]", 'name = "acc-mid"', 'kind = "accelerometer"', 'point = "midspan"', 'unit = "?"'),
     'columns = { z = "?" }',
 )
@@ -86,8 +86,8 @@ def draft_site(name: str, paths: Sequence[Path]) -> Draft:
         settings = _sensor_settings(sensor, sensors)
         draft.add_table("[[sensor]]", f"{sensor.name}: ", settings)
         taken |= {(name, sensor.pattern) for name in sensor.column_names.values()}
-    if not any(sensor.point for sensor in sensors):
-        draft.questions.append("No column is recognisably an accelerometer, gnss or displacement sensor.")
+    if all(sensor.traits.is_wind or sensor.traits.is_weather for sensor in sensors):
+        draft.questions.append("No column is recognisably a sensor on the bridge, such as a gauge.")
         draft.lines += ["", *map(_comment, _TO_FILL_IN)]
     unused = dict.fromkeys(column.name for column in columns if (column.name, column.pattern) not in taken)
     for recording in dict.fromkeys(column.recording for column in columns):
@@ -147,7 +147,7 @@ def _estimate_settings(sensors: Sequence[DraftSensor]) -> dict[str, DraftSetting
         return {}
     return {
         "rate_hz": DraftSetting(
-            round(needed_hz), "the bridge swings too fast for the usual 10 estimates a second"
+            round(needed_hz), "the bridge vibrates too fast for the usual 10 estimates a second"
         )
     }
 
@@ -178,11 +178,11 @@ def _file_settings(
     hints = [swapped_date_hint(column.recording.path, column.summary.start_ns) for column in used]
     if all(hints):  # the setting holds for every file
         settings["swap_day_month"] = DraftSetting(True, str(hints[0]).rstrip("."))
-    headings = (column.summary.column for column in all_columns)
-    if garbled := [heading.name for heading in headings if UNREADABLE in f"{heading.name}{heading.unit}"]:
+    if garbled := [one for one in all_columns if UNREADABLE in f"{one.name}{one.summary.column.unit}"]:
         question = (
-            f"the heading {garbled[0]} is not UTF-8. Save the files as UTF-8 and draft again, or name their "
-            'encoding, such as "cp1252", "gbk", "cp949" or "shift_jis", and add what is missing'
+            f"{garbled[0].recording.path.name} is not UTF-8, so the name or the unit of {garbled[0].name} is "
+            'garbled. Save it as UTF-8 and draft again, or name its encoding, such as "cp1252", "gbk", '
+            '"cp949" or "shift_jis", and check that column'
         )
         settings["encoding"] = DraftSetting("?", question=question)
     return settings

@@ -15,7 +15,7 @@ from twin.drafting.vectors import Component, components
 # Statistics, housekeeping, and what was computed from another column.
 _NOT_A_SENSOR = re.compile(
     r"\b(?:std\w*|sd\w?|sigma|var|rms|max|min|peak|gust|diag|status|flag|quality|batt\w*|p ?temp|"
-    r"panel|cpu|dew|true|sonic|sound|crack\w*|gap|velocity|vel)\b|标准差|最大|最小|^chan \d+ displacement"
+    r"panel|cpu|dew|true|sonic|sound|gap|velocity|vel)\b|标准差|最大|最小|^chan \d+ displacement"
     r"|\b(?:tmx|tmn|tot|sdu|mag|magnet\w*|gyr\w*)\b"
 )
 # For each kind of sensor, the words that name it, as a regular expression.
@@ -57,6 +57,20 @@ _WEATHER = {
     ),
     "humidity": ("rh|hum|humidity|feuchte|湿度", r"% ?rh"),
     "pressure": ("press|pres|pressure|baro|bp|luftdruck|气压", r"hpa|mbar"),
+}
+# Gauges whose unit alone would be taken for another kind's, each with the words that name it.
+_GAUGE_WORDS = {
+    "tilt": r"tilt\w*|incl\w*|neigung|倾角|傾斜",
+    "force": r"force|load|cell|kraft|索力|荷重",
+    "crack": r"crack\w*|riss\w*|裂缝",
+}
+# For each key of a structural thermometer, the words that name its place.
+_THERMOMETER_PLACES = {
+    "cables": "cables?|stays?|hangers?",
+    "towers": "towers?|pylons?",
+    "top": "top|oben",
+    "bottom": "bottom|soffit|unten",
+    "deck": r"deck|steel|girder|beam|slab|flange|web|concrete|struct\w*|stahl|beton|bauwerk|结构|钢",
 }
 _VECTOR_MEAN = re.compile(r"_(?:S|U|D1|DU)_WVT$")  # Campbell's suffixes for a mean speed or direction
 _FILLER = "avg|mean|smp|value|平均值"
@@ -148,6 +162,8 @@ def _meaning(column: FileColumn, component: Component | None, is_far: bool) -> C
         words, unit = words_alone, unit or unit_in_name
     if unit == "mG" and re.fullmatch(r"[mbh] ?[xyz]", words):  # a magnetometer's milligauss
         return None
+    if (gauge := _gauge(words, unit)) or re.search(_whole_word(_GAUGE_WORDS["crack"]), words):
+        return gauge  # A crack gauge without a unit must not pass for a strain gauge.
     if words in ("x", "y", "z"):  # then the file's name may tell the kind
         of_file = re.search(_whole_word("|".join(_KIND_WORDS.values())), _words(recording.path.stem))
         words = f"{of_file[0]} {words}" if of_file else words
@@ -163,6 +179,25 @@ def _meaning(column: FileColumn, component: Component | None, is_far: bool) -> C
     if kind == "displacement" and not key and re.search(_whole_word("bearing|joint"), words):
         key, assumption = "x", "it slides along the bridge"
     return ColumnMeaning(kind, "value" if kind == "strain" else key, label_of(rest, kind), unit, assumption)
+
+
+def _gauge(words: str, unit: str | None) -> ColumnMeaning | None:
+    """The meaning of a column that is named as a tiltmeter, a load cell, a crack gauge or a thermometer."""
+    for kind, names in _GAUGE_WORDS.items():
+        label, is_named = re.subn(_whole_word(names), " ", words)
+        dimension = SENSOR_KINDS[kind].dimension
+        if not (is_named and dimension and unit and to_si(unit, dimension)):
+            continue
+        if kind != "tilt":
+            return ColumnMeaning(kind, "value", label_of(label, kind), unit)
+        key, label = _key_in(label, {"x": "x", "y": "y"})
+        assumption = "each key is the axis that it rotates about, so a slope along the bridge is y"
+        return ColumnMeaning(kind, key or "y", label_of(label, kind), unit, assumption)
+    weather, key = _weather(words, unit), _key_in(words, _THERMOMETER_PLACES)[0]
+    if weather and weather.key == "temperature" and key and not re.search(r"\b(?:air|amb|luft)", words):
+        label = label_of(re.sub(_whole_word(_WEATHER["temperature"][0]), " ", words), "temperature")
+        return ColumnMeaning("temperature", key, label, unit, "it reads the structure, and not the air")
+    return None
 
 
 def _is_same_unit(unit: str, other: str | None) -> bool:

@@ -13,7 +13,12 @@ from twin.config.sensor_kinds import AXES, SENSOR_KINDS, SensorKind
 from twin.drafting.columns import FileColumn
 from twin.drafting.infer_kinds import ColumnMeaning, label_in_file_name, label_of, meanings_of
 
-_SHORT_NAMES: dict[str, str] = {"accelerometer": "acc", "displacement": "disp", "anemometer": "wind"}
+_SHORT_NAMES: dict[str, str] = {
+    "accelerometer": "acc",
+    "displacement": "disp",
+    "anemometer": "wind",
+    "temperature": "temp",
+}
 # For each kind with several frames, the sets of keys that go together, and how many of each are needed.
 _FRAMES: dict[str, list[tuple[tuple[str, ...], int]]] = {
     "gnss": [

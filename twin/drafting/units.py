@@ -121,9 +121,12 @@ def _first_samples(column: FileColumn) -> Block:
 
 
 def _weather_scales(sensor: DraftSensor) -> dict[str, DraftSetting]:
-    """The `gain` and `zero` that convert a weather station's columns to °C and hPa."""
+    """The `gain` and `zero` that convert the columns of a thermometer or a weather station to °C and hPa."""
     units = {key: column.unit or unit_in_weather_name(column.name) for key, column in sensor.columns.items()}
-    scales = {key: weather_scale(key, unit or "") for key, unit in units.items()}
+    is_structural = sensor.traits.is_temperature  # whose keys are places
+    scales = {
+        key: weather_scale("temperature" if is_structural else key, unit or "") for key, unit in units.items()
+    }
     if unknown := [key for key, unit in units.items() if unit and not scales[key]]:
         question = f"how many °C, % or hPa make one {units[unknown[0]]}, a unit that is not known"
         return {"gain": DraftSetting(dict.fromkeys(unknown, "?"), question=question)}

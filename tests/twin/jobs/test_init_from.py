@@ -254,7 +254,12 @@ MAP_M, EARTH_M = (4.7e5, 5.5e6, 140), (4.05e6, 6.1e5, 4.87e6)
         ("Acc_H [g],Acc_V [g]", 0, "accelerometer y z"),
         ("East tower acc X [g],North tower acc X [g]", 0, "accelerometer x, accelerometer x"),
         ("Acc E [g],Acc N [g],Acc S [g]", 0, "accelerometer z, accelerometer z, accelerometer z"),
-        ("Crack1 [mm],Bearing_disp [mm]", 0, "displacement x"),
+        ("Crack1 [mm],Bearing_disp [mm]", 0, "crack value, displacement x"),
+        ("Incl1 X [mrad],Incl1 Y [mrad],Tilt 2 [deg]", 0, "tilt x y, tilt y"),
+        ("Crack gauge 1", 0, ""),
+        ("Load cell 3 [kN],Load step", 40, "force value"),
+        ("Steel temp [°C],T top [°C]", 14, "temperature deck, temperature top"),
+        ("Air temp on deck [°C]", 14, "weather temperature"),
         ("laser distance [m]", 152, "displacement z"),
         ("Range [mm]", 152e3, "displacement z"),
         ("Laser X [m],Laser Y [m],Laser Z [m]", (152, 3, 40), "displacement x y z"),
@@ -276,3 +281,10 @@ def test_columns_are_understood_beside_each_other(tmp_path, headings, means, exp
     values = np.add(means, 1e-3 * np.resize(NOISE, (len(SECONDS), len(names))))
     _, sensors = drafted(tmp_path, table(tmp_path, dict(zip(names, values.T, strict=True))))
     assert ", ".join(" ".join([each["kind"], *each["columns"]]) for each in sensors) == expected
+
+
+def test_a_draft_of_gauges_alone_is_a_valid_site(tmp_path):
+    path = table(tmp_path, {"SG1 [µm/m]": NOISE[0], "Girder temp [°F]": 68 + 0 * SECONDS})
+    draft, _ = drafted(tmp_path, path)
+    assert not draft.questions
+    assert channels(tmp_path, path).columns(["temp-girder.deck"])[0] == pytest.approx(20, abs=1e-3)
