@@ -61,3 +61,25 @@ def test_a_file_as_windows_saves_it_means_the_same(tmp_path):
     typed = RIVER + GNSS.replace('kind = "gnss"', 'kind = "GNSS "').replace("z =", "Z =")
     clean.path.write_text(typed, encoding="utf-8-sig", newline="\r\n")
     assert load_site(tmp_path).channels == clean.channels
+
+
+def test_choices_match_in_any_spelling_and_one_name_needs_no_list(tmp_path):
+    tables = """
+[[alarm]]
+kind = "{}"
+unit = "mm"
+warning = 5
+direction = "{}"
+part = "{}"
+[[source]]
+name = "rover"
+type = "{}"
+host = "rover.example.org"
+port = 4001
+format = "{}"
+[tracking]
+sensors = {}
+"""
+    words = ("displacement", "negative", "dynamic", "tcp", "nmea")
+    clean = write_site(tmp_path, GNSS + tables.format(*words, '["gnss"]'))
+    assert write_site(tmp_path, GNSS + tables.format(*map(str.title, words), '"gnss"')) == clean
