@@ -38,6 +38,9 @@ class ImportedStructure:
     def spectrum(self) -> Spectrum:
         return self.eigenmodes.spectrum(self.roadway, self.gyration_m, self.outline)
 
+    def inferred_supports(self) -> SupportFields | None:
+        return SupportFields.inferred(self.roadway, self.eigenmodes.fields, self.eigenmodes.angular_frequency)
+
     def modal_model(
         self, influence: Floats | None, thermal: Floats, supports: SupportFields | None = None
     ) -> ModalModel:
@@ -45,8 +48,7 @@ class ImportedStructure:
 
         Without `supports`, they are inferred from the mode shapes.
         """
-        modes = self.eigenmodes
-        supports = supports or SupportFields.inferred(self.roadway, modes.fields, modes.angular_frequency)
+        supports = supports or self.inferred_supports()
         deck, x_m = self.settings.deck, self.roadway.axis_m[:, 0]
         areas = [
             deck.aerodynamics.areas(length_m, deck.width_m, deck.depth_m) for length_m in tributary_m(x_m)
@@ -61,7 +63,9 @@ class ImportedStructure:
         probe_x_m = [place_m[0] for place_m in self.outline.places_m.values()]
         stations = self.roadway.stations(spacing_m, probe_x_m, np.array(areas), off_deck)
         damping_ratios = [self.settings.damping_ratio]
-        return modes.modal_model(influence, thermal, stations, deck.lanes_y_m, damping_ratios, supports)
+        return self.eigenmodes.modal_model(
+            influence, thermal, stations, deck.lanes_y_m, damping_ratios, supports
+        )
 
 
 def find_roadway(

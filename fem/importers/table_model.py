@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from fem.analysis.linear_model import MECHANISM_BELOW_HZ
 from fem.analysis.probes import MemberGeometry, ProbeWeights, attach_probes
@@ -17,7 +16,8 @@ from fem.analysis.tangent import member_axes
 from fem.importers.common import ImportedStructure, find_roadway
 from fem.importers.mode_files import Sheet, read_sheet
 from fem.importers.settings import METRES, MOST_NODES, ModeTable
-from fem.modal import THERMAL_CASES, UPWARD, Floats, ModalModel, Probe
+from fem.importers.table_warming import lengthening, modal_warming
+from fem.modal import THERMAL_CASES, Floats, ModalModel, Probe
 from fem.places import OnElement, Places
 from fem.structure.checks import require
 from fem.structure.frame import MOST_MODES, tributary_m
@@ -29,8 +29,6 @@ _CASES = ("deck", "cables", "towers", "gradient")  # in the order of THERMAL_CAS
 # The accepted range of the deck's largest share of a mode's mass. It is near 1 for mass-normalised modes, so
 # a value far outside that means that the shapes or the masses are in another scale.
 _DECK_SHARE = (0.3, 2.0)
-# A section that moves lengthwise less than this share of the most mobile one is on a fixed bearing.
-_FIXED_BELOW = 0.1
 # The patterns of headings that state a rotation in degrees, or a strain in parts per million or the like.
 _DEGREES, _SCALED_STRAIN = r"deg|°", r"[µμ%‰]|u[emsε]|micro|ppm|mm/m$"
 
@@ -64,11 +62,14 @@ def table_model(
     """Returns the table's modal model. A table has no stiffness matrix, so there is no static correction."""
     structure = _with_factors(_import_structure(table, folder, points, gauges), factors)
     probe_weights = structure.eigenmodes.probe_weights
-    thermal = probe_weights.apply(_warming(table, folder, structure)).T - probe_weights.free_strain
     if table.warming is None:
         # A deck that is free to bow does so without stress, and the modes cannot tell the stress of another.
         is_motion = [probe.quantity != "strain" for probe in probe_weights.probes]
-        thermal[-1] = is_motion * (structure.eigenmodes.shapes @ _modal_bow(table, structure))
+        thermal = is_motion * (modal_warming(structure) @ structure.eigenmodes.shapes.T)
+        thermal[0] += probe_weights.apply(lengthening(structure)[None])[:, 0]
+    else:
+        thermal = probe_weights.apply(_stated_warming(table, folder / table.warming, structure)).T
+    thermal -= probe_weights.free_strain
     model = structure.modal_model(None, thermal)
     return model if seed is None else vary_modes(model, structure.gyration_m, seed)
 
@@ -263,44 +264,19 @@ def _with_gauges(probe_weights: ProbeWeights, names: Mapping[str, OnElement]) ->
     )
 
 
-def _warming(table: ModeTable, folder: Path, structure: ImportedStructure) -> Floats:
-    """Returns the displacements for each °C, (thermal cases, nodes, 6).
-
-    Without a file of them, the deck lengthens from where it is held, and `_modal_bow` gives its bow.
-    """
-    roadway, eigenmodes = structure.roadway, structure.eigenmodes
+def _stated_warming(table: ModeTable, path: Path, structure: ImportedStructure) -> Floats:
+    """Reads the displacements for each °C, (thermal cases, nodes, 6)."""
+    sheet = read_sheet(path, ("case", "node", *_TRANSLATIONS), _ROTATIONS)
+    cases, roadway = sheet.known("case"), structure.roadway
+    sheet.require(
+        [case in _CASES for case in sheet.labels("case")], "case", f"is none of {', '.join(_CASES)}"
+    )
+    require("deck" in cases, f"{sheet.path} has no case 'deck'; add it")
     fields = np.zeros((len(THERMAL_CASES), len(roadway.nodes_m), 6))
-    if table.warming is not None:
-        sheet = read_sheet(folder / table.warming, ("case", "node", *_TRANSLATIONS), _ROTATIONS)
-        cases = sheet.known("case")
-        sheet.require(
-            [case in _CASES for case in sheet.labels("case")], "case", f"is none of {', '.join(_CASES)}"
-        )
-        require("deck" in cases, f"{sheet.path} has no case 'deck'; add it")
-        fields[list(map(_CASES.index, cases))] = _fields(
-            table, sheet, roadway, case=cases, node=structure.node_tags
-        )
-        return fields
-    x_m = roadway.axis_m[:, 0]
-    mobility = np.linalg.norm(roadway.motion(eigenmodes.fields)[3] / eigenmodes.angular_frequency, axis=1)
-    held_m = x_m[mobility.argmin()] if mobility.min() < _FIXED_BELOW * mobility.max() else x_m[[0, -1]].mean()
-    fields[0, roadway.sections, 0] = table.expansion_per_c * (x_m - held_m)[:, None]
+    fields[list(map(_CASES.index, cases))] = _fields(
+        table, sheet, roadway, case=cases, node=structure.node_tags
+    )
     return fields
-
-
-def _modal_bow(table: ModeTable, structure: ImportedStructure) -> Floats:
-    """Returns the modal displacements (modes,) when the deck's top is 1 °C warmer than its bottom.
-
-    The free curvature κ gives each mode the force EI κ ∫ φ″ dx. The deck's bending holds no more than a
-    mode's whole strain energy, so EI is taken as the least of ω² / ∫ φ″² dx, as it is in a uniform beam.
-    """
-    eigenmodes, x_m = structure.eigenmodes, structure.roadway.axis_m[:, 0]
-    upward = structure.roadway.motion(eigenmodes.fields)[UPWARD]
-    curvature = CubicSpline(x_m, upward)(x_m, 2)
-    lengths_m, stiffness = tributary_m(x_m), eigenmodes.angular_frequency**2
-    rigidity = 1 / (np.max(lengths_m @ curvature**2 / stiffness) + 1e-60)
-    free_curvature = -table.expansion_per_c / table.deck.depth_m
-    return np.asarray(rigidity * free_curvature * (lengths_m @ curvature) / stiffness)
 
 
 def _with_factors(structure: ImportedStructure, factors: Factors) -> ImportedStructure:
