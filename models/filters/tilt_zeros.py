@@ -14,7 +14,7 @@ from models.filters.gauge_zeros import GaugeZeros, GaugeZerosState
 from models.outputs import Estimate, LoadResponse
 from models.statespace.gauge_system import GaugeSystem
 
-_THERMAL_SHAPE_ERROR = 0.15  # of the movement that the model infers from the tilts
+_SHAPE_ERROR = 0.15  # of the movement that the model infers from the tilts
 
 
 class AtRest(NamedTuple):
@@ -22,11 +22,13 @@ class AtRest(NamedTuple):
     thermal: Floats  # (rows, outputs), like the variances
     thermal_variance: Floats  # less its prior, which the main filter keeps
     zero_variance: Floats
+    load_error: float  # the share of the response to load that may be wrong, if only the tilts show it
 
     def added_to(self, estimate: Estimate) -> Estimate:
         assert estimate.load
-        load = LoadResponse(estimate.load.value, estimate.load.variance + self.zero_variance)
-        change = self.thermal_variance + self.zero_variance
+        of_load = self.zero_variance + (self.load_error * estimate.load.value) ** 2
+        load = LoadResponse(estimate.load.value, estimate.load.variance + of_load)
+        change = self.thermal_variance + of_load
         return replace(
             estimate,
             value=estimate.value + self.thermal,
@@ -41,6 +43,7 @@ class TiltZeros(GaugeZeros):
         """`per_c` (thermal cases, outputs) is the response to the warming that the tilts are to give."""
         super().__init__(system, step_s)
         self._per_c = per_c
+        self._load_error = _SHAPE_ERROR * (len(system.quasi_static) == len(system.channels))
         self._sensitivity = system.sensitivity(np.ones(len(system.channel_error), bool))
 
     def run(self, state: GaugeZerosState, readings: Floats) -> AtRest:
@@ -52,6 +55,7 @@ class TiltZeros(GaugeZeros):
         thermal = history.warming @ per_c
         prior = np.tensordot(history.weights, self.system.priors[:, warming, warming], 1)
         explained = np.sum(per_c * ((prior - history.warming_covariance) @ per_c), axis=1)
-        variance = (_THERMAL_SHAPE_ERROR * thermal) ** 2 - explained
+        variance = (_SHAPE_ERROR * thermal) ** 2 - explained
         rows = zeros.entry_of_row
-        return AtRest(at_rest, thermal[rows], variance[rows], zeros.variance(self._sensitivity))
+        zero_variance = zeros.variance(self._sensitivity)
+        return AtRest(at_rest, thermal[rows], variance[rows], zero_variance, self._load_error)

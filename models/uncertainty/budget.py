@@ -6,7 +6,7 @@ These make up the variance that the fusion hands over, which is the term `fused`
     truncation          the static response of the modes that have no state      `statespace.unmodelled`
     gauge zeros         on a short span, their covariance and their bias         `filters.gauge_zeros`
     standing loads      the error of the model's response to them                `statespace.assembly`
-    tilt zeros          the same, and the error of the thermal shape they give   `filters.tilt_zeros`
+    tilt zeros          the same, and the error of the shape that they give      `filters.tilt_zeros`
     interpolation       in an earthquake, the shift toward the deck's sensors    `filters.modal_outputs`
     shape floor         a point that the model holds still never quite is        `statespace.assembly`
     excess variance     position sensors disagree with the filter just now       `filters.modal_outputs`
