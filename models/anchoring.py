@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
+from models.arrays import Floats, Integers, Mask, zero_where_missing
 from models.averages import ExponentialAverage, linear_scan
 
 _SMOOTHING_S, _MEMORY_S = 1.5, 300.0
@@ -84,10 +84,10 @@ class Anchoring:
 
         scale = np.ones(mean_m.shape)
         if anchors.is_receiver.any():
-            ratios = np.nan_to_num(usual_m2 / prior_m2)[:, anchors.is_receiver]
+            ratios = zero_where_missing(usual_m2 / prior_m2)[:, anchors.is_receiver]
             median = np.quantile(ratios, 0.5, axis=1, keepdims=True, method="lower")
             scale[:, anchors.is_receiver] = np.clip(median, 1, _MOST_MULTIPATH**2)
-        present, mean_m = np.isfinite(mean_m), np.nan_to_num(mean_m)
+        present, mean_m = np.isfinite(mean_m), zero_where_missing(mean_m)
         error_m2 = scale * prior_m2 + (_GAIN_ERROR * (value_m[:, anchors.columns] + mean_m)) ** 2
         share = np.clip(
             (np.abs(mean_m) / np.sqrt(error_m2) - _FIRST_SIGMAS) / (_FULL_SIGMAS - _FIRST_SIGMAS), 0, 1
@@ -102,7 +102,7 @@ class Anchoring:
         variance_m2 = std_m**2 + scatter_m2 + (sensors_here == 0) * (_SHAPE_ERROR * spread_m) ** 2
 
         # At a sensor's own point, the sensor bounds the error, however far the filter has widened its own.
-        lag_m2 = np.maximum(np.nan_to_num(square_m2) - mean_m**2 - scale * anchors.noise_m**2, 0)
+        lag_m2 = np.maximum(zero_where_missing(square_m2) - mean_m**2 - scale * anchors.noise_m**2, 0)
         own_m2 = present * (error_m2 + lag_m2 + (mean_m - shift_m) ** 2)
         bound_m2 = own_m2 @ self._at_sensor / np.maximum(sensors_here, 1) + scatter_m2
         share_on_axis = np.max(share[:, :, None] * self._on_axis, axis=1)
@@ -118,5 +118,5 @@ def _held(average: ExponentialAverage, time_ns: Integers, values: Floats, time_c
     if not (missing := np.isnan(mean)).any():
         return mean
     latest_ns = np.maximum.accumulate(np.where(missing, before_ns, time_ns[:, None]))
-    held = linear_scan(missing.astype(float), np.nan_to_num(mean), before)
+    held = linear_scan(missing.astype(float), zero_where_missing(mean), before)
     return np.where(time_ns[:, None] - latest_ns <= _HELD_NS, held, np.nan)

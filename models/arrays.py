@@ -1,6 +1,6 @@
 """The array types of this package, and a few operations on arrays that several modules need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,28 @@ def indices_in(wanted: Sequence[object], among: Sequence[object]) -> Integers:
 
 def pick(array: Floats, columns: Integers) -> Floats:
     """The `columns` of the last axis, with NaN for each −1."""
-    return np.concatenate([array, np.full((*array.shape[:-1], 1), np.nan)], axis=-1)[..., columns]
+    if not array.shape[-1]:
+        return np.full((*array.shape[:-1], len(columns)), np.nan)
+    picked = array.take(columns, axis=-1).astype(float, copy=False)
+    picked[..., columns < 0] = np.nan
+    return picked
+
+
+def zero_where_missing(array: Floats) -> Floats:
+    """The array with 0 for all that is not finite. On a live block, `np.nan_to_num` is far slower."""
+    return np.where(np.isfinite(array), array, 0.0)
+
+
+def rows_by_pattern(mask: Mask) -> Iterator[tuple[Mask, Mask | slice]]:
+    """Each distinct row of `mask` (rows, columns), with the rows that equal it."""
+    if (mask == mask[:1]).all():
+        yield from ((pattern, slice(None)) for pattern in mask[:1])
+        return
+    packed = np.ascontiguousarray(np.packbits(mask, axis=1))  # As bytes, the rows are quick to sort.
+    patterns = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first_rows, of_row = np.unique(patterns, return_index=True, return_inverse=True)
+    for number, first_row in enumerate(first_rows):
+        yield mask[first_row], of_row == number
 
 
 def consecutive_slices(sizes: Mapping[_Name, int]) -> dict[_Name, slice]:

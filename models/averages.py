@@ -19,8 +19,9 @@ _NEVER = np.iinfo(np.int64).min // 4
 
 def linear_scan(decay: Floats | float, drive: Floats, before: Floats) -> Floats:
     """Solves y[k] = decay[k] y[k − 1] + drive[k] down the rows, from y[−1] = `before`."""
-    total = np.array(drive, float, order="C")
-    _scan_in_place(np.full(total.shape, decay, float), total, np.full(total.shape[1], before, float))
+    total, decays = np.array(drive, float, order="C"), np.empty(drive.shape)
+    decays[:] = decay
+    _scan_in_place(decays, total, np.array(before, float))
     return total
 
 
@@ -53,15 +54,9 @@ class ExponentialAverage:
     ) -> tuple[Floats, Floats]:
         """The average and its imputed fraction at each row of `values`. A missing value has no average."""
         means, imputed = np.array(values, float, order="C"), np.empty(values.shape)
-        self.mean, self.imputed_fraction = self.mean.copy(), self.imputed_fraction.copy()
-        self.latest_ns = np.where(self.latest_ns < time_ns[0], self.latest_ns, _NEVER)
-        _average_in_place(
-            time_ns.copy(),
-            np.full(len(self.mean), time_constant_s, float),
-            (self.mean, self.imputed_fraction, self.latest_ns),
-            means,
-            imputed,
-        )
+        state = self.mean.copy(), self.imputed_fraction.copy(), self.latest_ns.copy()
+        _average_in_place(time_ns.copy(), np.array(time_constant_s, float, ndmin=1), state, means, imputed)
+        self.mean, self.imputed_fraction, self.latest_ns = state
         return means, imputed
 
 
@@ -73,18 +68,25 @@ def _average_in_place(
     values: Floats,
     imputed: Floats,
 ) -> None:
-    """Replaces the `values` with their averages, fills `imputed`, and brings the `state` up to date."""
+    """Replaces the `values` with their averages, fills `imputed`, and brings the `state` up to date.
+
+    There is one time constant for each column, or one for all.
+    """
     mean, imputed_fraction, latest_ns = state
+    interval_ns, decay = np.empty(len(mean), np.int64), np.empty(len(mean))
     for column in range(len(mean)):
-        interval_ns, decay, is_gap = 0, 1.0, False
-        for row in range(len(time_ns)):
+        latest_ns[column] = latest_ns[column] if latest_ns[column] < time_ns[0] else _NEVER
+        interval_ns[column], decay[column] = 0, 1
+    for row in range(len(time_ns)):
+        for column in range(len(mean)):
             if math.isfinite(values[row, column]):
-                if time_ns[row] - latest_ns[column] != interval_ns:
-                    interval_ns = time_ns[row] - latest_ns[column]
-                    decay = math.exp(-min(interval_ns / 1e9 / time_constant_s[column], 100.0))
-                    is_gap = interval_ns / 1e9 > _BRIDGED_GAP_S
-                values[row, column] = mean[column] = decay * mean[column] + (1 - decay) * values[row, column]
-                fraction = decay * imputed_fraction[column] + (1 - decay) * is_gap
+                if time_ns[row] - latest_ns[column] != interval_ns[column]:
+                    interval_ns[column] = time_ns[row] - latest_ns[column]
+                    decays = interval_ns[column] / 1e9 / time_constant_s[column % len(time_constant_s)]
+                    decay[column] = math.exp(-min(decays, 100.0))
+                kept, is_gap = decay[column], interval_ns[column] > 1e9 * _BRIDGED_GAP_S
+                values[row, column] = mean[column] = kept * mean[column] + (1 - kept) * values[row, column]
+                fraction = kept * imputed_fraction[column] + (1 - kept) * is_gap
                 imputed_fraction[column] = fraction if fraction > _NEGLIGIBLE_FRACTION else 0.0
                 latest_ns[column] = time_ns[row]
             else:

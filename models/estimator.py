@@ -108,7 +108,7 @@ def _dynamic_variance(filtered: Estimate, budget: VarianceBudget) -> Floats:
     variance = filtered.variance - (1 - _LEFT_OF_SLOW_ERROR) * filtered.slow_variance * ~filtered.unaided
     if filtered.load:
         variance = np.minimum(variance, filtered.load.variance)
-    variance = np.clip(variance, 0, budget.fused)
+    variance = np.minimum(np.maximum(variance, 0), budget.fused)
     return replace(budget, fused=variance, thermal=0.0, settlement=0.0, zero_shape=0.0).total
 
 
@@ -218,8 +218,12 @@ class PredictorFusion:
 
         # 3. The BNN gives a prior for the slow part, from the weather.
         if expected := merged.get("bnn"):
-            powers = np.hstack([estimate.value, estimate.value**2])
-            slow_m, mean_square_m2 = np.hsplit(self.state.slow_moments.update(time_ns, powers, SLOW_S)[0], 2)
+            powers, series = (
+                np.concatenate([estimate.value, estimate.value**2], axis=1),
+                len(self._axis_means),
+            )
+            moments, _ = self.state.slow_moments.update(time_ns, powers, SLOW_S)
+            slow_m, mean_square_m2 = moments[:, :series], moments[:, series:]
             dynamic_m2 = mean_square_m2 - slow_m**2
             estimate, weight = fusion.fuse_prior(estimate, slow_m, expected, dynamic_m2, shares["bnn"])
             extrapolated |= expected.extrapolated & (weight > _LEAST_WEIGHT)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Floats, zero_where_missing
 from models.averages import DYNAMIC_LEFT_IN_SLOW
 from models.outputs import Estimate
 from models.predictors.protocol import Prediction
@@ -36,7 +36,7 @@ def combine_correlated(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(
         mean,
         np.sum(weights * np.sqrt(variances), axis=0) ** 2 + scatter,
-        np.sum(weights * np.nan_to_num([estimate.slow_variance for estimate in estimates]), axis=0),
+        np.sum(weights * zero_where_missing(np.array([each.slow_variance for each in estimates])), axis=0),
         np.all([estimate.unaided for estimate in estimates], axis=0),
     )
 
@@ -54,7 +54,7 @@ def coalesce(predictions: Sequence[Prediction]) -> Prediction:
 
 def add_correction(base: Estimate, filtered_m: Floats, corrected: Prediction, share: Floats) -> Estimate:
     """Adds the MHA-BiLSTM's correction of `filtered_m`, times its weight and its `share`."""
-    correction_m = np.nan_to_num(corrected.value_m - filtered_m)
+    correction_m = zero_where_missing(corrected.value_m - filtered_m)
     weight = np.minimum(share * corrected.weight, corrected.weight_limit)
     return replace(base, value=base.value + weight * correction_m)
 
@@ -74,11 +74,11 @@ def fuse_correlated(
     weight = np.where(has_base, np.minimum(share * weight, shape.weight_limit) * has_shape, has_shape)
     from_base_m, from_shape_m = (1 - weight) * np.sqrt(base_m2), weight * np.sqrt(shape_m2)
     variance = from_base_m**2 + from_shape_m**2 + 2 * shares_readings * from_base_m * from_shape_m
-    difference_m = np.nan_to_num(shape.value_m - base.value)
+    difference_m = zero_where_missing(shape.value_m - base.value)
     variance += _conflict_variance(difference_m, base_m2 + shape_m2) * (weight > 0)
     value = np.where(has_base, base.value + weight * difference_m, shape.value_m)
     # A gauge drifts, so half of the MFNN's variance is slow.
-    slow_variance = (1 - weight) ** 2 * np.nan_to_num(base.slow_variance) + from_shape_m**2 / 2
+    slow_variance = (1 - weight) ** 2 * zero_where_missing(base.slow_variance) + from_shape_m**2 / 2
     unaided = base.unaided & (weight < 0.5)
     return Estimate(value, variance, np.minimum(slow_variance, variance), unaided), weight
 
@@ -97,7 +97,7 @@ def fuse_prior(
     whole displacement, and the variance of the dynamic part is added to its own.
     """
     has_base, has_expected = np.isfinite(base.value), np.isfinite(expected.value_m)
-    difference_m = np.nan_to_num(expected.value_m - base_slow_m)
+    difference_m = zero_where_missing(expected.value_m - base_slow_m)
     # Vibration that the weather does not explain leaks into the slow part, and is no evidence against it.
     unexplained_m2 = np.maximum(base_dynamic_m2 - expected.dynamic_variance_m2, 0)
     expected_m2 = expected.variance_m2 + DYNAMIC_LEFT_IN_SLOW * unexplained_m2
@@ -110,7 +110,7 @@ def fuse_prior(
         has_base & has_expected, np.minimum(share * weight, expected.weight_limit), has_expected
     )
     removed_m2 = weight * base.slow_variance
-    fused_m2 = base.variance - removed_m2 + np.nan_to_num(widening_m2)
+    fused_m2 = base.variance - removed_m2 + zero_where_missing(widening_m2)
     estimate = Estimate(
         np.where(has_base, base.value + weight * difference_m, expected.value_m),
         np.where(has_base, fused_m2, expected.variance_m2 + expected.dynamic_variance_m2),

@@ -117,15 +117,18 @@ class Estimate:
 
     def columns(self, chosen: slice) -> "Estimate":
         """A range of the series."""
-        excess = np.broadcast_to(self.excess_variance, self.value.shape)
+        excess, scale = (
+            each[:, chosen] if isinstance(each, np.ndarray) else each
+            for each in (self.excess_variance, self.scale_variance)
+        )
         return Estimate(
             self.value[:, chosen],
             self.variance[:, chosen],
             self.slow_variance[:, chosen],
             self.unaided[:, chosen],
-            excess[:, chosen],
+            excess,
             self.load and LoadResponse(self.load.value[:, chosen], self.load.variance[:, chosen]),
-            np.broadcast_to(self.scale_variance, self.value.shape)[:, chosen],
+            scale,
             self.exceeds_priors,
         )
 

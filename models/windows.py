@@ -1,13 +1,13 @@
 """Sliding windows over rows that arrive in pieces."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from models.arrays import Floats
+from models.arrays import Floats, Integers
+from streams.compiled import compiled
 
 
 def slide(history: Floats, rows: Floats, hop: int = 1) -> tuple[Floats, Floats]:
@@ -17,25 +17,30 @@ def slide(history: Floats, rows: Floats, hop: int = 1) -> tuple[Floats, Floats]:
     The windows are a view, (rows / hop, length, channels).
     """
     joined = np.concatenate([history, rows])
-    return sliding_windows(joined, len(history) + hop, hop), joined[len(rows) :].copy()
+    windows = sliding_window_view(joined, len(history) + hop, axis=0)[::hop].swapaxes(1, 2)
+    return windows, joined[len(rows) :].copy()
 
 
-def sliding_windows(rows: NDArray[Any], length: int, hop: int) -> NDArray[Any]:
-    """The view (windows, length, channels) of the windows that begin at every `hop` rows."""
-    return sliding_window_view(rows, length, axis=0)[::hop].swapaxes(1, 2)
+@compiled
+def windows_and_ranges(rows: Floats, starts: Integers, length: int) -> tuple[NDArray[np.float32], Floats]:
+    """The windows (windows, length, channels) that begin at these rows, in single precision.
 
-
-def sliding_range(rows: Floats, length: int, hop: int) -> Floats:
-    """The highest less the lowest value (windows, channels) of each of the `sliding_windows`.
-
-    Extremes over 2 n rows follow from those over n, so this takes log₂(length) passes.
+    The second result (windows, channels) is the highest less the lowest value in each. All must be finite.
     """
-    size = math.gcd(length, hop)
-    blocks = np.hstack([rows, -rows]).reshape(-1, size, 2 * rows.shape[1])
-    highest, covered = blocks.max(axis=1), 1
-    while shift := min(covered, length // size - covered):
-        highest, covered = np.maximum(highest[:-shift], highest[shift:]), covered + shift
-    return np.asarray(np.add(*np.hsplit(highest[:: hop // size], 2)))
+    channels = rows.shape[1]
+    windows, ranges = np.empty((len(starts), length, channels), np.float32), np.empty((len(starts), channels))
+    highest, lowest = np.empty(channels), np.empty(channels)
+    for number in range(len(starts)):
+        highest.fill(-math.inf)
+        lowest.fill(math.inf)
+        window = rows[starts[number] :]
+        for row in range(length):
+            for channel in range(channels):
+                windows[number, row, channel] = value = window[row, channel]
+                highest[channel], lowest[channel] = max(highest[channel], value), min(lowest[channel], value)
+        for channel in range(channels):
+            ranges[number, channel] = highest[channel] - lowest[channel]
+    return windows, ranges
 
 
 def empty_history(length: int, channels: int, hop: int = 1) -> Floats:

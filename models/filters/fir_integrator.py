@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Mask, zero_where_missing
 from models.averages import linear_scan
 from models.filters.record_ends import integrate_incomplete
 from models.windows import empty_history, slide
@@ -99,10 +99,10 @@ class FirIntegrator:
                     )
 
         decay = float(np.exp(-self._step_s * self._lowest_hz))
-        error_m2 = np.nan_to_num(edge_m**2 + (_GAIN_ERROR * in_band_m) ** 2)
+        error_m2 = zero_where_missing(edge_m**2 + (_GAIN_ERROR * in_band_m) ** 2)
         # Vibration that is partly in the band and partly put back is near the Nyquist frequency, of the grid
         # or of a slow accelerometer. Neither part is exact there.
-        error_m2 += np.nan_to_num(np.minimum(in_band_m**2, put_back_m**2))
+        error_m2 += zero_where_missing(np.minimum(in_band_m**2, put_back_m**2))
         mean_error_m2 = linear_scan(decay, (1 - decay) * error_m2, state.variance_m2)
         state.variance_m2 = mean_error_m2[-1].copy()
         value_m = np.where(is_wanted, in_band_m + put_back_m, np.nan)

@@ -15,7 +15,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.filters.kalman_gain import GainSegment, inverse_among
-from models.filters.riccati import RiccatiMap, doublings
+from models.filters.riccati import Doublings, RiccatiMap
 from models.statespace.system import StateSpace
 
 _SINGLE_STEPS = 4  # the covariance falls too steeply at first for a gain to be held
@@ -60,8 +60,7 @@ class GainSchedule:
         self._next: GainSegment | None = None
         if state.end_covariance is not None:
             self._next = GainSegment(system, state.end_covariance, state.sample_fraction)
-        self._riccati_maps: Iterator[RiccatiMap] = iter(())
-        self._riccati_map: RiccatiMap | None = None
+        self._doublings: Doublings | None = None
 
     @property
     def segment_steps(self) -> int:
@@ -94,7 +93,7 @@ class GainSchedule:
     def change_channels(self, sample_fraction: Floats) -> None:
         """Starts again with short segments, from the covariance at this step."""
         covariance = self.covariance()
-        self._riccati_map = None
+        self._doublings = None
         self._begin(GainSegment(self.system, covariance, sample_fraction), elapsed=0)
 
     def covariance(self, regime: int | slice = slice(None)) -> Floats:
@@ -132,11 +131,8 @@ class GainSchedule:
     def _covariance_at_the_end(self) -> Floats:
         if self.segment.has_slow_channels:  # Their noise depends on P, so no map serves twice.
             return self._single_step_map().repeated(self.segment_steps).advance(self.state.covariance)
-        if self._riccati_map is None:
-            self._riccati_maps = doublings(self._single_step_map(), _LONGEST_SEGMENT)
-        while self._riccati_map is None or self._riccati_map.steps < self.segment_steps:
-            self._riccati_map = next(self._riccati_maps)
-        return self._riccati_map.advance(self.state.covariance)
+        self._doublings = self._doublings or Doublings(self._single_step_map(), _LONGEST_SEGMENT)
+        return self._doublings.advance(self.state.covariance, self.segment_steps)
 
     def _single_step_map(self) -> RiccatiMap:
         """A channel that reports at every nth step gives an nth of its information Hᵀ R⁻¹ H at each."""

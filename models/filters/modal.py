@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Mask, zero_where_missing
 from models.filters.availability import Reporting
 from models.filters.gain_schedule import GainSchedule, ScheduleState
 from models.filters.gauge_zeros import FollowedZeros, GaugeZeros
@@ -120,7 +120,7 @@ class ModalFilter:
         completed = np.where(present, readings, steps.mean @ self._space.observation.T * unit + offset)
         strain = GaugeReadings((completed - offset)[:, gauges], self.strain_scales, zeros)
         bias_step = steps.mean[:, self._sensor_errors] - steps.error_before_outage
-        completed -= np.where(np.isnan(bias_step), 0, bias_step) * system.sensor_error_scale
+        completed -= zero_where_missing(bias_step) * system.sensor_error_scale
         return self._outputs.estimate(state, steps, reporting, strain), completed
 
     def _runs(

@@ -4,7 +4,6 @@ One step maps P to Q + A P (I + G P)⁻¹ Aᵀ, with G = Hᵀ R⁻¹ H. Two such
 same form, so 2ⁿ steps cost n compositions (Anderson and Moore, 1979). All arrays may have leading batch axes.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from threading import Thread
 
@@ -41,17 +40,29 @@ class RiccatiMap:
 
     def repeated(self, steps: int) -> "RiccatiMap":
         """The map of so many steps, which are a power of two times its own."""
-        return self.doubled().repeated(steps) if self.steps < steps else self
+        repeated = self
+        while repeated.steps < steps:
+            repeated = repeated.doubled()
+        return repeated
 
 
-def doublings(riccati_map: RiccatiMap, most_steps: int) -> Iterator[RiccatiMap]:
-    """Yields the map, its double, and so on. Another core computes each while the one before is in use."""
-    doubled: list[RiccatiMap] = []
-    while riccati_map.steps < most_steps:
-        # A forked process would wait for ever for a thread of a pool, so each doubling has its own.
-        thread = Thread(target=lambda half: doubled.append(half.doubled()), args=[riccati_map])
-        thread.start()
-        yield riccati_map
-        thread.join()
-        riccati_map = doubled.pop() if doubled else riccati_map.doubled()
-    yield riccati_map
+class Doublings:
+    """Advances covariances by ever more steps. Another core doubles each map while it is in use."""
+
+    def __init__(self, single_step: RiccatiMap, most_steps: int) -> None:
+        self._latest, self._most_steps = single_step, most_steps
+        self._thread: Thread | None = None
+
+    def advance(self, covariance: Floats, steps: int) -> Floats:
+        """The covariance so many steps later. They are at least twice those of the last call, or the most."""
+        if self._thread:
+            self._thread.join()
+        self._latest = in_use = self._latest.repeated(steps)
+        if steps < self._most_steps:
+            # A forked process would wait for ever for a thread of a pool, so each doubling has its own.
+            self._thread = Thread(target=self._double)
+            self._thread.start()
+        return in_use.advance(covariance)
+
+    def _double(self) -> None:
+        self._latest = self._latest.doubled()

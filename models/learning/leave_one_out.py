@@ -97,6 +97,7 @@ class LeaveOneOut:
         """P and log |S| among each line's valid channels, by Schur complements. Others have a row of I."""
         precision, _, log_determinant = self._model
         if is_valid.all():
+            self._latest = None  # It is as large as the model.
             return precision, log_determinant
         if self._latest is None or not np.array_equal(self._latest[0], is_valid):
             precision, log_determinant = precision.copy(), log_determinant.copy()

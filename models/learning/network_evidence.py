@@ -16,7 +16,7 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Floats, zero_where_missing
 from models.learning.segments import FIRST_ACCELERATION_LINE, Segment, Segmenter, SegmenterState
 from models.measurements import Readings
 
@@ -62,7 +62,7 @@ class NetworkEvidence:
         """
         time_ns, at_sensors_m = zeroed.time_ns, filtered_m[:, self._columns]
         limits = np.tile(self._limits(), (len(time_ns), 1))
-        changes_m = [np.nan_to_num(value_m[:, self._columns] - at_sensors_m) for value_m in proposed_m]
+        changes_m = [zero_where_missing(value_m[:, self._columns] - at_sensors_m) for value_m in proposed_m]
         rows = np.hstack([zeroed.columns(self._channels), at_sensors_m, *changes_m])
         ends = self._segmenter.segment_ends(time_ns)
         for end, segment in zip(ends, self._segmenter.add(time_ns, rows), strict=True):

@@ -22,6 +22,7 @@ class Bnn:
         self.metadata, self._network, self._channel_map = metadata, network, channel_map
         self._weather = WeatherFeatures(metadata.signature.channels)
         self._weather.resume(metadata.last_weather)
+        self._reads_clock = len(metadata.inputs.mean) > len(self._weather.measured)
         self.state_key: Hashable = (metadata.signature.channels, metadata.signature.origin)
         self.state_type: Any = ExponentialAverage
         self.remembers_filter = False
@@ -46,6 +47,7 @@ class Bnn:
 
     def run(self, rows: Readings) -> Prediction:
         """The slow displacement from these readings alone, with no need of the filter."""
-        features, imputed_fraction = self._weather.update(rows.time_ns, self._channel_map.inputs(rows))
+        readings = self._channel_map.inputs(rows)
+        features, imputed_fraction = self._weather.update(rows.time_ns, readings, self._reads_clock)
         prediction = feedforward.predict(self._network, self.metadata, features, imputed_fraction)
         return self._channel_map.outputs(prediction)

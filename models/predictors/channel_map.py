@@ -22,11 +22,8 @@ class ChannelMap:
         input_shift: Floats,
         output_shift_m: Floats,
     ) -> None:
-        self._channels, self._input_shift, self._output_shift_m = (
-            signature.channels,
-            input_shift,
-            output_shift_m,
-        )
+        self._channels, self._has_same_series = signature.channels, tuple(series) == signature.series
+        self._input_shift, self._output_shift_m = input_shift, output_shift_m
         self._to_site = indices_in(series, among=signature.series)
         self._from_site = indices_in(signature.series, among=series)
 
@@ -36,11 +33,11 @@ class ChannelMap:
 
     def to_site(self, array: Floats) -> Floats:
         """An array whose last axis is the predictor's series, for the site's series."""
-        return pick(array, self._to_site)
+        return array if self._has_same_series else pick(array, self._to_site)
 
     def from_site(self, array: Floats) -> Floats:
         """An array whose last axis is the site's series, for the predictor's series."""
-        return pick(array, self._from_site)
+        return array if self._has_same_series else pick(array, self._from_site)
 
     def outputs(self, prediction: Prediction) -> Prediction:
         """The prediction for the site's series, relative to the site's zeros."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.arrays import Floats, Integers, rows_by_pattern
 from models.averages import ExponentialAverage
 from models.predictors.metadata import BnnMetadata, InputSpace, MfnnMetadata
 from models.predictors.protocol import Prediction
@@ -36,27 +36,27 @@ def predict(
     filled, imputation_m2 = impute(space, np.where(missing, 0, inputs), unknown_fraction)
 
     # Hidden units say nothing sound beyond their training range, so from its edge a straight line goes on.
-    clipped = np.clip(filled, space.lowest, space.highest)
-    value_m, network_m2 = network(clipped)
-    value_m += (filled - clipped) @ space.sensitivity.T
-
-    outside = np.abs(filled - clipped)
-    ranges_outside = outside / (space.highest - space.lowest + 1e-30)
-    extrapolation_m2 = (_EXTRAPOLATION_ERROR * outside @ np.abs(space.sensitivity).T) ** 2
-    # A load that did nothing within its training range may do much beyond it.
-    furthest_load = np.max(ranges_outside * space.is_load, axis=1, keepdims=True)
-    extrapolation_m2 += metadata.held_out_rmse_m**2 * furthest_load**2
-    is_used = (space.sensitivity != 0).T  # (inputs, series)
-    extrapolated = (ranges_outside > _RANGE_MARGIN) @ (is_used | (space.is_load[:, None] > 0))
+    clipped = filled.clip(space.lowest, space.highest)
+    value_m, variance_m2 = network(clipped)
+    is_used, extrapolated = (space.sensitivity != 0).T, np.zeros(value_m.shape, bool)
+    if (outside := filled - clipped).any():
+        value_m += outside @ space.sensitivity.T
+        variance_m2 += (_EXTRAPOLATION_ERROR * np.abs(outside) @ np.abs(space.sensitivity).T) ** 2
+        # A load that did nothing within its training range may do much beyond it.
+        ranges_outside = np.abs(outside) / (space.highest - space.lowest + 1e-30)
+        furthest_load = (ranges_outside * space.is_load).max(axis=1, keepdims=True)
+        variance_m2 += metadata.held_out_rmse_m**2 * furthest_load**2
+        extrapolated = (ranges_outside > _RANGE_MARGIN) @ (is_used + space.is_load[:, None]) > 0
 
     basis = error_basis(space, filled, value_m)
-    held_out_m2 = np.sum(basis * metadata.error_terms[:, None], axis=0)
-    dynamic_m2 = np.zeros_like(value_m)
+    variance_m2 += np.einsum("trs,ts->rs", basis, metadata.error_terms) + imputation_m2
+    dynamic_m2 = np.zeros(value_m.shape)
     if metadata.kind == "bnn":
-        dynamic_m2 = np.sum(basis * metadata.dynamic_terms[:, None], axis=0)
-    has_input = np.where(is_used.any(axis=0), ~missing @ is_used, ~missing.all(axis=1, keepdims=True))
-    variance_m2 = network_m2 + held_out_m2 + imputation_m2 + extrapolation_m2
-    return Prediction(np.where(has_input, value_m, np.nan), variance_m2, dynamic_m2, extrapolated)
+        dynamic_m2 = np.einsum("trs,ts->rs", basis, metadata.dynamic_terms)
+    if missing.any():
+        # A series needs one of the inputs that it uses, or any input if it uses none.
+        value_m[~missing @ (is_used | ~is_used.any(axis=0)).astype(float) == 0] = np.nan
+    return Prediction(value_m, variance_m2, dynamic_m2, extrapolated)
 
 
 def add_high_pass_correction(
@@ -70,9 +70,10 @@ def add_high_pass_correction(
     """
     if metadata.high_pass_gain is None:
         return shape
-    missing = np.isnan(strain)
-    filled, _ = impute(metadata.inputs, np.where(missing, 0, strain), missing.astype(float))
-    filled[missing.all(axis=1)] = np.nan
+    filled = strain
+    if (missing := np.isnan(strain)).any():
+        filled, _ = impute(metadata.inputs, np.where(missing, 0, strain), missing.astype(float))
+        filled[missing.all(axis=1)] = np.nan
     high_pass_strain = filled - average.update(time_ns, filled, HIGH_PASS_S)[0]
     return replace(shape, value_m=shape.value_m + high_pass_strain @ metadata.high_pass_gain.T)
 
@@ -82,9 +83,11 @@ def error_basis(space: InputSpace, inputs: Floats, value_m: Floats) -> Floats:
 
     The load is the mean square of the inputs that are loads, each divided by its mean square in training.
     """
-    mean_square = np.diag(space.covariance) + space.mean**2
+    mean_square = space.covariance.diagonal() + space.mean**2
     load = (inputs**2 / mean_square) @ space.is_load / max(space.is_load.sum(), 1)
-    return np.array(np.broadcast_arrays(1.0, value_m**2, load[:, None]))
+    basis = np.empty((3, *value_m.shape))
+    basis[0], basis[1], basis[2] = 1, value_m**2, load[:, None]
+    return basis
 
 
 def impute(space: InputSpace, known: Floats, unknown_fraction: Floats) -> tuple[Floats, Floats]:
@@ -95,28 +98,17 @@ def impute(space: InputSpace, known: Floats, unknown_fraction: Floats) -> tuple[
     that this covariance gives to the prediction.
     """
     filled, variance_m2 = known.copy(), np.zeros((len(known), len(space.sensitivity)))
-    is_unknown = unknown_fraction > _NEGLIGIBLE_FRACTION
-    if not is_unknown.any():
-        return filled, variance_m2
-    # Rows with the same unknown inputs share one solve. Packing each row into bytes makes them quick to sort.
-    packed = np.ascontiguousarray(np.packbits(is_unknown, axis=1))
-    patterns = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first_rows, pattern_of_row = np.unique(patterns, return_index=True, return_inverse=True)
-    for pattern, first_row in enumerate(first_rows):
-        rows, lost, kept = (
-            np.flatnonzero(pattern_of_row == pattern),
-            is_unknown[first_row],
-            ~is_unknown[first_row],
-        )
+    for lost, rows in rows_by_pattern(unknown_fraction > _NEGLIGIBLE_FRACTION):
         if not lost.any():
             continue
-        among_kept = space.covariance[np.ix_(kept, kept)]
-        between = space.covariance[np.ix_(kept, lost)]
-        slopes = np.linalg.solve(among_kept + _RIDGE * np.diag(np.diag(among_kept)), between)
-        fraction = unknown_fraction[np.ix_(rows, lost)]
-        implied = space.mean[lost] + (known[np.ix_(rows, kept)] - space.mean[kept]) @ slopes
-        filled[np.ix_(rows, lost)] += fraction * implied
-        covariance = space.covariance[np.ix_(lost, lost)] - between.T @ slopes
-        sensitivity = fraction[:, None] * space.sensitivity[:, lost]
-        variance_m2[rows] = np.sum(sensitivity @ covariance * sensitivity, axis=-1)
+        of_kept, of_lost = space.covariance[~lost], space.covariance[lost]
+        among_kept, between = of_kept[:, ~lost], of_kept[:, lost]
+        slopes = np.linalg.solve(among_kept * (1 + _RIDGE * np.eye(len(of_kept))), between)
+        own, fraction = filled[rows], unknown_fraction[rows][:, lost]
+        own[:, lost] += fraction * (space.mean[lost] + (own - space.mean)[:, ~lost] @ slopes)
+        covariance, sensitivity = of_lost[:, lost] - between.T @ slopes, space.sensitivity[:, lost]
+        if (fraction == fraction[0]).all():  # Then one row's variance serves for all.
+            fraction = fraction[:1]
+        weights = fraction[:, None] * sensitivity
+        filled[rows], variance_m2[rows] = own, np.vecdot(weights @ covariance, weights)
     return filled, variance_m2

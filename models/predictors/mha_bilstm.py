@@ -8,14 +8,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Integers, Mask
 from models.predictors.channel_map import ChannelMap
 from models.predictors.metadata import MhaBiLstmMetadata
 from models.predictors.protocol import Prediction, PredictorInputs
 from models.predictors.runtime import Network
-from models.windows import empty_history, sliding_range, sliding_windows
+from models.windows import empty_history, windows_and_ranges
 
 _LARGEST_CORRECTION_SIGMAS = 3.0  # in standard deviations of the filter's estimate
 _LEVEL_MARGIN = 1.5  # motion of more than this times the highest level in training is extrapolation
@@ -45,42 +44,53 @@ class MhaBiLstm:
 
     def predict(self, inputs: PredictorInputs) -> Prediction:
         metadata, channel_map, filtered = self.metadata, self._channel_map, inputs.filtered
-        rows = np.hstack([channel_map.inputs(inputs.completed), channel_map.from_site(filtered.value)])
-        correction_m, motion_level = self._corrections(rows, inputs.aided)
+        rows = np.concatenate(
+            [channel_map.inputs(inputs.completed), channel_map.from_site(filtered.value)], axis=1
+        )
+        joined, no_variance = (
+            np.ascontiguousarray(np.concatenate([self.state, rows])),
+            np.zeros(filtered.value.shape),
+        )
+        self.state = joined[len(rows) :].copy()
+        if not len(wanted := self._usable_windows(joined, inputs.aided)):
+            return Prediction(no_variance + np.nan, no_variance, no_variance, no_variance > 0, 0.0)
+        correction_m, motion_level = self._corrections(joined, wanted)
         bound_m = _LARGEST_CORRECTION_SIGMAS * np.sqrt(filtered.variance)
-        correction_m = np.clip(channel_map.to_site(correction_m), -bound_m, bound_m)
+        correction_m = channel_map.to_site(correction_m).clip(-bound_m, bound_m)
 
         overload = motion_level[:, None] / (_LEVEL_MARGIN * metadata.highest_level)
         weight = channel_map.to_site(metadata.weight) / np.maximum(overload, 1)
         extrapolated = (overload > 1) & (weight > 0)
         # In place of a lost accelerometer it reads the filter's own prediction, which tells it nothing new.
         is_lost = np.isnan(inputs.measurements.zeroed.columns(metadata.signature.channels))
-        lost_fraction = is_lost.mean(axis=1, keepdims=True)
+        lost_fraction = is_lost.sum(axis=1, keepdims=True) / is_lost.shape[1]
         weight = np.where(np.isfinite(correction_m), weight, 0) / (1 + lost_fraction / _HALVING_LOSS)
-        no_variance = np.zeros_like(correction_m)
         return Prediction(filtered.value + correction_m, no_variance, no_variance, extrapolated, weight)
 
-    def _corrections(self, rows: Floats, aided: Mask) -> tuple[Floats, Floats]:
-        """The corrections (rows, its series), and the level of motion (rows,) that the network measures.
+    def _usable_windows(self, joined: Floats, aided: Mask) -> Integers:
+        """The numbers of the windows that are complete, and are of the situation that it was trained for."""
+        (wanted,) = (aided[self.hop - 1 :: self.hop] == (self.metadata.situation == "aided")).nonzero()
+        if not len(wanted) or np.isfinite(joined).all():
+            return wanted
+        incomplete_before = np.r_[0, (~np.isfinite(joined).all(axis=1)).cumsum()]
+        starts = wanted * self.hop
+        return np.asarray(
+            wanted[incomplete_before[starts + self.metadata.window] == incomplete_before[starts]]
+        )
 
-        They are NaN and 0 where a window is incomplete, or is not of the situation that it was trained for.
+    def _corrections(self, joined: Floats, wanted: Integers) -> tuple[Floats, Floats]:
+        """The corrections (new rows, its series), and the level of motion that the network measures at each.
+
+        They are NaN and 0 where the window is not `wanted`.
         """
-        metadata, hop = self.metadata, self.hop
-        joined = np.concatenate([self.state, rows])
-        self.state, is_row_complete = joined[len(rows) :].copy(), np.isfinite(joined).all(axis=1)
-        is_complete = sliding_window_view(is_row_complete, metadata.window)[::hop].all(axis=1)
-        is_its_situation = aided[hop - 1 :: hop] == (metadata.situation == "aided")
-        wanted = np.flatnonzero(is_complete & is_its_situation)
-
-        correction_m = np.full((len(is_its_situation), hop, len(metadata.signature.series)), np.nan)
-        motion_level = np.zeros(len(is_its_situation))
+        length, hop, series = self.metadata.window, self.hop, len(self.metadata.signature.series)
+        count = (len(joined) - length) // hop + 1
+        correction_m, motion_level = np.full((count, hop, series), np.nan), np.zeros(count)
         for start in range(0, len(wanted), _WINDOWS_AT_ONCE):
             batch = wanted[start : start + _WINDOWS_AT_ONCE]
-            span, within = joined[batch[0] * hop : batch[-1] * hop + metadata.window], batch - batch[0]
-            windows = sliding_windows(span.astype(np.float32), metadata.window, hop)[within]
+            windows, ranges = windows_and_ranges(joined, batch * hop, length)
             proposed_m, motion_level[batch] = self._network(windows)
             # It may sharpen the movement that the filter shows in the window, and never invent any.
-            filtered_m = span[:, len(metadata.signature.channels) :]
-            amplitude_m = sliding_range(filtered_m, metadata.window, hop)[within, None] / 2
-            correction_m[batch] = np.clip(proposed_m, -amplitude_m, amplitude_m)
-        return correction_m.reshape(len(rows), -1), np.repeat(motion_level, hop)
+            amplitude_m = ranges[:, None, -series:] / 2
+            correction_m[batch] = proposed_m.clip(-amplitude_m, amplitude_m)
+        return correction_m.reshape(-1, series), motion_level.repeat(hop)

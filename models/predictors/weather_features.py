@@ -63,7 +63,7 @@ class WeatherFeatures:
         roles = np.array([feature.role for feature in self.measured])
         self._is_drag, self._is_lift = np.isin(roles, ["along", "across"]), roles == "lift"
         self._is_lag = roles == "lag"
-        self._columns = [feature.column for feature in self.measured]
+        self._columns = np.array([feature.column for feature in self.measured], int)
         self._time_constants_s = np.array([feature.time_constant_s for feature in self.measured])
         self.state = ExponentialAverage.empty(len(self.measured))
 
@@ -99,16 +99,17 @@ class WeatherFeatures:
             for (needed_s, _), span in zip(_CYCLES, pairwise(edges), strict=True)
         ]
 
-    def update(self, time_ns: Integers, readings: Floats) -> tuple[Floats, Floats]:
+    def update(self, time_ns: Integers, readings: Floats, with_clock: bool = True) -> tuple[Floats, Floats]:
         """The features of `readings` (rows, channels), and the fraction of each that is imputed."""
-        now, is_lag = readings[:, self._columns], self._is_lag
+        now, is_lag = readings.take(self._columns, axis=1), self._is_lag
         source = now * np.where(self._is_drag, np.abs(now), np.where(self._is_lift, now, 1))
         mean, imputed_fraction = self.state.update(time_ns, source, self._time_constants_s)
-        clock = np.sin(
-            2 * np.pi * _HARMONICS * (time_ns[:, None] % int(WEEK_S * 1e9)) / (WEEK_S * 1e9) + _PHASES
-        )
-        features = np.hstack([np.where(is_lag, now - mean, mean), clock])
-        return features, np.hstack([imputed_fraction * is_lag, np.zeros_like(clock)])
+        features, imputed_fraction = np.where(is_lag, now - mean, mean), imputed_fraction * is_lag
+        if not with_clock:
+            return features, imputed_fraction
+        weeks = time_ns[:, None] % int(WEEK_S * 1e9) / (WEEK_S * 1e9)
+        clock = np.sin(2 * np.pi * _HARMONICS * weeks + _PHASES)
+        return np.hstack([features, clock]), np.hstack([imputed_fraction, np.zeros(clock.shape)])
 
 
 def _features(column: int, channel: str) -> list[Feature]:

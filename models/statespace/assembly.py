@@ -142,8 +142,7 @@ def modal_system(
         "gauge_drift": errors[gauge_channels[:0] if separate_zeros else gauge_channels],
         "standing_loads": index[slices["standing_loads"]],
     }
-    shift = np.zeros(output.shape)
-    shift[:, slices["vibration"]] = states.vibration.interpolation_readout()
+    shift = states.vibration.interpolation_readout()
     gauges, calm = None, regimes[load_priors.CALM]
     if separate_zeros or (len(gauge_channels) and not any(position_axes)):
         gauges = gauge_system(model, observations, gauge_channels, rows.flexibility, calm, priors)
@@ -164,7 +163,7 @@ def modal_system(
         position_channels=np.array([[read == axis for read in position_axes] for axis in AXES], bool),
         output_axes=output_axes(model, outputs, priors),
         interpolation=DeckInterpolation(
-            shift * state_scale, np.array([one.is_earthquake for one in regimes])
+            shift * state_scale[: shift.shape[1]], np.array([one.is_earthquake for one in regimes])
         ),
         support_readings=states.vibration.support_readings(regimes, state_scale),
         slow_groups={name: members for name, members in slow_groups.items() if len(members)},

@@ -32,7 +32,7 @@ _LEAST_HOLD = 0.05  # a support holds the deck along an axis if it moves some pr
 class DeckInterpolation:
     """What the interpolation adds to the outputs, as far as the regime is an earthquake."""
 
-    readout: Floats  # (outputs, states)
+    readout: Floats  # (outputs, the first states), with no columns on a bridge that needs none
     is_earthquake: Mask  # (regimes,)
 
     def of_earthquake(self, probabilities: Floats) -> Floats:
@@ -41,7 +41,7 @@ class DeckInterpolation:
 
     def shift(self, means: Floats, probabilities: Floats) -> Floats:
         """The shift (rows, outputs), for the states' means and the regimes' probabilities at those rows."""
-        return self.of_earthquake(probabilities) * (means @ self.readout.T)
+        return self.of_earthquake(probabilities) * (means[:, : self.readout.shape[1]] @ self.readout.T)
 
 
 def shift_of_probes(

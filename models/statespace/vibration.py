@@ -111,7 +111,7 @@ class Vibration:
         """What `models.statespace.deck_interpolation` adds to the outputs, by the block "vibration"."""
         rows = self._rows
         if not self._is_seismic:
-            return np.zeros((len(rows.outputs), len(self._dynamics)))
+            return np.zeros((len(rows.outputs), 0))
         weight = rows.priors.earthquake_model_weight
         of_probes, of_supports = shift_of_probes(rows.model, rows.observations, weight)
         shift = of_probes @ self._probe_readout

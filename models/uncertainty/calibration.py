@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from models.arrays import Floats, Integers, Mask
+from models.arrays import Floats, Integers, Mask, zero_where_missing
 from models.averages import ExponentialAverage
 from models.predictors.metadata import Array
 from models.stored import StoredModel
@@ -88,9 +88,9 @@ class MotionLevel:
         0 and 1. `by_axis` is from `axis_means`.
         """
         dynamic_m = value_m - self.mean_m.update(time_ns, value_m, _CENTRE_S)[0]
-        dynamic_m2 = np.nan_to_num(self.dynamic_m2.update(time_ns, dynamic_m**2, _MEAN_SQUARE_S)[0])
+        dynamic_m2 = zero_where_missing(self.dynamic_m2.update(time_ns, dynamic_m**2, _MEAN_SQUARE_S)[0])
         axis_m2 = dynamic_m2 @ by_axis
-        half_level_m2 = _HALF_LEVEL_SIGMAS**2 * np.nan_to_num(nominal_m2) @ by_axis
+        half_level_m2 = _HALF_LEVEL_SIGMAS**2 * zero_where_missing(nominal_m2) @ by_axis
         return np.array([nominal_m2, nominal_m2 * axis_m2 / (axis_m2 + half_level_m2 + 1e-30), dynamic_m2])
 
 

@@ -82,4 +82,5 @@ class VarianceInflation:
 
 def output_factors(axis_factors: Floats, variance_per_m2: Floats) -> Floats:
     """Each output's factor (rows, outputs): the largest among the axes that it depends on."""
-    return np.asarray(np.max(axis_factors[:, None] * (variance_per_m2 > 0), axis=2, initial=1.0))
+    by_axis = axis_factors.T[:, :, None] * (variance_per_m2.T[:, None] > 0)
+    return np.asarray(by_axis.max(axis=0, initial=1.0))

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.arrays import Floats, Integers, zero_where_missing
 from models.averages import ExponentialAverage
 
 _CENTRE_S, _MEAN_SQUARE_S = 20.0, 3.0  # the time constants of the mean, and of the mean square about it
@@ -34,4 +34,4 @@ class ModelErrorVariance:
         """The variance (rows, outputs) of the estimates `value`, whose response to load is `load`."""
         dynamic = value - self.state.centre.update(time_ns, value, _CENTRE_S)[0]
         mean_square, _ = self.state.mean_square.update(time_ns, dynamic**2, _MEAN_SQUARE_S)
-        return np.asarray(self.misfit**2 * np.nan_to_num(np.fmax(mean_square, load**2)))
+        return self.misfit**2 * zero_where_missing(np.fmax(mean_square, load**2))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Mask, zero_where_missing
 from models.averages import ExponentialAverage
 from models.measurements import Measurements
 from models.outputs import DISPLACEMENT, Estimate, Quantity
@@ -37,7 +37,7 @@ class OutOfBandVariance:
         variance_m2, removed = fused[DISPLACEMENT].variance, measurements.out_of_band_m
         if removed is None:
             return {DISPLACEMENT: VarianceBudget(variance_m2)}
-        square_m2 = np.nan_to_num(removed.columns(self._channels)) ** 2
+        square_m2 = zero_where_missing(removed.columns(self._channels)) ** 2
         mean_square_m2, _ = self.state.update(removed.time_ns, square_m2, _MEMORY_S)
         by_channel_m2 = _ERROR_FACTOR**2 * (mean_square_m2 - (_NOISE_SIGMAS * self._noise_m) ** 2)
         by_series_m2 = np.max(by_channel_m2[:, None] * self._at_series, axis=2, initial=0)

@@ -38,10 +38,12 @@ class ModalUncertainty:
         noise_scale = self.reference_noise_scale(zeroed)
         axis_factors = self.inflation.update(zeroed, noise_scale, displacement.value, displacement.variance)
         inflation = output_factors(axis_factors, self.variance_per_m2)
-        filter_variance = np.hstack([filtered[quantity].variance for quantity in self.columns])
+        filter_variance = np.concatenate([filtered[quantity].variance for quantity in self.columns], axis=1)
         zero_shape = self.zero_shape.update(zeroed, filter_variance)
-        value = np.hstack([fused[quantity].value for quantity in self.columns])
-        load = np.hstack([each.load.value for quantity in self.columns if (each := filtered[quantity]).load])
+        value = np.concatenate([fused[quantity].value for quantity in self.columns], axis=1)
+        load = np.concatenate(
+            [each.load.value for quantity in self.columns if (each := filtered[quantity]).load], axis=1
+        )
         model_error = self.model_error.update(zeroed.time_ns, value, load)
         return {
             quantity: VarianceBudget(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from models.windows import empty_history, slide, sliding_range, sliding_windows
+from models.windows import empty_history, slide, windows_and_ranges
 
 
 @pytest.mark.parametrize("cuts", [[], [2], [4], [2, 4]])
@@ -15,7 +15,10 @@ def test_each_hop_ends_a_window_however_the_rows_are_cut(cuts):
 
 
 @pytest.mark.parametrize(("length", "hop"), [(250, 5), (7, 1), (6, 4), (3, 3)])
-def test_the_sliding_range_is_that_of_each_window(length, hop):
+def test_each_window_comes_with_its_range(length, hop):
     rows = np.random.default_rng(0).normal(size=(length + 9 * hop, 3))
-    expected = np.ptp(sliding_windows(rows, length, hop), axis=1)
-    np.testing.assert_array_equal(sliding_range(rows, length, hop), expected)
+    starts = hop * np.array([0, 1, 4, 9])
+    expected = np.array([rows[start : start + length] for start in starts])
+    windows, ranges = windows_and_ranges(rows, starts, length)
+    assert_array_equal(windows, expected.astype(np.float32))
+    assert_array_equal(ranges, np.ptp(expected, axis=1))

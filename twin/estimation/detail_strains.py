@@ -1,6 +1,6 @@
 """The strain and the stress at a site's details, from whichever of its gauges work."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fem.modal import Probe
+from models.arrays import rows_by_pattern, zero_where_missing
 from models.fatigue.denoising import denoised, octave_hz, octaves_of, white_noise
 from models.fatigue.resonance import ResonantStrains
 from models.fatigue.virtual_gauge import TypicalStrains, Use, VirtualGauge
 from models.gauges import APPARENT_STRAIN, STRAIN_DRIFT
-from streams.block import Block, Floats, Mask, Times
+from streams.block import Block, Floats, Times
 from twin.config.crossings import is_footbridge, vehicles_of
 from twin.config.details import STRESS
 from twin.config.site import Site
@@ -58,6 +59,7 @@ class DetailStrains:
             factors = np.array([1 / version.layout.strain_factors.get(probe.place, 1.0) for probe in probes])
             self._typical = TypicalStrains(version.model, probes, factors, _uses(site))
             self._resonant = ResonantStrains(version.model, probes, factors)
+        self._weights_at = lru_cache(maxsize=256 * len(site.details))(self._resonant_weights)
         self._virtual_gauge = lru_cache(maxsize=64 * len(site.details))(self._fitted)
 
     def run(
@@ -65,11 +67,13 @@ class DetailStrains:
         zeroed: Block,
         zeros: Mapping[str, ProvisionalZero],
         delay_s: float,
-        at_rest: Floats | float = np.nan,
+        at_rest: Floats | None = None,
     ) -> Estimates:
         """The stress at these rows."""
         zero_ns = min((zeros[name].time_ns for name in self.gauges if name in zeros), default=None)
-        return self.stress(zeroed.time_ns, self.of(zeroed.columns(self.gauges), at_rest), delay_s, zero_ns)
+        gauges = zeroed.columns(self.gauges)
+        strains = self.of(gauges, np.full(gauges.shape, np.nan) if at_rest is None else at_rest)
+        return self.stress(zeroed.time_ns, strains, delay_s, zero_ns)
 
     def stress(self, time_ns: Times, strains: DetailStrain, delay_s: float, zero_ns: int | None) -> Estimates:
         value, std = strains.value * self._pa_per_strain, strains.std * self._pa_per_strain
@@ -78,16 +82,16 @@ class DetailStrains:
             time_ns, self._series, value, std, {}, caveats, zeros_ns, delay_s, self._version, quantity=STRESS
         )
 
-    def of(self, gauges: Floats, at_rest: Floats | float = np.nan) -> DetailStrain:
+    def of(self, gauges: Floats, at_rest: Floats) -> DetailStrain:
         """From the strains (rows, gauges), which are NaN where a gauge does not work.
 
-        What they read `at_rest`, where that is known, stays only in a detail's own gauge.
+        What they read `at_rest` is NaN where it is unknown, and stays only in a detail's own gauge.
         """
         result = DetailStrain(*np.full((4, len(gauges), len(self._own)), np.nan))
-        is_unknown = np.asarray(np.broadcast_to(np.isnan(at_rest), gauges.shape).any(axis=1))
-        at_rest = np.broadcast_to(np.nan_to_num(at_rest), gauges.shape)
-        for works, rows in _patterns(np.isfinite(gauges)):
-            strain = np.nan_to_num(gauges[rows] - at_rest[rows])
+        is_unknown, at_rest = np.isnan(at_rest).any(axis=1), zero_where_missing(at_rest)
+        for pattern, rows in rows_by_pattern(np.isfinite(gauges)):
+            works = tuple(pattern.tolist())
+            strain = zero_where_missing(gauges[rows] - at_rest[rows])
             for detail, own in enumerate(self._own):
                 if virtual := self._virtual_gauge(detail, works):
                     value = strain @ virtual.weights
@@ -111,7 +115,7 @@ class DetailStrains:
         changes = 1 + np.flatnonzero((known[1:] != known[:-1]).any(axis=1))
         for start, stop in pairwise([0, *changes, len(gauges)]):
             works, rows = tuple(known[start].tolist()), slice(start, stop)
-            strain = np.nan_to_num(gauges[rows])
+            strain = zero_where_missing(gauges[rows])
             middles_hz = octave_hz(len(strain), step_s)
             octaves, _ = octaves_of(strain, len(middles_hz))
             noise = np.minimum(white_noise(strain), self._most_noise)
@@ -123,7 +127,9 @@ class DetailStrains:
                     noises[detail] = max(noises[detail], np.linalg.norm(virtual.weights * noise))
         return change, noises
 
-    def _weights_at(self, detail: int, works: tuple[bool, ...], virtual: VirtualGauge, hz: float) -> Floats:
+    def _resonant_weights(
+        self, detail: int, works: tuple[bool, ...], virtual: VirtualGauge, hz: float
+    ) -> Floats:
         if not self._resonant or ((own := self._own[detail]) is not None and works[own]):
             return virtual.weights
         return self._resonant.weights(len(works) + detail, virtual.weights, np.array(works), hz)
@@ -137,16 +143,6 @@ class DetailStrains:
             return None
         best = virtual if all(works) else self._virtual_gauge(detail, (True,) * len(works))
         return virtual if best and virtual.range_error <= best.range_error + _WORST_ADDED_ERROR else None
-
-
-def _patterns(works: Mask) -> Iterator[tuple[tuple[bool, ...], Mask | slice]]:
-    """Each set of working gauges that there is, with its rows."""
-    if works.all():
-        yield (True,) * works.shape[1], slice(None)
-        return
-    patterns, of_row = np.unique(works, axis=0, return_inverse=True)
-    for number, pattern in enumerate(patterns):
-        yield tuple(pattern.tolist()), of_row == number
 
 
 def _uses(site: Site) -> list[Use]:

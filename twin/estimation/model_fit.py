@@ -105,10 +105,14 @@ class RunningFit:
         return withheld[0]
 
     @property
-    def recent_misfit(self) -> float:
-        """That of the kind of sensor, and the axis, that has lately fitted worst. It is 0 while unknown."""
-        misfits = [group_medians(sums.misfit, self._alike) for sums in self.state.recent]
-        return float(np.fmax.reduce(misfits, axis=None, initial=0))
+    def state(self) -> FitState:
+        return self._state
+
+    @state.setter
+    def state(self, state: FitState) -> None:
+        """`recent_misfit` is that of the kind and axis that have lately fitted worst, or 0 while unknown."""
+        misfits = [group_medians(sums.misfit, self._alike) for sums in state.recent]
+        self._state, self.recent_misfit = state, float(np.fmax.reduce(misfits, axis=None, initial=0))
 
     @property
     def verdict(self) -> ModelFit:

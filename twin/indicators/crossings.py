@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from models.arrays import zero_where_missing
 from models.outputs import Quantity
 from models.weighing.passages import CELL_S, PassageDetector, PassageState, Stretch
 from streams.block import SECOND_NS, Block, Floats, Times, concatenate
@@ -105,7 +106,7 @@ class CrossingStage(IndicatorStage):
 def _means(values: Floats, starts: Times) -> Floats:
     """The mean (cells, gauges) of the values that are known, from each of the `starts` to the next."""
     counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
-    return np.asarray(np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts, counts, np.nan))
+    return np.asarray(np.add.reduceat(zero_where_missing(values), starts) / np.where(counts, counts, np.nan))
 
 
 def _without_gaps(strain: Floats, step_ns: int) -> Floats:

@@ -15,6 +15,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from models.arrays import zero_where_missing
 from models.fatigue.denoising import MARGIN_S
 from models.gauges import STRAIN_DRIFT
 from models.learning.kriging import first_vertical_hz
@@ -225,7 +226,7 @@ class FatigueStage(IndicatorStage):
             at_rest = rest.values[np.maximum(rest.time_ns.searchsorted(time_ns, "right") - 1, 0)]
         strains = self._strains.of(values, at_rest)
         change, noise = self._strains.refinement(values, step_s)
-        steps = np.diff(np.nan_to_num(at_rest), axis=0, prepend=np.nan_to_num(at_rest[:1]))
+        steps = np.diff(zero_where_missing(at_rest), axis=0, prepend=zero_where_missing(at_rest[:1]))
         steps, jumps = steps * (np.abs(steps) > STRAIN_DRIFT), np.zeros_like(change)
         if (rows := steps.any(axis=1)).any():
             jumps[rows] = self._strains.of(0 * values[rows], steps[rows]).value

@@ -36,12 +36,14 @@ def test_a_map_of_many_steps_solves_the_algebraic_equation():
 FORKS = """
 import multiprocessing
 import numpy as np
-from models.filters.riccati import RiccatiMap, doublings
+from models.filters.riccati import Doublings, RiccatiMap
 
-def double():
-    print([doubled.steps for doubled in doublings(RiccatiMap(*np.ones((3, 1, 1))), 4)], flush=True)
+doublings = Doublings(RiccatiMap(*np.array([1.0, 0, 1]).reshape(3, 1, 1)), 8)  # a random walk
 
-double()
+def double(steps=(4, 8)):
+    print([doublings.advance(np.zeros((1, 1)), each).item() for each in steps], flush=True)
+
+double((1, 2))
 child = multiprocessing.get_context("fork").Process(target=double, daemon=True)
 child.start()
 child.join(30)
@@ -50,7 +52,7 @@ child.join(30)
 
 def test_doublings_go_on_in_a_forked_process():
     ran = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, check=True)
-    assert ran.stdout.splitlines() == ["[1, 2, 4]"] * 2
+    assert ran.stdout.splitlines() == ["[1.0, 2.0]", "[4.0, 8.0]"]
 
 
 def test_a_single_step_among_the_channels_equals_the_map_of_one_step():
