@@ -34,6 +34,7 @@ _IN_ROUNDS = 0.58  # n sensors that report once a round have a persistence of 1/
 _IN_RANDOM_ORDER = 1.3  # the persistence is then 1, give or take its scatter
 _FEWEST_TURNS = 20  # changes of id, from which their order can be judged
 _OPENING_ROWS = 2000
+_STRAY_COUNT = 3  # a cell that comes no more often than this may belong to a total or a ruled line
 _BLANK = "(blank)"
 _THING = (
     r"(?:sensor|point|device|node|channel|chan|ch|station|stations|site|gauge|gage|instrument|target|prism|tag"
@@ -337,7 +338,9 @@ def _interleaves_values(table: Table, sample: Batch, position: int, numeric: Seq
     of fix, may shift the values too, but it holds for irregular spells.
     """
     codes, _ = _coded(sample.cells[position][:_OPENING_ROWS])
-    changes, shares = np.diff(codes) != 0, np.bincount(codes) / len(codes)
+    is_usual = np.bincount(codes)[codes] > _STRAY_COUNT
+    codes = np.unique(codes[is_usual], return_inverse=True)[1]
+    changes, shares = np.diff(codes) != 0, np.bincount(codes) / max(len(codes), 1)
     if changes.sum() < max(_FEWEST_TURNS, 3 * len(shares)) or not _are_even(shares):
         return False
     lengths = np.diff(np.flatnonzero(changes))
@@ -346,7 +349,7 @@ def _interleaves_values(table: Table, sample: Batch, position: int, numeric: Seq
         return False
     others = [other for other in numeric if other != position][:_NARROW]
     values = np.array([table.numbers(sample.cells[other][:_OPENING_ROWS])[0] for other in others]).T
-    return bool(others) and _jump_with_ids(blank_marks(values, table.options.missing), codes)
+    return bool(others) and _jump_with_ids(blank_marks(values[is_usual], table.options.missing), codes)
 
 
 def _persistence(changes: Mask, shares: Floats) -> float:

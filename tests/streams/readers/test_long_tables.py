@@ -190,7 +190,7 @@ def test_jumps_of_the_values_reveal_ids_under_any_heading(tmp_path, order, ids, 
         f"{1710504000 + row},{ids[sensor]}" + f",{value(sensor, row)}" * (1 + others)
         for row, sensor in enumerate(sensors)
     ]
-    block = read(saved(tmp_path, "\n".join([heading, *lines, ""])), [f"{ids[1]}/sag"])
+    block = read(saved(tmp_path, "\n".join([heading, *lines, "Total,,1", ""])), [f"{ids[1]}/sag"])
     assert block.values[:, 0].tolist() == value(1, rows[sensors == 1]).tolist()
 
 
