@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streams.block import Block, Floats, Mask, Times, concatenate
 from streams.geo import coordinate_frames, fix_quality
@@ -21,21 +23,42 @@ _POSSIBLE_C = SENSOR_KINDS["temperature"].possible_range
 _NO_DIRECTION = -1  # Anemometers write this in a calm, or when their vane has failed.
 
 
+class _Identical(tuple[Sensor, ...]):
+    """Sensors as a key of a cache. They hold dictionaries and so have no hash, but they never change."""
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self)))
+
+
+class _Plan(NamedTuple):
+    """How to convert blocks of the same columns. The sensors that are only scaled are converted together."""
+
+    columns: list[tuple[Sensor, dict[str, int]]]  # each sensor in the block, with its columns by key
+    scaled_channels: tuple[str, ...]
+    scaled_columns: NDArray[np.intp]
+    terms: Floats  # of `_scaled`
+    only_clock: Clock | None  # if every sensor is only scaled, and they share a clock
+
+
 def to_channels(site: Site, block: Block, sensors: Sequence[Sensor] | None = None) -> Block:
     """The channels of `sensors` (by default all the site's) whose columns are in `block`, in the site's time.
 
     Sensors whose clocks differ get rows of their own.
     """
-    column = {name: index for index, name in enumerate(block.channels)}
+    plan = _plan(_Identical(site.sensors if sensors is None else sensors), block.channels)
+    scaled = _scaled(block.values.T[plan.scaled_columns], plan.terms)
+    if plan.only_clock:
+        return Block(plan.scaled_channels, plan.only_clock.true_ns(block.time_ns), scaled.T)
     by_clock: dict[Clock, dict[str, Floats]] = defaultdict(dict)
-    for sensor in site.sensors if sensors is None else sensors:
-        readings = {
-            key: block.values[:, column[name]] for key, name in sensor.columns.items() if name in column
-        }
-        if not readings:
-            continue
-        time_ns = sensor.clock.true_ns(block.time_ns) if sensor.calibration else block.time_ns
-        for key, values in _as_dated(partial(_measured, site), sensor, time_ns, readings).items():
+    remaining = iter(scaled)
+    for sensor, columns in plan.columns:
+        if _is_only_scaled(sensor):
+            measured = {key: next(remaining) for key in columns}
+        else:
+            readings = {key: block.values[:, column] for key, column in columns.items()}
+            time_ns = sensor.clock.true_ns(block.time_ns) if sensor.calibration else block.time_ns
+            measured = _as_dated(partial(_measured, site), sensor, time_ns, readings)
+        for key, values in measured.items():
             by_clock[sensor.clock][f"{sensor.name}.{key}"] = values
     return _joined(by_clock, Clock.true_ns, block.time_ns)
 
@@ -55,6 +78,34 @@ def to_columns(site: Site, block: Block, sensors: Sequence[Sensor]) -> Block:
 def rotation_deg(site: Site, sensor: Sensor) -> float:
     """How far the bridge's x axis is clockwise of the sensor's north."""
     return (site.bearing_deg or 0.0) - (sensor.bearing_deg or 0.0)
+
+
+@lru_cache(maxsize=4096)  # a live source sends the same columns every time
+def _plan(sensors: _Identical, names: tuple[str, ...]) -> _Plan:
+    position = {name: index for index, name in enumerate(names)}
+    present = [
+        (sensor, columns)
+        for sensor in sensors
+        if (columns := {key: position[name] for key, name in sensor.columns.items() if name in position})
+    ]
+    scaled = [(sensor, key) for sensor, columns in present if _is_only_scaled(sensor) for key in columns]
+    clocks = {sensor.clock for sensor, _ in present}
+    is_uniform = len(clocks) == 1 and all(_is_only_scaled(sensor) for sensor, _ in present)
+    return _Plan(
+        present,
+        tuple(f"{sensor.name}.{key}" for sensor, key in scaled),
+        np.array([position[sensor.columns[key]] for sensor, key in scaled], np.intp),
+        _terms(scaled),
+        clocks.pop() if is_uniform else None,
+    )
+
+
+def _is_only_scaled(sensor: Sensor) -> bool:
+    """Whether each of its channels is one column less a zero, times a factor."""
+    has_own_steps = (
+        sensor.transducer or sensor.compensation or sensor.calibration or sensor.traits.is_receiver
+    )
+    return not has_own_steps and sensor.frame in (None, coordinate_frames.BRIDGE)
 
 
 def _as_dated(
@@ -172,16 +223,30 @@ def _has_no_fix(sensor: Sensor, readings: dict[str, Floats]) -> Mask:
     return np.asarray(np.all(np.nan_to_num(list(readings.values())) == 0, axis=0) & (not near_origin))
 
 
+def _terms(keys: Sequence[tuple[Sensor, str]]) -> Floats:
+    """The zero, the factor, and the least and greatest possible value of each sensor's key, (4, keys, 1)."""
+    terms = []
+    for sensor, key in keys:
+        limits = sensor.traits.possible_range_by_key.get(key, sensor.traits.possible_range)
+        terms.append((sensor.offset(key), sensor.scale(key), *limits))
+    return np.array(terms, np.float64).reshape(-1, 4).T[..., None]
+
+
+def _scaled(readings: Floats, terms: Floats) -> Floats:
+    """Readings (keys, rows) in SI units and less their zeros, with NaN for those that cannot be."""
+    zero, factor, low, high = terms
+    values: Floats = (readings - zero) * factor
+    values[(values < low) | (values > high)] = np.nan
+    return values
+
+
 def _calibrated(sensor: Sensor, readings: dict[str, Floats]) -> dict[str, Floats]:
-    """The readings in SI units and less their zeros, with NaN for those that no such sensor could give."""
-    traits, calibrated = sensor.traits, {}
-    for key, column in readings.items():
-        values = (column - sensor.offset(key)) * sensor.scale(key)
-        low, high = traits.possible_range_by_key.get(key, traits.possible_range)
-        values[(values < low) | (values > high)] = np.nan
-        if key == "direction":
-            values[column == _NO_DIRECTION] = np.nan
-        calibrated[key] = values
+    if not readings:
+        return {}
+    values = _scaled(np.array(list(readings.values())), _terms([(sensor, key) for key in readings]))
+    calibrated = dict(zip(readings, values, strict=True))
+    if "direction" in readings:
+        calibrated["direction"][readings["direction"] == _NO_DIRECTION] = np.nan
     return calibrated
 
 
