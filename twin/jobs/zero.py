@@ -26,7 +26,7 @@ from twin.registry.version import ModelVersion, StoredPredictor
 from twin.results import Caveat, Series
 from twin.site.calibration import calibrations, recalibrated
 from twin.site.recordings import Recordings
-from twin.site.rest_period import rejection_reason
+from twin.site.rest_period import median_readings, rejection_reason
 from twin.util.formatting import listed, moment
 
 # An estimate that is less sure than this cannot say where a replaced receiver stood.
@@ -78,11 +78,14 @@ def zero(
         )
 
     notes = []
-    thermometers = site.warming_channels if site.structure and not replaced else []
+    thermometers = [] if replaced else site.warming_channels
     if absent := [channel.name for channel in (*wanted, *thermometers) if channel.name not in readings]:
         notes.append(f"Left as they were, having no readings in the period: {listed(absent)}.")
     if not replaced:
-        zeros = _write_zeros_at_rest(site, readings, chosen, files[0])
+        gauges = [channel.name for channel in chosen if channel.traits.quantity]
+        levels_at_rest = {channel.name: readings[channel.name].mean for channel in chosen}
+        levels_at_rest |= median_readings(_within(recordings, period), gauges) if gauges else {}
+        zeros = _write_zeros_at_rest(site, readings, levels_at_rest, files[0])
         return ZeroResult(zeros, notes + _update_predictors(site, current, []))
 
     from_ns = {sensor.name: _replaced_ns(sensor, readings, since_ns) for sensor in sensors}
@@ -104,13 +107,11 @@ def zero(
 
 
 def _write_zeros_at_rest(
-    site: Site, readings: dict[str, ColumnSummary], channels: Sequence[Channel], path: Path
+    site: Site, readings: dict[str, ColumnSummary], levels: dict[str, float], path: Path
 ) -> dict[str, float]:
-    """Makes the period's mean readings and temperatures those of the bridge's zero shape."""
-    position_m = _measured_positions(site, readings)
-    shifts = {
-        channel.name: readings[channel.name].mean - position_m.get(channel, 0.0) for channel in channels
-    }
+    """Makes these `levels` of the channels, and the period's temperatures, those of the zero shape."""
+    position_m = {channel.name: at_m for channel, at_m in _measured_positions(site, readings).items()}
+    shifts = {name: level - position_m.get(name, 0.0) for name, level in levels.items()}
     at_rest_c = {one.name: readings[one.name].mean for one in site.warming_channels if one.name in readings}
     return write_zeros(site, shifts, _temperature_c(site, readings, path), thermometers_c=at_rest_c)
 

@@ -1,9 +1,12 @@
-"""Decides whether the bridge was at rest in a period, so that the period can give sensors their zeros."""
+"""Decides whether a period is calm enough to give sensors their zeros, and finds their levels at rest."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
+from streams.block import Block
 from streams.stats.column_summaries import ColumnSummary
 from twin.config.channels import Channel
 from twin.config.site import Site
@@ -26,6 +29,23 @@ def rejection_reason(
     if moving := [channel.name for channel in channels if _moved(channel, readings[channel.name])]:
         return f"{listed(moving)} moved too much for the bridge to be at rest"
     return None
+
+
+def median_readings(slices: Iterable[Sequence[Block]], names: Collection[str]) -> dict[str, float]:
+    """The level of each channel between vehicles, which load a gauge one way only and so bias its mean.
+
+    It is the median of the blocks' medians, weighted by their readings, so that little is held in memory.
+    """
+    parts: dict[str, list[tuple[float, int]]] = defaultdict(list)
+    for block in chain.from_iterable(slices):
+        for name, column in zip(block.channels, block.values.T, strict=True):
+            if name in names and len(known := column[np.isfinite(column)]):
+                parts[name].append((float(np.median(known)), len(known)))
+    levels = {}
+    for name, own in parts.items():
+        medians, counts = np.transpose(own)
+        levels[name] = float(np.quantile(medians, 0.5, weights=counts, method="inverted_cdf"))
+    return levels
 
 
 def _moved(channel: Channel, readings: ColumnSummary) -> bool:

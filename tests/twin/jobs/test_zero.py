@@ -81,3 +81,16 @@ def test_gnss_is_set_to_agree_with_a_displacement_sensor_beside_it(tmp_path, rep
     zeros = zero(site, saved(moved, tmp_path), replaced=replaced).zeros
     assert zeros["gnss.z"] == pytest.approx(HEIGHT_M + 40, abs=0.001)
     assert ("gauge.value" in zeros) == (not replaced)
+
+
+def test_trains_that_pass_in_the_period_do_not_enter_a_gauges_zero(tmp_path):
+    calm = record(100, CALM_M)
+    with_a_train = during(calm, 30, 45, Strain=pl.col("Strain") + 100)
+    zeroed = zero(write_site(tmp_path, GNSS, GAUGE), saved(with_a_train, tmp_path))
+    assert zeroed.zeros["gauge.value"] == pytest.approx(300, abs=0.5)
+
+
+def test_a_thermometer_that_the_files_lack_is_named(tmp_path):
+    thermometer = '[[sensor]]\nname = "steel"\nkind = "temperature"\ncolumns = { deck = "T" }\n'
+    zeroed = zero(write_site(tmp_path, GNSS, thermometer), saved(record(100, CALM_M), tmp_path))
+    assert "steel.deck" in zeroed.notes[0]
