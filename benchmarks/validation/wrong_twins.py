@@ -22,6 +22,7 @@ from benchmarks.figures import Figure
 from benchmarks.validation.population import spread
 from models.filters.slow_levels import SlowLevels
 from models.statespace.assembly import ModalSystem, modal_system
+from models.statespace.gauge_system import DRIFT_LEVELS
 from testbed.population import FIRST_FINAL_SEED
 from testbed.population.bridge import TRAINING
 from testbed.population.cache import Cache, draw
@@ -79,8 +80,8 @@ def learning_off() -> Iterator[None]:
         patch.object(RunningScale, "add"),
         patch("models.filters.gauge_zeros._NOISE_RANGE", 1.0),
         patch.object(SlowLevels, "__init__", only_loads),
-        patch("models.statespace.gauge_system.DRIFT_LEVELS", np.ones(1)),
-        patch("models.filters.gauge_zeros.DRIFT_LEVELS", np.ones(1)),
+        patch("models.statespace.gauge_system.DRIFT_LEVELS", np.ones_like(DRIFT_LEVELS)),
+        patch("models.filters.gauge_zeros.DRIFT_LEVELS", np.ones_like(DRIFT_LEVELS)),
         patch("twin.estimation.filters._last_system", modal_system),  # whose cache has every level of drift
     ):
         yield
