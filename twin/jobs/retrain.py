@@ -22,6 +22,7 @@ from twin.retraining.comparisons import compare_versions
 from twin.retraining.dataset import RetrainingData, from_files
 from twin.retraining.gaps import latest_gap_m, under_gap_alarm
 from twin.retraining.model_update import commissioned_factors, has_changed, learn_sensor_errors, update_model
+from twin.retraining.networks import fine_tune_networks
 from twin.retraining.schedule import why_due
 from twin.retraining.sensor_validation import first_problem
 from twin.retraining.versions import last_sound, roll_back, runnable
@@ -138,6 +139,7 @@ def _make_candidate(
     candidate = Candidate(current, notes=notes)
     update_model(candidate, data, tracked.modes, tracked.shapes, progress)
     learn_sensor_errors(candidate, data)
+    fine_tune_networks(candidate, data, current, progress)
     if data.references:
         under_alarm = under_gap_alarm(data.site, current, data.zeros, data.slow)
         under_alarm |= tracked.standing.is_under_alarm(data.slow.time_ns)

@@ -28,17 +28,20 @@ def leave_one_out(
 ) -> Iterator[Comparison]:
     """Compares the models, each with its own scale of the gauges, on the held-out stretches.
 
-    Both get the candidate's noise, because a wrong one spoils these predictions far more than the estimates.
+    Both get the candidate's noise, because a wrong one spoils these predictions far more than the estimates,
+    unless the noise is all that differs.
+
     An error is a share of the RMS reading of its kind of sensor along its axis, so every kind counts alike.
     """
     if not (current.model and candidate.model):
         return
-    if candidate.model is current.model and candidate.learned.ratios == current.learned.ratios:
+    is_same_model = candidate.model is current.model and candidate.learned.ratios == current.learned.ratios
+    if is_same_model and candidate.learned == current.learned:
         return
     site, channels = data.site, data.site.filter_channels
     learnings, fits = [], []
     for version, model in ((current, current.model), (candidate, candidate.model)):
-        system = system_of(site, model, data.grid.step_s, candidate.learned)
+        system = system_of(site, model, data.grid.step_s, (version if is_same_model else candidate).learned)
         learnings.append(SiteLearning(site, model, system, version.learned))
         if not learnings[-1].fit:
             return

@@ -1,4 +1,4 @@
-"""Updates the candidate's FE model to the modes and the static evidence, and fine-tunes its networks."""
+"""Updates the candidate's FE model to the modes and the static evidence, and learns its sensors' errors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,29 +9,20 @@ from fem.modal import ModalModel
 from fem.static.shapes import Shape
 from fem.updating.pairing import Measured
 from fem.updating.refinement import refine
-from models.predictors.metadata import MhaBiLstmMetadata
 from models.statespace.gauge_system import has_separate_zeros
-from models.training.datasets import FOLDS
-from streams.timing.grid import choose_grid
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.estimation.priors import noise_of
-from twin.estimation.rate import rate_hz
 from twin.layout import Layout
-from twin.registry.version import ModelVersion, StoredPredictor
+from twin.registry.version import ModelVersion
 from twin.retraining.candidate import Candidate
 from twin.retraining.dataset import RetrainingData
-from twin.simulation.records import solve_bridges
 from twin.tracking.model_updating import fit_afresh, is_believable, multiplied
 from twin.tracking.static_channels import as_modelled
-from twin.training.common import previous_predictor
-from twin.training.from_simulation import train_on_simulations
 from twin.training.site_learner import SiteLearner
-from twin.training.synthetic_data import TRAINING
 from twin.util.progress import Progress
 
-_FINE_TUNING = 0.15  # the share of the work of commissioning
-# A new model is worth training new networks for only if it differs by one of these shares.
+# A new model replaces the current one only if it differs by one of these shares.
 _LEAST_FREQUENCY_SHIFT = 0.002  # in any of the lowest modes
 _LEAST_STRAIN_CHANGE = 0.02  # as the RMS over the gauges
 _LOWEST_MODES = 20
@@ -62,7 +53,11 @@ def update_model(
     progress("Refining the model on the static evidence", None)
     refined = refine(model, as_modelled(data.site, model), shapes)
     if refined and refined.withheld_before > 0:
-        verdict = "The candidate keeps that fit." if refined.is_borne_out else "So that fit is not used."
+        verdict = (
+            "The candidate has that fit, which the gate still has to judge."
+            if refined.is_borne_out
+            else "So that fit is not used."
+        )
         change = refined.withheld_after / refined.withheld_before - 1
         notes.append(
             "The deck's stiffness and the gauges' gains were fitted to the strains under traffic and to the "
@@ -84,8 +79,6 @@ def update_model(
         notes.append("The model stays as it is: it still fits the modes and the gauges.")
         return
     candidate.version, candidate.modes_hz = replace(current, model=model, layout=layout), modes_hz
-    if any(not predictor.is_measured for predictor in current.predictors):
-        candidate.version = _with_networks_fine_tuned(candidate.version, data, progress, notes)
 
 
 def learn_sensor_errors(candidate: Candidate, data: RetrainingData) -> None:
@@ -171,50 +164,3 @@ def _with_tight_mass_prior(site: Site, layout: Layout) -> Site:
 def _largest_frequency_shift(old: ModalModel, new: ModalModel) -> float:
     count = min(_LOWEST_MODES, len(old.frequency_hz), len(new.frequency_hz))
     return float(np.abs(new.frequency_hz[:count] / old.frequency_hz[:count] - 1).max())
-
-
-def _with_networks_fine_tuned(
-    updated: ModelVersion, data: RetrainingData, progress: Progress, notes: list[str]
-) -> ModelVersion:
-    """Fine-tunes the simulated predictors on new simulations of the updated model, and on some records."""
-    site, layout, twin = data.site, updated.layout, updated.model
-    assert layout
-    assert twin
-    progress("Solving variants of the FE model", None)
-    bridges = list(solve_bridges(layout, [(TRAINING, number) for number in range(FOLDS)]))
-    bridges += [_antithetic_in_wind(bridge, twin) for bridge in bridges]
-    has_simulated_rate = data.grid.step_ns == choose_grid(None, rate_hz(site, updated))[0].step_ns
-    pieces = data.most_active(data.training_stretches, 2) if has_simulated_rate else []
-    measured = [data.zeros.apply_final_offsets(piece) for piece in pieces]
-    thoroughness = _FINE_TUNING * site.retrain.thoroughness
-    trained = train_on_simulations(site, twin, bridges, thoroughness, progress, updated, measured)
-    notes += trained.notes
-    return updated.with_predictors_added(_blended(predictor, updated) for predictor in trained.predictors)
-
-
-def _antithetic_in_wind(bridge: ModalModel, twin: ModalModel) -> ModalModel:
-    """The same bridge, with aerodynamic coefficients that differ from the twin's by the opposite amounts.
-
-    A few random bridges lean to one side by chance, and a BNN would learn that bias.
-    """
-    return replace(
-        bridge,
-        wind_area=2 * twin.wind_area - bridge.wind_area,
-        wind_area_slope=2 * twin.wind_area_slope - bridge.wind_area_slope,
-    )
-
-
-def _blended(tuned: StoredPredictor, start: ModelVersion) -> StoredPredictor:
-    """A fine-tuned MHA-BiLSTM keeps its highest level of motion, and most of its correction's weight.
-
-    A few new records lack the strongest motion of commissioning, and say less about the right weight.
-    """
-    previous = previous_predictor(start, tuned.name, tuned.metadata.signature)
-    old, new = previous.metadata if previous else None, tuned.metadata
-    if not (isinstance(old, MhaBiLstmMetadata) and isinstance(new, MhaBiLstmMetadata)):
-        return tuned
-    update = {
-        "highest_level": max(old.highest_level, new.highest_level),
-        "weight": old.weight + _FINE_TUNING * (new.weight - old.weight),
-    }
-    return StoredPredictor(new.model_copy(update=update), tuned.onnx)

@@ -8,13 +8,13 @@ from fem.modal import ModalModel
 from models.filters.gain_schedule import reusing_gains
 from models.predictors.metadata import Signature
 from models.training.datasets import FOLDS
-from streams.block import Block
 from streams.timing.grid import choose_grid
 from twin.config.site import Site
 from twin.estimation.rate import at_rate_of
 from twin.registry.version import ModelVersion
 from twin.simulation.records import simulate_site_means
 from twin.training import common
+from twin.training.measured_truth import MeasuredRun
 from twin.training.synthetic_data import (
     TRAINING,
     simulation_runs,
@@ -29,7 +29,7 @@ _RECORDS, _STEPS = 70, 2500  # at a thoroughness of 1
 _RECORDS_AHEAD = 8  # are simulated while the filter runs, which is slow after a sensor fails
 _DAYS_OF_MEANS = 60  # of each bridge, for the BNN
 # The most measured rows, as a share of the simulated ones. Their truth is only an estimate.
-_MEASURED_SHARE = 0.2
+_MEASURED_SHARE = 0.5
 
 
 def train_on_simulations(
@@ -39,7 +39,7 @@ def train_on_simulations(
     thoroughness: float,
     progress: Progress,
     start: ModelVersion | None = None,
-    measured: Sequence[Block] = (),
+    measured: Sequence[MeasuredRun] = (),
 ) -> common.Trained:
     """Simulates a training set, and trains the predictors on it."""
     training_set = simulate_training_set(site, twin, bridges, thoroughness, progress, start, measured)
@@ -53,11 +53,11 @@ def simulate_training_set(
     thoroughness: float,
     progress: Progress,
     start: ModelVersion | None = None,
-    measured: Sequence[Block] = (),
+    measured: Sequence[MeasuredRun] = (),
 ) -> TrainingSet:
     """Simulates the `bridges`, and runs the filter of the `twin` on their records.
 
-    Each block of `measured` is consecutive aligned rows less their zeros, which the networks learn too.
+    The networks learn the `measured` runs too.
     """
     site = at_rate_of(site, replace(start or ModelVersion(), model=twin)).with_zeros_known()
     grid, _ = choose_grid(None, site.estimate.rate_hz)

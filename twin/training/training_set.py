@@ -12,6 +12,7 @@ from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.estimation.filters import ModalPhysics
 from twin.training import common
+from twin.training.measured_truth import MeasuredRun
 from twin.training.synthetic_data import (
     TRAINING,
     SimulationRun,
@@ -52,33 +53,28 @@ class TrainingSet:
             aided = common.without(rows, outages[rng.integers(len(outages))])
             self._add_filter_errors("aided", aided, record.truth_m, group)
 
-    def add_measured(self, runs: Sequence[Block], most_rows: int, fewest_rows: float) -> None:
-        """The filter's estimate from every sensor is the truth for an estimate from some of them.
+    def add_measured(self, runs: Sequence[MeasuredRun], most_rows: int, fewest_rows: float) -> None:
+        """Adds the filter's errors with all the sensors, with some of them, and with accelerometers alone.
 
         The rows join the first group, which is never the one that is held out. A run that is shorter than
         `fewest_rows` is left out.
         """
         site, aids = self.site, self._positions + self._gauges
+        sensors = list(dict.fromkeys(channel.sensor for channel in site.filter_channels))
         for run in runs:
-            rows = run.rows(np.arange(len(run)) < most_rows)
+            rows, truth_m = run.rows.rows(slice(most_rows)), run.truth_m[:most_rows]
             if len(rows) < fewest_rows:
                 continue
+            aided_m = np.where(run.unaided[:most_rows], np.nan, truth_m)
             most_rows -= len(rows)
-            self._physics.filter.restart()
-            estimate, _ = self._physics.run(rows)
-            aided_m = np.where(estimate.unaided, np.nan, estimate.value)
-            if self._gauges and np.isfinite(aided_m).all(axis=1).any():
-                known = np.flatnonzero(np.isfinite(aided_m).all(axis=1))[::10]
+            if self._gauges and len(known := np.flatnonzero(np.isfinite(aided_m).all(axis=1))[::10]):
                 strain = rows.columns(self._gauges)[known]
                 self.strain.append(Examples(rows.time_ns[known], strain, aided_m[known], 0))
             if aids:
                 self._add_filter_errors("alone", self._accelerometers_only(rows), aided_m, group=0)
-            sensors = list(dict.fromkeys(channel.sensor for channel in site.filter_channels))
             withheld = sensors[self._rng.integers(_WITHHELD_ONE_IN) :: _WITHHELD_ONE_IN]
-            fewer = common.without(
-                rows, [each.name for each in site.filter_channels if each.sensor in withheld]
-            )
-            self._add_filter_errors("aided" if aids else "alone", fewer, estimate.value, group=0)
+            for lost in ([], [each.name for each in site.filter_channels if each.sensor in withheld]):
+                self._add_filter_errors("aided" if aids else "alone", common.without(rows, lost), truth_m, 0)
 
     def _accelerometers_only(self, rows: Block) -> Block:
         return common.without(rows, self._positions + self._gauges)
