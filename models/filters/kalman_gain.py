@@ -26,6 +26,7 @@ class HeldGain(NamedTuple):
     innovation_variance: Floats  # the diagonal of S
     log_determinant: Floats  # log |S| among the live channels
     live: Mask
+    state_variance: Floats  # the diagonal of P after the update
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,14 @@ class GainSegment:
     def held_gain(self) -> HeldGain:
         covariance, live = self._innovation_covariance, self.live
         precision = inverse_among(covariance, live)
+        cross = self._cross_covariance.mT
         return HeldGain(
-            gain=precision.mT @ self._cross_covariance.mT,
+            gain=(gain := precision.mT @ cross),
             precision=precision,
             innovation_variance=np.diagonal(covariance, axis1=1, axis2=2).copy(),
             log_determinant=np.linalg.slogdet(covariance[:, live][:, :, live]).logabsdet,
             live=live,
+            state_variance=np.diagonal(self.covariance, axis1=1, axis2=2) - np.sum(gain * cross, axis=1),
         )
 
     @cached_property

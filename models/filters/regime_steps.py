@@ -29,6 +29,7 @@ _LIKELIHOOD_MEMORY_S = 2.0  # sets λ
 _LIKELIHOOD_WEIGHT = 0.4  # α; the model's errors repeat from step to step, so steps are not independent
 _LOWEST_LOG_WEIGHT = -30.0  # relative to the likeliest regime, so that any regime can return quickly
 _TYPICAL_SIGMAS = 3.0  # a state that is larger than this for a regime counts against that regime
+_UNCERTAIN_SIGMAS = 2.0  # but not the part of its estimate that may be mere noise
 _MIXING_S = 1.0  # sets μ; an unlikely regime follows the estimate, to be ready when it becomes likely
 
 _GATE_SIGMAS = 8.0  # a reading further than this from every regime's prediction is an outlier
@@ -107,7 +108,7 @@ def run_steps(
         _innovate(bank.observation, means, inputs.readings[row], innovations)
         _gate(bank, held, inputs, results, row, innovations, outlier_count, is_used)
         _condition(held, is_used, inputs.extra_noise[row], innovations, misfits, affected, among, change)
-        _weigh(bank, held, innovations, misfits, means[likeliest], log_weights, results.probabilities[row])
+        _weigh(bank, held, innovations, misfits, means, likeliest, log_weights, results.probabilities[row])
         _update(held.gain, innovations, means, results.probabilities[row], results.mean[row])
         _mix_and_predict(bank, results.mean[row], means, mixed)
 
@@ -199,7 +200,8 @@ def _weigh(
     held: HeldGain,
     innovations: Floats,
     log_determinants: Floats,
-    likeliest_mean: Floats,
+    means: Floats,
+    likeliest: int,
     log_weights: Floats,
     probabilities: Floats,
 ) -> None:
@@ -213,8 +215,12 @@ def _weigh(
                 weighted += held.precision[regime, channel, other] * innovations[regime, other]
             misfit += innovations[regime, channel] * weighted
         # Innovations tell mostly of fast vibration, so a gale on a quiet deck shows only in the states' size.
+        # An estimate that is noise would keep the regime that makes it, so its uncertainty is taken off.
         for number in range(len(bank.regime_states)):
-            square = likeliest_mean[bank.regime_states[number]] ** 2
+            state = bank.regime_states[number]
+            square = (
+                means[likeliest, state] ** 2 - _UNCERTAIN_SIGMAS**2 * held.state_variance[likeliest, state]
+            )
             penalty += max(square / bank.regime_state_variance[regime, number] - _TYPICAL_SIGMAS**2, 0.0)
         log_weights[regime] = forgetting * log_weights[regime] - _LIKELIHOOD_WEIGHT * misfit / 2 - penalty
         largest = max(largest, log_weights[regime])
