@@ -10,7 +10,9 @@ import os
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+from benchmarks.timing import compile_the_loops
 from benchmarks.topics import RECORDS, run_topics, topics_of
 from testbed.quoted_figures import store_measured
 
@@ -30,6 +32,8 @@ def main() -> None:
         os.environ.setdefault("TWIN_POPULATION_CACHE", shared)
         if arguments.kind == "validation":  # where processes fill the cores
             os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        else:
+            compile_the_loops(Path(shared))
         topics = [f"{arguments.kind}.{topic}" for topic in arguments.topics or known]
         for run in run_topics(topics, arguments.cores):
             runs.append(run)

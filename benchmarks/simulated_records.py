@@ -83,20 +83,22 @@ def pooled(scores: Iterable[dict[str, Score]]) -> dict[str, Score]:
 
 
 def ablation(
-    site: Site, trial: Trial, kind: str, out: Sequence[str], dynamic: bool = False
+    site: Site, records: Iterable[list[LabelledRecord]], kind: str, out: Sequence[str], dynamic: bool = False
 ) -> tuple[Score, Score]:
     """The pooled score with every predictor, and without those of one kind."""
     predictors, having, lacking = load_predictors(site), Score(), Score()
-    for record in trial.records(site):
+    for record in records:
         having += score(site, estimate(site, predictors, record, out), record, dynamic)["all"]
         lacking += score(site, estimate(site, without(predictors, kind), record, out), record, dynamic)["all"]
     return having, lacking
 
 
-def mfnn_without_model(site: Site, trial: Trial, training: Trial, folder: Path) -> tuple[Score, Score]:
+def mfnn_without_model(
+    site: Site, records: Iterable[list[LabelledRecord]], training: Trial, folder: Path
+) -> tuple[Score, Score]:
     """As `ablation`, for the deck's GNSS points on a site that knows only their sensors and the gauges.
 
-    It is trained on other records of the same bridge, and loses GNSS after the first minute of each.
+    The records are of bridge 0, as are those that it is trained on. It loses GNSS after a minute of each.
     """
     table = site.model_dump(by_alias=True, include={"name", "sensors"})
     points = {each.point for each in site.channels_of("gnss")} & {
@@ -111,7 +113,7 @@ def mfnn_without_model(site: Site, trial: Trial, training: Trial, folder: Path) 
     train(bare, [folder / "training"])
 
     predictors, having, lacking = load_predictors(bare), Score(), Score()
-    for record in replace(trial, bridges=1).records(site):
+    for record in records:
         lost_ns = record[0].truth_ns[0] + 60 * SECOND_NS
         seen = [
             replace(each, blocks=[_as_seen(bare, block, lost_ns) for block in each.blocks]) for each in record

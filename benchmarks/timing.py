@@ -50,6 +50,12 @@ def cost(*arguments: object) -> Cost:
     return _metered(TWIN, *arguments)
 
 
+def compile_the_loops(folder: Path) -> None:
+    """Runs a long span and a short one, so that no timing includes what Numba does once after an install."""
+    for example in ("sutong", "rail"):
+        cost("demo", "--example", example, "--minutes", 1.5, "--speed", 1000, "--out", folder / example)
+
+
 def released_cost(source: Path, *arguments: object) -> Cost:
     """Of a `twin` command as the last release ran it. `source` is what `released_source` gave."""
     return python_cost(

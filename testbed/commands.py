@@ -1,6 +1,8 @@
-"""Runs `twin` in the test's own process."""
+"""Runs `twin` in the test's own process, and tells what another process imports."""
 
 import io
+import os
+import re
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from unittest.mock import patch
@@ -8,6 +10,13 @@ from unittest.mock import patch
 import pytest
 
 from twin import cli
+
+LISTING_IMPORTS = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def imported(stderr):
+    """The top-level packages that a process imported, whose environment was `LISTING_IMPORTS`."""
+    return set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.MULTILINE))
 
 
 def twin(line, *words, status=0):

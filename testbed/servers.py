@@ -26,11 +26,12 @@ def free_port():
 
 
 def until(condition, patience_s=120):
-    """Waits for `condition` to give something true, and returns that."""
-    deadline = time.monotonic() + patience_s
+    """Waits for `condition` to give something true, and returns that. A long wait asks less often."""
+    began_s = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - began_s
+        assert waited_s < patience_s, "it did not happen in time"
+        time.sleep(min(0.02 + waited_s / 50, 0.2))
     return found
 
 

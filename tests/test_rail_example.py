@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from testbed.commands import twin
+from twin.cli import serving
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,9 @@ def test_a_simulated_train_is_followed():
     assert midspan["load_m"].min() == pytest.approx(midspan["value_m_true"].min(), rel=0.15)
 
 
-def test_the_demo_plays_trains():
-    said = twin("demo --example rail --minutes 4 --speed 1000")
+def test_the_demo_plays_trains_and_stays_up_when_asked(monkeypatch):
+    monkeypatch.setattr(serving, "wait", lambda announcement, _: print(announcement))
+    said = twin("demo --example rail --minutes 4 --speed 1000 --stay")
+    assert "until Ctrl-C" in said
     assert "Simulated trains on the rail example" in said
     assert float(re.search(r"RMSE in z .*R² (\S+)\)", said)[1]) > 0.95

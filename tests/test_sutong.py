@@ -15,8 +15,6 @@ from twin.scoring.spooled_record import SpooledRecord
 from twin.scoring.training_data import TrainingData
 from twin.simulation.records import simulate_site, true_bridge
 
-STORMS = simulated_records.Trial(seeds=range(101, 105), minutes=4, bridges=1)
-
 
 @pytest.fixture(scope="module", autouse=True)
 def gains_designed_once():
@@ -27,6 +25,11 @@ def gains_designed_once():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     return load_site(init(tmp_path_factory.mktemp("sutong"), "sutong"))
+
+
+@pytest.fixture(scope="module")
+def storms(site):
+    return list(simulated_records.Trial(seeds=range(101, 105), minutes=4, bridges=1).records(site))
 
 
 def test_the_example_is_under_five_megabytes():
@@ -62,18 +65,18 @@ def test_losing_the_accelerometers_at_midspan_costs_little(site):
     assert found.coverage > 0.9
 
 
-def test_the_bnn_carries_the_slow_part_when_gnss_is_out(site):
-    having, lacking = simulated_records.ablation(site, STORMS, "bnn", out=["gnss"])
+def test_the_bnn_carries_the_slow_part_when_gnss_is_out(site, storms):
+    having, lacking = simulated_records.ablation(site, storms, "bnn", out=["gnss"])
     assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
 
 
-def test_the_mha_bilstm_sharpens_the_dynamic_part_from_accelerometers_alone(site):
+def test_the_mha_bilstm_sharpens_the_dynamic_part_from_accelerometers_alone(site, storms):
     others = ["gnss", "strain", "anemometer", "weather"]
-    having, lacking = simulated_records.ablation(site, STORMS, "mha_bilstm", out=others, dynamic=True)
+    having, lacking = simulated_records.ablation(site, storms, "mha_bilstm", out=others, dynamic=True)
     assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
 
 
-def test_the_mfnn_carries_a_site_with_no_model(site, tmp_path):
-    trial, training = (simulated_records.Trial(seeds=seeds, minutes=3) for seeds in ([101, 102], range(1, 6)))
-    having, lacking = simulated_records.mfnn_without_model(site, trial, training, tmp_path)
+def test_the_mfnn_carries_a_site_with_no_model(site, storms, tmp_path):
+    training = simulated_records.Trial(seeds=range(1, 6), minutes=3)
+    having, lacking = simulated_records.mfnn_without_model(site, storms[:2], training, tmp_path)
     assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m

@@ -1,5 +1,6 @@
 """The demo, simulation and replay, timed as a user runs them, start-up included, beside the last release."""
 
+import os
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -25,8 +26,10 @@ LONGEST_COMPARED_MINUTES = 60
 
 
 def first_displacement_s(folder: Path) -> float:
-    start = time.perf_counter()
-    with subprocess.Popen([TWIN, "demo", "--out", folder], stdout=subprocess.PIPE, text=True) as demo:
+    """The first run in a folder also compiles the monitor's loops, as the first after an install does."""
+    start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+    command = [TWIN, "demo", "--out", folder / "out"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
         assert demo.stdout
         next(line for line in demo.stdout if "displacement" in line)
         demo.terminate()
@@ -35,7 +38,10 @@ def first_displacement_s(folder: Path) -> float:
 
 def figures(folder: Path, records: Records = SUTONG_RECORDS) -> Iterator[Figure]:
     yield Figure("twin --help, s", min(cost("--help").wall_s for _ in range(3)), at_most=0.3)
-    yield Figure("twin demo: first displacement, s", first_displacement_s(folder / "demo"), at_most=15)
+    for run in ("after an install", "run again"):
+        yield Figure(
+            f"twin demo, {run}: first displacement, s", first_displacement_s(folder / "demo"), at_most=15
+        )
     site, record, out = folder / "sutong", folder / "record", folder / "out"
     source, old_site, sensors = released_source(folder / "released"), folder / "old", record / "sensors"
     cost("init", site, "--example", "sutong")

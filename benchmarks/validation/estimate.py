@@ -1,7 +1,6 @@
 """The accuracy of estimates, on real records, and what each predictor adds on simulated ones."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import real_records as field
@@ -9,6 +8,7 @@ from benchmarks import simulated_records
 from benchmarks.figures import Figure
 from benchmarks.simulated_records import Trial
 from models.evaluation.scores import Score
+from models.filters.gain_schedule import reusing_gains
 from twin.config.site import Site
 from twin.config.site_file import load_site
 from twin.jobs.init import init
@@ -16,15 +16,16 @@ from twin.jobs.init import init
 LEAST_LOSS = 1.1  # a predictor is no decoration if some case gets this much worse without it
 
 
+@reusing_gains()
 def ablations(site: Site, folder: Path) -> Iterator[Figure]:
-    trial = Trial()
+    storms = list(Trial().records(site))
     cases = {
-        "BNN, GNSS out": simulated_records.ablation(site, trial, "bnn", out=["gnss"]),
+        "BNN, GNSS out": simulated_records.ablation(site, storms, "bnn", out=["gnss"]),
         "MHA-BiLSTM, dynamic part from accelerometers alone": simulated_records.ablation(
-            site, trial, "mha_bilstm", out=["gnss", "strain", "anemometer", "weather"], dynamic=True
+            site, storms, "mha_bilstm", out=["gnss", "strain", "anemometer", "weather"], dynamic=True
         ),
         "MFNN, no model, GNSS lost": simulated_records.mfnn_without_model(
-            site, trial, replace(trial, seeds=range(1, 11)), folder
+            site, Trial(bridges=1).records(site), Trial(seeds=range(1, 11)), folder
         ),
     }
     for name, (having, lacking) in cases.items():

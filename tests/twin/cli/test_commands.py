@@ -2,23 +2,20 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import polars as pl
 import pytest
 
 from testbed import commands
+from testbed.commands import LISTING_IMPORTS, imported
 from testbed.paths import SMALL_BRIDGE
 from testbed.synthetic_site import ACCELEROMETER, GNSS, SURVEYED_GNSS, record, rms, write_site
 
 TWIN = Path(sys.executable).with_name("twin")
-LISTING_IMPORTS = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-QUICK_DEMO = [TWIN, "demo", "--minutes", "1.5", "--speed", "1000"]
 
 
 @pytest.fixture(autouse=True)
@@ -33,10 +30,6 @@ def twin(line, status=0):
         (said,) = [each for each in said.splitlines() if not each.endswith(" ...")]
         assert said.startswith("Error: ")
     return said
-
-
-def imported(stderr):
-    return set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.MULTILINE))
 
 
 def against_truth(folder):
@@ -207,29 +200,10 @@ def test_a_small_bridge_is_commissioned_and_then_followed():
     )
 
 
-def test_without_a_terminal_the_demo_serves_its_page_prints_its_error_and_exits():
-    with (
-        Path("imports").open("w") as imports,
-        subprocess.Popen(
-            QUICK_DEMO, env=LISTING_IMPORTS, stdout=subprocess.PIPE, stderr=imports, text=True
-        ) as demo,
-    ):
-        url = re.search(r"http://127\.0\.0\.1:\d+/", demo.stdout.readline())[0]
-        with build_opener(ProxyHandler({})).open(url + "api/site", timeout=30) as page:
-            assert b"sutong" in page.read()
-        said = demo.stdout.read()
-    assert demo.returncode == 0
-    assert "midspan displacement in z" in said
-    assert float(re.search(r"over all points and axes +(\S+)", said)[1]) > 0.9
-    assert Path("twin-demo/report.html").exists()
-    assert imported(Path("imports").read_text()) & {"onnxruntime", "torch", "openseespy"} == {"onnxruntime"}
-
-
-@pytest.mark.parametrize("options", [[], ["--stay"]])
-def test_on_a_terminal_or_when_asked_the_demo_stays_up_until_ctrl_c(options):
-    screen, terminal = os.pipe() if options else pytest.importorskip("pty").openpty()
+def test_on_a_terminal_the_demo_stays_up_until_ctrl_c():
+    screen, terminal = pytest.importorskip("pty").openpty()
     demo = subprocess.Popen(
-        [*QUICK_DEMO, *options],
+        [TWIN, "demo", "--example", "rail", "--minutes", "1.5", "--speed", "1000"],
         stdout=terminal,
         stderr=terminal,
         # A test run in the background would hand down an ignored Ctrl-C.
@@ -240,7 +214,7 @@ def test_on_a_terminal_or_when_asked_the_demo_stays_up_until_ctrl_c(options):
         try:
             assert any("until Ctrl-C" in line for line in shown)
             with pytest.raises(subprocess.TimeoutExpired):
-                demo.wait(2)
+                demo.wait(1.5)
             demo.send_signal(signal.SIGINT)
             assert demo.wait(30) == 0
         finally:

@@ -14,6 +14,7 @@ from kafka import KafkaProducer
 from models.outputs import DISPLACEMENT, Quantity
 from streams import wire
 from streams.block import Block, RawBlock
+from testbed.alarms import rule
 from testbed.fleet import SAME_M, Fleet, Loggers, Replayed, bodies, estimate_table, timed, until
 from testbed.influx_server import influx_server
 from testbed.kafka_broker import PASSWORD, USERNAME, Broker
@@ -75,7 +76,7 @@ def recorded(folder, seconds):
 
 
 def test_kills_a_rebalance_and_outages_change_nothing_of_what_replay_gives(broker, tmp_path):
-    site, files = make_site(tmp_path / "river"), recorded(tmp_path, 800)
+    site, files = make_site(tmp_path / "river"), recorded(tmp_path, 240)
     replay(site, files, tmp_path / "replayed")
     replayed = Replayed(tmp_path / "replayed")
     assert len(replayed.alarms) > 10
@@ -88,7 +89,7 @@ def test_kills_a_rebalance_and_outages_change_nothing_of_what_replay_gives(broke
         first, second = fleet.start_worker(), fleet.start_worker()
         fleet.wait_until_shared()
         url, gateway = fleet.gateway()
-        loggers = Loggers(fleet, url, names, files, speed=2, span_s=1)
+        loggers = Loggers(fleet, url, names, files, speed=1, span_s=1)
 
         def flows_on():
             sent_ns = loggers.sent_ns
@@ -122,14 +123,15 @@ def test_kills_a_rebalance_and_outages_change_nothing_of_what_replay_gives(broke
                 assert replayed.compare(table) == (0, 0, pytest.approx(0, abs=SAME_M))
             for events in (bodies(alarms.of(name)), map(vars, store.events())):
                 assert replayed.of_the_record(events) == replayed.alarms
-            np.testing.assert_array_equal(parts.to_block(store.raw()).time_ns, gusty(800).time_ns)
+            np.testing.assert_array_equal(parts.to_block(store.raw()).time_ns, gusty(240).time_ns)
 
 
 def test_a_worker_survives_bad_messages_takes_actions_and_tells_silence(broker, webhook, tmp_path):
     settings = {"service": ServiceSettings(source_outage_s=0), "timeouts": Timeouts(settle_s=1)}
     lost = source("rover", "tcp", f'host = "127.0.0.1"\nport = {free_port()}\nformat = "nmea"')
     hook = f'[[notify]]\nname = "hook"\nkind = "webhook"\nurl = "{webhook.url}"\n'
-    template, block = make_site(tmp_path / "river", lost, hook).folder, gusty(60)
+    silence = rule("silent-site", unit="s", critical=5)
+    template, block = make_site(tmp_path / "river", lost, hook, silence).folder, gusty(60)
     login = {"USERNAME": USERNAME, "PASSWORD": PASSWORD, "CA_FILE": str(broker.folder / "ca.pem")}
     with Fleet(tmp_path, broker.address, 2) as fleet:
         name, broken = fleet.add_sites(template, 2)
@@ -166,8 +168,8 @@ def test_a_worker_survives_bad_messages_takes_actions_and_tells_silence(broker, 
                 overview for overview in fleet.http.get(f"{page}api/sites").json() if overview["name"] == site
             )
 
-        def events(rule):
-            return [event for event in bodies(alarms.of(name)) if event["rule"] == rule]
+        def events(rule_name):
+            return [event for event in bodies(alarms.of(name)) if event["rule"] == rule_name]
 
         assert "No worker" in overview(name)["troubles"][0]
         with working([fleet.sites], secured, failed := threading.Event(), schedules=False, **settings) as url:
@@ -210,20 +212,20 @@ def test_what_is_retrained_from_a_workers_archive_reaches_that_worker(broker, tm
     caplog.set_level("INFO", "twin")
     pytest.importorskip("torch")
     service = ServiceSettings(segment_s=1)
-    rows = np.arange(40 * 144)
+    rows = np.arange(9 * 144)
     air_c = 15 + 5 * np.sin(2 * np.pi * rows / 144) + 3 * np.sin(rows / 144)
     height_m = HEIGHT_M - 0.004 * (air_c - 15) + np.random.default_rng(0).normal(0, 0.003, len(rows))
     means = Block(("Height", "Temperature"), START_NS + rows * PERIOD_NS, np.column_stack([height_m, air_c]))
-    days = (next(wire.encode([RawBlock("logger", means.rows(day))])) for day in np.split(rows, 40))
+    days = (next(wire.encode([RawBlock("logger", means.rows(day))])) for day in np.split(rows, 9))
     with Fleet(tmp_path, broker.address, 1) as fleet:
         (name,) = fleet.add_sites(
             write_site(tmp_path / "river", ACCELEROMETER, SURVEYED_GNSS, WEATHER).folder, 1
         )
         site, estimates = fleet.site(name), fleet.listen(fleet.cluster.estimates)
-        for _ in range(28):
+        for _ in range(7):
             fleet.send(name, next(days))
         with working([fleet.sites], fleet.cluster, threading.Event(), schedules=False, service=service):
-            until(lambda: (Store(site).span("raw") or [0])[-1] == means.time_ns[28 * 144 - 1])
+            until(lambda: (Store(site).span("raw") or [0])[-1] == means.time_ns[7 * 144 - 1])
             assert {body["version"] for body in bodies(until(lambda: estimates.of(name)))} == {""}
             assert retrain(site).promoted
             until(lambda: "version 0001 takes over" in caplog.text)

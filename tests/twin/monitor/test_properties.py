@@ -9,6 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from models.filters.gain_schedule import reusing_gains
 from streams.block import SECOND_NS, Block, concatenate
 from testbed import synthetic_site as made
 from twin.config.site import Site
@@ -201,17 +202,19 @@ def test_cutting_reordering_and_restoring_change_nothing(case):
     case.check(holds)
 
 
+@reusing_gains()
 def test_future_samples_leave_past_estimates_and_alarms_alone(case):
     @given(seed=SEEDS)
     def holds(seed):
         rng = np.random.default_rng(seed)
         now_ns = case.start_ns + int(rng.uniform(3, SECONDS - 10) * SECOND_NS)
-        blocks = []
+        blocks, end_ns = [], now_ns + 5 * SECOND_NS  # The changed future also ends early.
         for block in case.blocks:
             future = block.time_ns > now_ns
             noise = 30 * np.nanstd(block.values, axis=0) * rng.normal(size=block.values.shape)
             changed = replace(block, values=block.values + future[:, None] * noise)
-            blocks.append(changed.rows(~future | (rng.random(len(block)) < rng.choice([0, 0.7, 1]))))
+            is_kept = (rng.random(len(block)) < rng.choice([0, 0.7, 1])) & (block.time_ns < end_ns)
+            blocks.append(changed.rows(~future | is_kept))
         (table, others), before = case.run([blocks]), pl.col("known_ns") <= now_ns
         assert not table.equals(case.whole[0])
         assert_same(table.filter(before), case.whole[0].filter(before))
