@@ -4,6 +4,7 @@ Time runs along the last axis of every array. `scipy.signal` is not used, becaus
 than a short replay takes to run.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from streams.block import Floats
+from streams.compiled import compiled
 
-_MAIN_LOBE_BINS = np.arange(-2, 3)  # where a Hann window puts a tone's power, about the tone's own bin
+_HALF_LOBE = 2  # a Hann window puts a tone's power within this many bins of the tone's own
 _LOWEST_TONE_BIN = 3  # below it, the main lobe would reach the frequency 0
 _LEAST_PRESENT = 0.8  # the share of a segment's samples that a tone needs
-SHORTEST_TONE_SEGMENT = 4 * len(_MAIN_LOBE_BINS)
+SHORTEST_TONE_SEGMENT = 4 * (2 * _HALF_LOBE + 1)
 
 
 def hann_window(length: int, periodic: bool = True) -> Floats:
@@ -69,23 +71,48 @@ def strongest_tone(segments: Floats, window: Floats) -> Tone:
     high-frequency vibration from traffic counts for less. A missing sample takes the segment's mean, and
     its weight is left out of Σw².
     """
-    present = ~np.isnan(segments)
-    if present.all():
-        window_energy = window @ window
-    else:
-        count = present.sum(axis=1)
-        mean = np.nansum(segments, axis=1) / np.maximum(count, 1)
-        segments = np.where(present, segments, mean[:, None])
-        window_energy = np.where(count >= _LEAST_PRESENT * len(window), present @ window**2, np.nan)
-    power = windowed_power(segments, window) + 1e-30  # so that a constant signal divides by no zero
-    weighted = power / np.maximum(np.arange(power.shape[1], dtype=power.dtype), _LOWEST_TONE_BIN)
+    windowed, tone = np.array(segments, order="C"), np.empty((3, len(segments)))
+    window_energy = np.full(len(segments), window @ window, float)
+    _centre_under_window(windowed, window, window_energy)
+    spectra = fft.rfft(windowed, overwrite_x=True)
+    _find_tones(spectra.view(windowed.dtype), np.empty(spectra.shape[1]), tone)
+    lobe_power, purity, cycles = tone
+    return Tone(2 * np.sqrt(lobe_power / (len(window) * window_energy)), purity, cycles)
 
-    peak_bin = _LOWEST_TONE_BIN + weighted[:, _LOWEST_TONE_BIN:-2].argmax(axis=1)
-    lobe_bins = peak_bin + _MAIN_LOBE_BINS[:, None]
-    lobe = np.arange(len(segments)), lobe_bins
-    lobe_power = power[lobe].sum(axis=0)
-    return Tone(
-        amplitude=2 * np.sqrt(lobe_power / (len(window) * window_energy)),
-        purity=weighted[lobe].sum(axis=0) / weighted.sum(axis=1),
-        cycles=(lobe_bins * power[lobe]).sum(axis=0) / lobe_power,
-    )
+
+@compiled
+def _centre_under_window(segments: Floats, window: Floats, window_energy: Floats) -> None:
+    """Works in place, and takes the weight of each missing sample off its segment's `window_energy`."""
+    for number, segment in enumerate(segments):
+        total, count, lost = 0.0, 0, 0.0
+        for index in range(len(window)):
+            is_present = not math.isnan(segment[index])
+            total += segment[index] if is_present else 0.0
+            lost += 0.0 if is_present else window[index] ** 2
+            count += is_present
+        mean = total / max(count, 1)
+        for index in range(len(window)):
+            segment[index] = 0.0 if math.isnan(segment[index]) else (segment[index] - mean) * window[index]
+        window_energy[number] -= lost if count >= _LEAST_PRESENT * len(window) else np.nan
+
+
+@compiled
+def _find_tones(spectra: Floats, weighted: Floats, tones: Floats) -> None:
+    """Fills in each tone's power, purity and bin. `spectra` has each real part and then its imaginary one."""
+    for number, parts in enumerate(spectra):
+        total = 0.0
+        for index in range(len(weighted)):
+            power = parts[2 * index] ** 2 + parts[2 * index + 1] ** 2 + 1e-30  # A constant signal has none.
+            weighted[index] = power / max(index, _LOWEST_TONE_BIN)
+            total += weighted[index]
+        peak, highest = _LOWEST_TONE_BIN, 0.0
+        for index in range(_LOWEST_TONE_BIN, len(weighted) - _HALF_LOBE):
+            if weighted[index] > highest:
+                peak, highest = index, weighted[index]
+        lobe_power, lobe_weighted, moment = 0.0, 0.0, 0.0
+        for index in range(peak - _HALF_LOBE, peak + _HALF_LOBE + 1):
+            power = weighted[index] * max(index, _LOWEST_TONE_BIN)
+            lobe_power, lobe_weighted = lobe_power + power, lobe_weighted + weighted[index]
+            moment += index * power
+        tones[0, number], tones[1, number] = lobe_power, lobe_weighted / total
+        tones[2, number] = moment / lobe_power

@@ -6,7 +6,7 @@ passed its time plus the filter's delay and the allowed lateness, whether or not
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
@@ -62,6 +62,12 @@ class AlignerState:
     @property
     def clock_ns(self) -> int | None:
         return self.clock.now_ns
+
+    def copy(self) -> "AlignerState":
+        """A copy that shares the blocks, which never change."""
+        return AlignerState(
+            [*self.samples], replace(self.clock, waiting=[*self.clock.waiting]), self.next_row
+        )
 
 
 class Aligner:

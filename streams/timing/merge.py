@@ -141,7 +141,8 @@ def _joined_by_channels(blocks: Sequence[Block]) -> list[Block]:
     by_channels: dict[tuple[str, ...], list[Block]] = defaultdict(list)
     for block in filter(len, blocks):
         by_channels[block.channels].append(block)
-    return [_without_repeats(_sorted(concatenate(group))) for group in by_channels.values()]
+    joined = (_sorted(concatenate(group)) if group[1:] else group[0] for group in by_channels.values())
+    return [_without_repeats(block) for block in joined]
 
 
 def _without_repeats(block: Block) -> Block:

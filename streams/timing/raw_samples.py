@@ -33,10 +33,9 @@ class RawSamples(NamedTuple):
         _measure_rates(timebase.time_ns, starts, rate_hz)
         return cls(timebase.rows(slice(starts[0], starts[-1])), starts - starts[0], rate_hz)
 
-    @property
-    def row(self) -> Times:
-        """The row (samples,) to which each sample belongs."""
-        return np.repeat(np.arange(len(self.rate_hz)), self.starts[1:] - self.starts[:-1])
+    def by_sample(self, by_row: Floats) -> Floats:
+        """Repeats each row of (rows, channels) for its samples."""
+        return by_row.T.repeat(self.starts[1:] - self.starts[:-1], axis=1).T
 
     def part(self, rows: slice) -> "RawSamples":
         first, stop, _ = rows.indices(len(self.rate_hz))

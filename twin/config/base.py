@@ -45,4 +45,6 @@ def optional(default: Any = None, **options: Any) -> Any:
 class Settings(BaseModel):
     """A table of the site file. A misspelt key is an error, never a silent default."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True, defer_build=True
+    )

@@ -1,17 +1,15 @@
 """`twin replay`: recorded files, or a service's journal, through the monitor."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
-from streams.block import Block
 from twin.config.site import Site
 from twin.errors import SiteError
 from twin.estimation.rate import require_band
 from twin.journal.input_log import Journal, is_journal
-from twin.monitor.hindsight import Hindsight
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
 from twin.results import AlarmEvent, Results, Series
@@ -20,7 +18,10 @@ from twin.store.assessment_tables import AssessmentTables
 from twin.store.result_tables import ResultWriter
 from twin.util.formatting import counted, listed, moment
 from twin.util.progress import Progress, ignore_progress
+from twin.util.read_ahead import Item, read_ahead
 from twin.views.report import Report
+
+_SLICES_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -43,73 +44,109 @@ def replay(
 
     With `hindsight`, each estimate also uses the samples that came after it.
     """
-    # InfluxDB and journals need polars, which a short replay of files should not have to import.
+    with ExitStack() as threads:
+        if len(files) == 1 and is_journal(files[0]):
+            source = _journal(site, files[0], hindsight)
+        else:
+            source = _recordings(site, files, hindsight, to_influx, threads)
+        return _write(site, files[0], source, out, progress, to_influx)
+
+
+class _Source(NamedTuple):
+    results: Iterable[Results]
+    monitor: Callable[[], Monitor]  # the one that gives them, which a journal may replace
+    notes: list[str]  # grows as the files are read
+    is_journal: bool = False
+
+
+def _journal(site: Site, folder: Path, hindsight: bool) -> _Source:
+    from twin.service.journal_applier import JournalApplier, replay_journal  # which imports polars
+
+    if hindsight:
+        raise SiteError(
+            f"{folder}: a journal repeats what the service did live. For hindsight, write its samples "
+            "with twin export, and replay the folder raw that this makes."
+        )
+    applier = JournalApplier(site.folder)
+    return _Source(replay_journal(Journal(folder), applier), lambda: applier.monitor, [], is_journal=True)
+
+
+def _recordings(
+    site: Site, files: Sequence[Path], hindsight: bool, to_influx: bool, threads: ExitStack
+) -> _Source:
+    """Reading, screening and estimating each get a thread, so that they keep two cores busy."""
+
+    def ahead(items: Iterator[Item]) -> Iterator[Item]:
+        return threads.enter_context(read_ahead(items, _SLICES_AHEAD))
+
+    predictors, recordings = load_predictors(site), Recordings(site, files)
+    require_band(site, predictors, recordings.fastest)
+    slices = ahead(recordings.slices())
+    if to_influx:
+        from twin.sinks.influx.replay import split_at_heartbeats  # which imports polars
+
+        slices = split_at_heartbeats(slices)
+    if hindsight:
+        from twin.monitor.hindsight import Hindsight
+
+        smoother = Hindsight(site, predictors, recordings.fastest)
+        monitor, results = smoother.monitor, smoother.estimate(ahead(smoother.screen(slices)))
+    else:
+        monitor = Monitor(site, predictors, recordings.fastest)
+        results = map(monitor.take, ahead(monitor.screen(slices)))
+    if (fatigue := monitor.indicators.fatigue) and site.strain_channels:
+        results = fatigue.with_every_sample(results)
+    # InfluxDB is told the monitor's status after each slice, so the monitor must not run on meanwhile.
+    return _Source(results if to_influx else ahead(results), lambda: monitor, recordings.notes)
+
+
+def _write(
+    site: Site, path: Path, source: _Source, out: Path, progress: Progress, to_influx: bool
+) -> Replayed:
     influx = None
     if to_influx:
-        from twin.sinks.influx.replay import ReplayWriter, split_at_heartbeats
+        from twin.sinks.influx.replay import ReplayWriter
 
         influx = ReplayWriter(site)
-    if from_journal := len(files) == 1 and is_journal(files[0]):
-        if hindsight:
-            raise SiteError(
-                f"{files[0]}: a journal repeats what the service did live. For hindsight, write its samples "
-                "with twin export, and replay the folder raw that this makes."
-            )
-        from twin.service.journal_applier import JournalApplier, replay_journal
-
-        applier = JournalApplier(site.folder)
-        all_results, file_notes = replay_journal(Journal(files[0]), applier), []
-    else:
-        predictors, recordings = load_predictors(site), Recordings(site, files)
-        require_band(site, predictors, recordings.fastest)
-        slices = split_at_heartbeats(recordings.slices()) if influx else recordings.slices()
-        if hindsight:
-            smoother = Hindsight(site, predictors, recordings.fastest)
-            monitor, all_results = smoother.monitor, smoother.run(slices)
-        else:
-            monitor = Monitor(site, predictors, recordings.fastest)
-            all_results = _results_of(monitor, slices)
-        if (fatigue := monitor.indicators.fatigue) and site.strain_channels:
-            all_results = fatigue.with_every_sample(all_results)
-        file_notes = recordings.notes  # This list grows as the files are read.
-
     report, summary, assessments = Report(site), _Summary(site), AssessmentTables()
     with ResultWriter(out, site.reported) as tables, influx or nullcontext():
-        for results in all_results:
+        for results in source.results:
             tables.write(results)
             report.add(results)
             summary.add(results)
             assessments.add(results.indicators)
             if influx:
-                influx.add(results, applier.monitor if from_journal else monitor)
+                influx.add(results, source.monitor())
             for estimates in results.outputs[:1]:
                 progress(f"Replaying, at {moment(int(estimates.time_ns[-1]))}", None)
-        if not (summary.estimates or summary.has_indicators or from_journal):
+        if not (summary.estimates or summary.has_indicators or source.is_journal):
             raise SiteError(
-                f"{files[0]}: nothing can be estimated from these records. "
-                + "".join(f"{note} " for note in file_notes)
+                f"{path}: nothing can be estimated from these records. "
+                + "".join(f"{note} " for note in source.notes)
                 + "Look at them with twin check. They need position sensors, a minute of acceleration, "
                 "or predictors from twin train."
             )
     assessments.write(site, out)
-    if not from_journal:  # A service's clock runs on after its last sample.
+    fit, standing = None, []
+    if not source.is_journal:  # A service's clock runs on after its last sample.
+        monitor = source.monitor()
         report.extend_to(monitor.clock_ns)
-    fit = None if from_journal else monitor.model_fit
-    report.write(out / "report.html", [*file_notes, *([fit.message] if fit else [])])
+        fit = monitor.model_fit
+        standing = [
+            f"The alarm '{alarm.rule}' still stood at the end. {alarm.message}"
+            for alarm in monitor.active_alarms
+            if alarm.stands
+        ]
+    report.write(out / "report.html", [*standing, *source.notes, *([fit.message] if fit else [])])
     poor_fit = [fit.message] if fit and fit.verdict == "poor" else []
-    notes = [*file_notes, *poor_fit, *summary.notes(site), *(influx.notes if influx else [])]
+    notes = [*source.notes, *poor_fit, *summary.notes(site), *(influx.notes if influx else [])]
     return Replayed(summary.estimates, summary.alarms, notes)
 
 
 def run(monitor: Monitor, recordings: Recordings) -> Iterator[Results]:
     """Feeds whole recordings to a monitor, and finishes it."""
-    return _results_of(monitor, recordings.slices())
-
-
-def _results_of(monitor: Monitor, slices: Iterable[list[Block]]) -> Iterator[Results]:
-    for blocks in slices:
-        yield monitor.feed(*blocks)
-    yield monitor.finish()
+    with read_ahead(monitor.screen(recordings.slices()), _SLICES_AHEAD) as parts:
+        yield from map(monitor.take, parts)
 
 
 class _Summary:
@@ -142,7 +179,7 @@ class _Summary:
         """What the user must know of the estimates as a whole."""
         for rule, (first, *later) in self._not_armed.items():
             more = f" alarms.csv has {counted(len(later), 'more such event')}." if later else ""
-            yield f"The rule '{rule}' was not-armed at {moment(first.time_ns)}. {first.message}{more}"
+            yield f"The rule '{rule}' was not armed at {moment(first.time_ns)}. {first.message}{more}"
         wanted = site.displacement_series
         if missing := [" ".join(series) for series in wanted if series not in self._relative_to_ns]:
             yield f"No estimate could be made for {listed(missing)}."

@@ -1,6 +1,6 @@
 """The monitor in hindsight: each estimate also uses the samples that came after it.
 
-Two monitors take the same samples. The first runs ahead, and its filter keeps its steps for a smoother. The
+Two monitors take the same rows. The first runs ahead, and its filter keeps its steps for a smoother. The
 second follows once those are smoothed, and has the smoother's estimates in place of its filter's. So the
 error bars, the alarms and the statistics are made by the same code as live ones.
 """
@@ -17,6 +17,7 @@ from streams.timing.grid import Grid
 from twin.config.site import Site
 from twin.estimation.estimator import ModalEstimator, ModelFreeEstimator
 from twin.monitor.monitor import Monitor
+from twin.monitor.screening import ScreenedSlice
 from twin.registry.version import ModelVersion
 from twin.results import Results
 
@@ -57,17 +58,22 @@ class Hindsight:
 
     def run(self, slices: Iterable[Sequence[Block]]) -> Iterator[Results]:
         """Yields the results of each slice once it has been smoothed, and then those of the span's end."""
-        waiting: deque[tuple[Sequence[Block], int]] = deque()  # each with the filter's steps up to its end
-        for blocks in slices:
-            self._ahead.feed(*blocks)
-            waiting.append((blocks, self._windows.steps_added))
-            while waiting and waiting[0][1] <= self._windows.steps_revised:
-                yield self._with_its_delay(self.monitor.feed(*waiting.popleft()[0]))
-        self._ahead.finish()
-        self._windows.end_record()
-        for blocks, _ in waiting:
-            yield self._with_its_delay(self.monitor.feed(*blocks))
-        yield self._with_its_delay(self.monitor.finish())
+        return self.estimate(self.screen(slices))
+
+    def screen(self, slices: Iterable[Sequence[Block]]) -> Iterator[ScreenedSlice]:
+        """The first half of `run`. While it runs ahead on another thread, `save` must not be called."""
+        return self._ahead.screen(slices)
+
+    def estimate(self, parts: Iterable[ScreenedSlice]) -> Iterator[Results]:
+        """The second half of `run`."""
+        waiting: deque[tuple[ScreenedSlice, int]] = deque()  # each with the filter's steps up to its end
+        for part in parts:
+            self._ahead.take(part)
+            waiting.append((part, self._windows.steps_added))
+            if part.is_last:
+                self._windows.end_record()
+            while waiting and (part.is_last or waiting[0][1] <= self._windows.steps_revised):
+                yield self._with_its_delay(self.monitor.take(waiting.popleft()[0]))
 
     def _with_its_delay(self, results: Results) -> Results:
         window_s = MOST_STEPS * self._ahead.step_s

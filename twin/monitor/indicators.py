@@ -84,4 +84,4 @@ class Indicators:
         for raw in aligned.samples:
             if len(raw.block) and (names := tuple(filter(self._sampled.__contains__, raw.block.channels))):
                 zeros = aligned.columns(names) - zeroed.columns(names)
-                yield Block(names, raw.block.time_ns, raw.block.columns(names) - zeros[raw.row])
+                yield Block(names, raw.block.time_ns, raw.block.columns(names) - raw.by_sample(zeros))

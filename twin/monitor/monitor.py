@@ -4,7 +4,8 @@
 and alarm. Operators' actions, a change of version, the present status and the saved state come after that.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 
 from streams.block import SECOND_NS, Block
 from streams.timing.align import AlignerState, Rows
@@ -24,7 +25,9 @@ from twin.monitor.indicators import Indicators
 from twin.monitor.period_statistics import PeriodStatistics
 from twin.monitor.pipeline import Pipeline
 from twin.monitor.saved_state import MonitorSettings
+from twin.monitor.screening import ScreenedSlice, screen_record
 from twin.monitor.wind import Anemometry
+from twin.quality.sensor_health import ScreenedRows
 from twin.registry.version import ModelVersion
 from twin.results import ActiveAlarm, Condition, Estimates, OperatorAction, Results, SensorHealth, Wind
 from twin.site.alignment import aligner_for
@@ -64,16 +67,14 @@ class Monitor:
         `lateness_s` is that of their source, in place of the site's. `awaited_ns` holds the estimates back,
         because other samples from that time on are still to come.
         """
-        if unknown := {name for block in blocks for name in block.channels} - set(self._aligner.channels):
-            raise SiteError(
-                f"The site has no channel '{min(unknown)}'. Channels are named like "
-                f"'{self._aligner.channels[0]}'; twin.to_channels makes them of a logger's columns."
-            )
+        self._check_channels(blocks)
         # 1. Align. The samples wait until no earlier one can come, and are then resampled onto one grid.
         return self._process(self._aligner.feed(blocks, _in_ns(lateness_s), awaited_ns))
 
-    def _process_rows(self, rows: Rows, is_last: bool) -> tuple[list[Estimates], Wind | None]:
-        """Takes consecutive rows of the grid through the other three stages."""
+    def _process_rows(
+        self, rows: Rows, screened: ScreenedRows | None, is_last: bool
+    ) -> tuple[list[Estimates], Wind | None]:
+        """Takes consecutive rows through the other three stages. They may have been `screened` already."""
         before_the_gap: list[Estimates] = []
         gap_ns = 0 if self._last_row_ns is None else rows.time_ns[0] - self._grid.step_ns - self._last_row_ns
         if gap_ns:  # in all data
@@ -84,7 +85,8 @@ class Monitor:
         pipeline = self._swap.current
 
         # 2. Quality. Each channel's zero is subtracted, and faulty readings are taken out.
-        zeroed, screened = pipeline.screen(rows)
+        zeroed = pipeline.estimator.zeros.apply(rows)
+        screened = screened or pipeline.health.screen(rows, zeroed)
 
         # 3. Estimate. The filter and the predictors give the outputs, with their standard deviations.
         delay_s = self._aligner.delay_ns / SECOND_NS
@@ -115,13 +117,16 @@ class Monitor:
         self._alarms.run_late(late, last_row_ns)
         return [late]
 
-    def _process(self, runs: Iterable[Rows], end_ns: int | None = None) -> Results:
+    def _process(
+        self, runs: Iterable[Rows], end_ns: int | None = None, screened: Sequence[ScreenedRows] = ()
+    ) -> Results:
         """Processes the rows that the aligner has released, and gathers the results."""
         outputs: list[Estimates] = []
         winds: list[Wind] = []
         events: list[Results] = []
-        for rows in self._swap.split(runs):
-            estimated, wind = self._process_rows(rows, end_ns is not None and rows.time_ns[-1] >= end_ns)
+        for rows, checked in zip(self._swap.split(runs), chain(screened, repeat(None)), strict=False):
+            is_last = end_ns is not None and rows.time_ns[-1] >= end_ns
+            estimated, wind = self._process_rows(rows, checked, is_last)
             outputs += (self._at_output_rate(estimates, end_ns) for estimates in estimated)
             winds += [wind] if wind else []
             if self._swap.hand_over():
@@ -155,6 +160,25 @@ class Monitor:
         if end_ns is not None:
             wanted &= estimates.time_ns <= end_ns
         return estimates if wanted.all() else estimates.rows(wanted)
+
+    def _check_channels(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        if unknown := {name for block in blocks for name in block.channels} - set(self._aligner.channels):
+            raise SiteError(
+                f"The site has no channel '{min(unknown)}'. Channels are named like "
+                f"'{self._aligner.channels[0]}'; twin.to_channels makes them of a logger's columns."
+            )
+        return blocks
+
+    # A whole record, in two halves that may run side by side. There must be no `switch` meanwhile.
+
+    def screen(self, slices: Iterable[Sequence[Block]]) -> Iterator[ScreenedSlice]:
+        """Aligns and checks successive slices of a record, and then its end; see `twin.monitor.screening`."""
+        return screen_record(self._aligner, self._swap.current, map(self._check_channels, slices))
+
+    def take(self, part: ScreenedSlice) -> Results:
+        """Returns what `feed` would have for the next slice from `screen`, or `finish` for the last."""
+        self._aligner.state = part.aligner
+        return self._process(part.aligned, self._aligner.end_ns if part.is_last else None, part.screened)
 
     # The other inputs.
 

@@ -1,7 +1,6 @@
 """The stages of a monitor that are built from one version of the model and the predictors."""
 
 from streams.block import Block
-from streams.timing.align import Rows
 from streams.timing.grid import Grid
 from twin.config.site import Site
 from twin.estimation.baseline import BaselineModel
@@ -9,7 +8,7 @@ from twin.estimation.coasting import Coasting, CoastingState
 from twin.estimation.estimator import estimator_for
 from twin.estimation.state import predictor_component
 from twin.quality.lasting_movement import LastingMovement
-from twin.quality.sensor_health import HealthChecks, HealthState, ScreenedRows
+from twin.quality.sensor_health import HealthChecks, HealthState
 from twin.registry.version import ModelVersion
 from twin.results import Estimates
 from twin.util.components import Component, within
@@ -37,11 +36,6 @@ class Pipeline:
     def hop(self) -> int:
         """The estimator takes rows in whole multiples of this number."""
         return self.estimator.fusion.hop
-
-    def screen(self, rows: Rows) -> tuple[Block, ScreenedRows]:
-        """Returns the rows less their zeros, and what remains of them after the health checks."""
-        zeroed = self.estimator.zeros.apply(rows)
-        return zeroed, self.health.screen(rows, zeroed)
 
     def with_baseline(self, displacement: Estimates, rows: Block) -> Estimates:
         """Puts the baseline in place of the BNN, since alarms must not follow a BNN that learned a change."""

@@ -99,14 +99,14 @@ def clock_pairs(channels: Sequence[Channel], model: ModalModel | None) -> Iterat
     gauges = np.flatnonzero([channel.traits.is_strain for channel in channels])
     heights = np.flatnonzero([channel.model.row.position_axis == "z" for channel in channels])
     inferring, words = (gauges, "the strain gauges") if len(gauges) else (heights, "the position sensors")
+    vertical = [column for column, channel in enumerate(channels) if "z" in channel.model.row.acceleration]
+    inferred = dict(_deflection_weights(model, channels, inferring, vertical)) if model else {}
     for column, channel in enumerate(channels):
         if channel.traits.is_acceleration and beside[column].any():
             position = int(beside[column].argmax())
             yield ClockPair(column, np.array([position]), np.ones(1), False, channels[position].sensor)
-        elif model and len(inferring) and "z" in channel.model.row.acceleration:
-            weights = _deflection_weights(model, [channels[each] for each in inferring.tolist()], channel)
-            if weights is not None:
-                yield ClockPair(column, inferring, weights, True, words)
+        elif column in inferred:
+            yield ClockPair(column, inferring, inferred[column], True, words)
 
 
 def patterns(channels: Sequence[Channel], model: ModalModel, noise: Floats) -> Patterns:
@@ -123,11 +123,18 @@ def patterns(channels: Sequence[Channel], model: ModalModel, noise: Floats) -> P
     return Patterns(np.vstack(loads) / noise, settlements / noise)
 
 
-def _deflection_weights(model: ModalModel, given: Sequence[Channel], at: Channel) -> Floats | None:
-    found = kriging(model, _probes(model, given), np.eye(len(model.probes))[_probes(model, [at])])
-    weights = found.weights[:, 0]
-    explained = weights @ found.strain_covariance @ weights
-    return weights if explained > _LEAST_EXPLAINED * (explained + found.error_variance[0]) else None
+def _deflection_weights(
+    model: ModalModel, channels: Sequence[Channel], given: NDArray[np.intp], wanted: Sequence[int]
+) -> Iterator[tuple[int, Floats]]:
+    """Each `wanted` channel whose deflection the `given` ones explain, with their weights."""
+    if not (len(given) and wanted):
+        return
+    probes = np.array(_probes(model, channels))
+    found = kriging(model, probes[given].tolist(), np.eye(len(model.probes))[probes[wanted]])
+    for column, weights, error_variance in zip(wanted, found.weights.T, found.error_variance, strict=True):
+        explained = weights @ found.strain_covariance @ weights
+        if explained > _LEAST_EXPLAINED * (explained + error_variance):
+            yield column, weights
 
 
 def _probes(model: ModalModel, channels: Sequence[Channel]) -> list[int]:

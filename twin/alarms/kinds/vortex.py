@@ -54,9 +54,7 @@ class VortexEvaluator(AccelerationEvaluator):
         self._add_samples(inputs)
         timebases = self._timebases(int(time_ns[0])) if is_due.any() else []
         for row in is_due.nonzero()[0]:
-            # The copy puts each channel in a row of its own, along which NumPy is far quicker.
-            segments = readings[row + 1 : row + 1 + self._window_rows].T.copy()
-            tone = self._pure_tone(segments, self._taper)
+            tone = self._pure_tone(readings[row + 1 : row + 1 + self._window_rows].T, self._taper)
             for timebase, by_channel in timebases:
                 self._add_fast_tone(tone, timebase, by_channel, int(time_ns[row]))
             tone[0] *= not self._is_too_windy(inputs.wind, row)
@@ -89,7 +87,7 @@ class VortexEvaluator(AccelerationEvaluator):
             names = tuple(name for name in raw.block.channels if name in self._member_of)
             if names and len(raw.block):
                 correction = inputs.rows.columns(names) - within.rows.columns(names)
-                values = raw.block.columns(names) + correction[raw.row]
+                values = raw.block.columns(names) + raw.by_sample(correction)
                 self.samples.append(Block(names, raw.block.time_ns.copy(), values))
 
     def _timebases(self, first_ns: int) -> list[tuple[Block, NDArray[Any]]]:
@@ -98,7 +96,8 @@ class VortexEvaluator(AccelerationEvaluator):
         Each comes with its values as (channels, samples) in single precision, which halves a spectrum's time.
         """
         oldest_ns = first_ns - self._window_rows * self._step_ns
-        self.samples = [block.rows(block.time_ns > oldest_ns) for block in gather(self.samples)]
+        needed = ((block, block.time_ns > oldest_ns) for block in self.samples)
+        self.samples = gather(block.rows(slice(rows.argmax(), None)) for block, rows in needed if rows.any())
         timebases = [timebase for block in self.samples for timebase in split_by_timebase(block)]
         return [(each, np.ascontiguousarray(each.values.T, np.float32)) for each in timebases]
 
@@ -110,11 +109,12 @@ class VortexEvaluator(AccelerationEvaluator):
         if len(time_ns) <= self._window_rows:
             return
         intervals_ns = np.diff(time_ns)
-        interval_ns = intervals_ns[intervals_ns < 1.5 * np.median(intervals_ns)].mean()
+        is_even = not np.ptp(intervals_ns)
+        interval_ns = np.mean(intervals_ns, where=is_even or intervals_ns < 1.5 * np.median(intervals_ns))
         count = round(window_ns / interval_ns)
         if count > 2 * len(time_ns):  # A short burst is no lasting tone.
             return
-        if count != len(time_ns) or np.ptp(intervals_ns):
+        if count != len(time_ns) or not is_even:
             # Each evenly spaced time takes the nearest sample, as interpolation would flatten the peaks.
             offset_ns, even_ns = time_ns - time_ns[-1], interval_ns * np.arange(1 - count, 1)
             nearest = np.interp(even_ns, offset_ns, np.arange(len(time_ns))).round().astype(int)
