@@ -1,4 +1,4 @@
-"""Finds an accelerometer whose clock differs from that of the sensors that see the same motion.
+"""Finds a sensor whose clock differs from that of the sensors that see the same motion.
 
 For any time L, a displacement x and its acceleration a obey
 
@@ -6,9 +6,12 @@ For any time L, a displacement x and its acceleration a obey
 
 so the two sides can be compared at the position's own readings, however far apart those are. The clocks
 differ if the two correlate far better at some lag than at none, whatever their sign at none.
+
+The accelerometer is taken to be the one that is wrong, unless it meanwhile agrees with a second reference.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -41,7 +44,17 @@ class ClockPair(NamedTuple):
     channels: NDArray[np.intp]
     weights: Floats
     is_inferred: bool  # through a model, and not measured at the same point
+    sensor: str  # the accelerometer's
     reference: str  # those channels, in words
+    is_second: bool = False  # It only tells which side of the accelerometer's other pair is wrong.
+
+
+class ClockFinding(NamedTuple):
+    """A channel whose clock is `ahead_s` of that of the sensors that `reference` names."""
+
+    channel: int
+    ahead_s: float
+    reference: str
 
 
 @dataclass
@@ -54,6 +67,7 @@ class ClockState:
     is_mistimed: Annotated[Mask, "is_mistimed"]
     evidence: Annotated[Floats, "evidence"]
     ahead_s: Annotated[Floats, "ahead_s"]  # the accelerometer's clock, as last found while it was not flagged
+    reference_is_wrong: Annotated[Mask | None, "reference_is_wrong"] = None
 
     @classmethod
     def initial(cls, pairs: int) -> "ClockState":
@@ -65,40 +79,103 @@ class ClockState:
         self.sides = self.sides[..., :0]
 
 
-def check_clocks(pairs: list[ClockPair], state: ClockState, window: Floats, step_s: float) -> None:
-    """Takes the next `window` (rows, channels) of readings, and updates the state."""
-    if not pairs or step_s > _SPAN_S:
-        return
-    rows_in_bin = next(rows for rows in range(max(int(_BIN_S / step_s), 1), 0, -1) if len(window) % rows == 0)
-    bin_s = rows_in_bin * step_s
-    latest = np.full((2, len(pairs), len(window)), np.nan)
-    by_channel, reports = window.T.copy(), np.isfinite(window).sum(axis=0) > 0
-    for pair, integral, difference in zip(pairs, *latest, strict=True):
-        if np.count_nonzero(used := reports[pair.channels]):
-            position = pair.weights[used] @ by_channel[pair.channels[used]]
-            _fill_sides(by_channel[pair.accelerometer], position, step_s, integral, difference)
-    latest -= column_means(latest.reshape(-1, len(window)).T.copy()).reshape(2, -1, 1)
-    binned = (
-        column_means(latest.reshape(-1, rows_in_bin).T.copy()).reshape(2, len(pairs), -1).astype(np.float32)
-    )
-    state.sides = np.concatenate([state.sides, binned], axis=2)[..., -round(_KEPT_S / bin_s) :]
+class ClockTest:
+    """Compares the clocks of the `pairs`, which are among this many `channels`."""
 
-    lags_s, correlation = _correlations(state.sides, bin_s)
+    def __init__(self, pairs: list[ClockPair], channels: int, state: ClockState, step_s: float) -> None:
+        self._pairs, self._state, self._step_s = pairs, state, step_s
+        if state.reference_is_wrong is None:
+            state.reference_is_wrong = np.zeros(len(pairs), bool)
+        self._reference_is_wrong = state.reference_is_wrong
+        self._is_inferred = np.array([pair.is_inferred for pair in pairs], bool)
+        self._is_second = np.array([pair.is_second for pair in pairs], bool)
+        sensors, references = np.array([[pair.sensor, pair.reference] for pair in pairs]).reshape(-1, 2).T
+        self._same_reference = references[:, None] == references
+        self._other_reference = (sensors[:, None] == sensors) & ~self._same_reference
+        self.mistimed = np.zeros(channels, bool)
+        self._mark_mistimed()
+
+    def add(self, window: Floats) -> None:
+        """Takes the next `window` (rows, channels) of readings, and updates the state and `mistimed`."""
+        state = self._state
+        if not self._pairs or self._step_s > _SPAN_S:
+            return
+        bin_s = self._add_sides(window)
+        differs, agrees = np.zeros((2, len(self._pairs)), bool)
+        best_s = np.zeros(len(self._pairs))
+
+        def search(chosen: Mask) -> None:
+            if chosen.any():
+                found = _compare(state.sides[:, chosen], self._is_inferred[chosen], bin_s)
+                differs[chosen], agrees[chosen], best_s[chosen] = found
+
+        # The search is costly, and no lag can fit far better where the fit with none is good already.
+        good_enough = np.where(self._is_inferred, _MOST_INFERRED_CORRELATION, math.sqrt(1 - _WORSE_BY_SHARE))
+        in_question = state.is_mistimed | (
+            (_size_of_correlation(state.sides) < good_enough) & ~self._is_second
+        )
+        search(in_question)
+        if differs.any():
+            search(~in_question)
+
+        state.evidence *= state.is_mistimed | (np.abs(best_s - state.ahead_s) <= _SAME_OFFSET_S)
+        state.ahead_s = np.where(differs & ~state.is_mistimed, best_s, state.ahead_s)
+        log_ratio = outcome_log_ratio(differs & ~self._is_second, agrees, state.is_mistimed)
+        cusum(state.is_mistimed, state.evidence, log_ratio)
+        self._reference_is_wrong &= (state.is_mistimed | differs) & ~(self._other_reference @ differs)
+        self._reference_is_wrong |= self._same_reference @ (differs & (self._other_reference @ agrees))
+        self._mark_mistimed()
+
+    def findings(self) -> Iterator[ClockFinding]:
+        for number in np.flatnonzero(self._state.is_mistimed).tolist():
+            pair, ahead_s = self._pairs[number], float(self._state.ahead_s[number])
+            if self._reference_is_wrong[number]:
+                yield from (ClockFinding(each, -ahead_s, pair.sensor) for each in pair.channels.tolist())
+            else:
+                yield ClockFinding(pair.accelerometer, ahead_s, pair.reference)
+
+    def _mark_mistimed(self) -> None:
+        self.mistimed[:] = False
+        self.mistimed[[finding.channel for finding in self.findings()]] = True
+
+    def _add_sides(self, window: Floats) -> float:
+        """Appends the window's sides of the equation to the state. Returns the length of their bins."""
+        state, step_s, count = self._state, self._step_s, len(self._pairs)
+        latest = np.full((2, count, len(window)), np.nan)
+        by_channel, reports = window.T.copy(), np.isfinite(window).sum(axis=0) > 0
+        is_usable = reports.copy()  # to infer a position from
+        for number in np.flatnonzero(state.is_mistimed & self._reference_is_wrong & ~self._is_inferred):
+            is_usable[self._pairs[number].channels] = False
+        for pair, integral, difference in zip(self._pairs, *latest, strict=True):
+            if np.count_nonzero(used := (is_usable if pair.is_inferred else reports)[pair.channels]):
+                position = pair.weights[used] @ by_channel[pair.channels[used]]
+                _fill_sides(by_channel[pair.accelerometer], position, step_s, integral, difference)
+        latest -= column_means(latest.reshape(-1, len(window)).T.copy()).reshape(2, -1, 1)
+
+        rows_in_bin = next(
+            rows for rows in range(max(int(_BIN_S / step_s), 1), 0, -1) if not len(window) % rows
+        )
+        binned = column_means(latest.reshape(-1, rows_in_bin).T.copy()).reshape(2, count, -1)
+        bin_s = rows_in_bin * step_s
+        joined = np.concatenate([state.sides, binned], axis=2, dtype=np.float32)
+        state.sides = joined[..., -round(_KEPT_S / bin_s) :]
+        return bin_s
+
+
+def _compare(sides: NDArray[np.float32], is_inferred: Mask, bin_s: float) -> tuple[Mask, Mask, Floats]:
+    """For each pair, whether its clocks surely differ, whether they surely agree, and the best lag."""
+    lags_s, correlation = _correlations(sides, bin_s)
     at_none = np.abs(correlation[:, np.abs(lags_s) < _LEAST_OFFSET_S]).max(axis=1)
     best, best_s = correlation.max(axis=1), lags_s[correlation.argmax(axis=1)]
     fits = best > _LEAST_CORRELATION
     for number in np.flatnonzero(fits & (np.abs(best_s) >= _LEAST_OFFSET_S)):
         # A lag leaves out one end of each side, which must not be what makes it fit better.
-        sides, bins = state.sides[:, number].astype(float), round(abs(best_s[number]) / bin_s)
-        at_none[number] = max(
-            at_none[number], *map(_size_of_correlation, (sides[:, bins:], sides[:, :-bins]))
-        )
+        bins = round(abs(best_s[number]) / bin_s)
+        shortened = np.stack([sides[:, number, bins:], sides[:, number, :-bins]], axis=1)
+        at_none[number] = _size_of_correlation(shortened).max(initial=at_none[number])
     differs = fits & (1 - at_none**2 > _WORSE_BY_FACTOR * (1 - best**2) + _WORSE_BY_SHARE)
-    differs &= at_none < [_MOST_INFERRED_CORRELATION if pair.is_inferred else 1 for pair in pairs]
-    state.evidence *= state.is_mistimed | (np.abs(best_s - state.ahead_s) <= _SAME_OFFSET_S)
-    state.ahead_s = np.where(differs & ~state.is_mistimed, best_s, state.ahead_s)
-    agrees = (at_none > _LEAST_CORRELATION) & (at_none > 0.9 * best) & ~differs
-    cusum(state.is_mistimed, state.evidence, outcome_log_ratio(differs, agrees, state.is_mistimed))
+    differs &= at_none < np.where(is_inferred, _MOST_INFERRED_CORRELATION, 1)
+    return differs, (at_none > _LEAST_CORRELATION) & (at_none > 0.9 * best) & ~differs, best_s
 
 
 @compiled
@@ -153,8 +230,8 @@ def _correlations(sides: NDArray[np.float32], bin_s: float) -> tuple[Floats, Flo
     return lags * bin_s, is_told * cross / np.sqrt(np.where(is_told, integral_energy * difference_energy, 1))
 
 
-def _size_of_correlation(sides: Floats) -> float:
-    integral, difference = sides[:, np.isfinite(sides).all(axis=0)]
-    return float(
-        abs(integral @ difference) / (np.linalg.norm(integral) * np.linalg.norm(difference) + 1e-300)
-    )
+def _size_of_correlation(sides: NDArray[np.float32]) -> Floats:
+    """The absolute correlation (pairs,) of the sides (2, pairs, bins), with no lag."""
+    integral, difference = np.where(np.isfinite(sides).all(axis=0), sides, 0).astype(float)
+    energies = np.vecdot(integral, integral) * np.vecdot(difference, difference)
+    return np.asarray(np.abs(np.vecdot(integral, difference)) / np.sqrt(energies + 1e-300))

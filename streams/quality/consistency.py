@@ -6,7 +6,7 @@
     pair       an accelerometer's spectrum, against that of a position sensor at the same point
     prompt     the shift again, every 2 s; see `shifts`
     relation   the changes over one second again, among sensors of one kind; see `relations`
-    clock      an accelerometer's timing; see `clock_offsets`
+    clock      an accelerometer's timing, against sensors that see the same motion; see `clock_offsets`
 
 A level or a shift that deviates may be the bridge's, so it gets the `verdict` of the other sensors.
 """
@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
-from streams.quality.clock_offsets import ClockPair, ClockState, check_clocks
+from streams.quality.clock_offsets import ClockPair, ClockState, ClockTest
 from streams.quality.covariance import Covariance
 from streams.quality.explanations import Patterns
 from streams.quality.gain_and_lag import apparent_gain
@@ -139,6 +139,7 @@ class ConsistencyChecks:
         if not state.clocks or len(state.clocks.evidence) != len(expected.clock_pairs):
             state.clocks = ClockState.initial(len(expected.clock_pairs))
         self._clocks = state.clocks
+        self.clock_test = ClockTest(expected.clock_pairs, len(state.baseline), state.clocks, step_s)
         self._relations = state.relations = state.relations or RelationState.none(len(state.baseline))
         self._relation_test = RelationTest(
             expected.changes, references.is_acceleration, self._relations, step_s
@@ -168,12 +169,6 @@ class ConsistencyChecks:
         has_failed = (self._state.evidence[_GAIN] > 0) & self._references.is_position
         return np.asarray(has_failed | (self.prompt.contradicted_s > 0))
 
-    @property
-    def mistimed(self) -> Mask:
-        mistimed = np.zeros(len(self.verdicts), bool)
-        mistimed[[pair.accelerometer for pair in self._expected.clock_pairs]] = self._clocks.is_mistimed
-        return mistimed
-
     def add(self, first: int, values: Floats, has_moved: Mask, is_jolted: bool) -> bool:
         """Takes the rows from number `first` on, which lie in one period, and says if a finding may be new.
 
@@ -189,10 +184,10 @@ class ConsistencyChecks:
         is_new = self._check_period(first + len(values), has_moved, is_jolted)
         if first + len(values) < state.start + length:
             return is_new
-        check_clocks(self._expected.clock_pairs, self._clocks, state.window, self._step_s)
-        mistimed = self.mistimed
-        state.window[:, mistimed], state.flagged[_GAIN:, mistimed] = np.nan, False
-        self._relations.is_flagged &= ~mistimed
+        self.clock_test.add(state.window)
+        if np.count_nonzero(mistimed := self.clock_test.mistimed):
+            state.window[:, mistimed], state.flagged[_GAIN:, mistimed] = np.nan, False
+            self._relations.is_flagged &= ~mistimed
         max_gap_rows = round(_MAX_FILLED_GAP_S / self._step_s)
         self._check_window(
             _with_short_gaps_filled(state.window / self._expected.noise, max_gap_rows), has_moved

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
+from streams.quality.clock_offsets import ClockFinding
 from streams.quality.consistency import ChannelCovariance, ConsistencyChecks, ConsistencyChecksState
 from streams.quality.faults import FAULTS, STILL_USED
 from streams.quality.sequential import period_rows
@@ -37,6 +38,7 @@ class Findings:
     mistimed: Mask  # sound readings, which must not be combined with those of other sensors
     is_beyond_model: Mask  # (rows, 1): several sensors agree on a shape that no load explains
     may_have_reshaped: Mask  # (rows, 1): the first signs of a settlement or of a lost cable
+    clocks: dict[int, ClockFinding]  # by column, of each channel that is `mistimed` in any row
 
 
 class FaultDetector:
@@ -67,12 +69,13 @@ class FaultDetector:
         """Judges the rows from number `first` on."""
         states, codes = np.zeros((2, *values.shape), np.uint8)
         withheld, mistimed = np.zeros((2, *values.shape), bool)
-        of_the_bridge = np.zeros((2, len(values), 1), bool)
-        found = Findings(np.empty_like(values), states, codes, withheld, mistimed, *of_the_bridge)
+        beyond_model, reshaped = np.zeros((2, len(values), 1), bool)
+        found = Findings(np.empty_like(values), states, codes, withheld, mistimed, beyond_model, reshaped, {})
         for start in range(-(first % self._period_rows), len(values), self._period_rows):
             rows = slice(max(start, 0), start + self._period_rows)
             signal = self._signal.run(first + rows.start, values[rows], marks.rows(rows))
             found.values[rows], mistimed[rows] = signal.values, self._mistimed
+            found.clocks.update(self._clocks)
             found.is_beyond_model[rows] = self._consistency.prompt.is_beyond_model
             found.may_have_reshaped[rows] = self._consistency.prompt.may_have_reshaped
             withheld[rows] = signal.withheld | self._withheld
@@ -92,10 +95,12 @@ class FaultDetector:
     def _take_slow_findings(self) -> None:
         """Spreads what the consistency checks have found over all the channels."""
         checks = self._consistency
-        mistimed, verdicts = checks.mistimed, checks.verdicts
+        mistimed, verdicts = checks.clock_test.mistimed, checks.verdicts
         flagged = np.array([verdicts == State.FAULTY, checks.inconsistent & ~mistimed])
         found = np.zeros((5, len(self._compared)), np.uint8)
         withheld = (flagged.any(axis=0) | checks.in_doubt) & ~self._rivals.any(axis=1)
         found[:, self._compared] = [*(flagged | flagged @ self._rivals), mistimed, withheld, verdicts]
         self._faults, self._states = found[:3, None] > 0, found[4]
         self._mistimed, self._withheld = found[2:4] > 0
+        columns = np.flatnonzero(self._compared).tolist()
+        self._clocks = {columns[finding.channel]: finding for finding in checks.clock_test.findings()}

@@ -94,7 +94,7 @@ def positions_beside_accelerometers(channels: Sequence[Channel]) -> NDArray[np.i
 
 
 def clock_pairs(channels: Sequence[Channel], model: ModalModel | None) -> Iterator[ClockPair]:
-    """Each accelerometer with the position sensor beside it, or else with those that imply its deflection."""
+    """Each accelerometer with the position sensor beside it, and with those that imply its deflection."""
     beside = colocated(channels) & np.array([channel.traits.is_position for channel in channels], bool)
     gauges = np.flatnonzero([channel.traits.is_strain for channel in channels])
     heights = np.flatnonzero([channel.model.row.position_axis == "z" for channel in channels])
@@ -102,11 +102,16 @@ def clock_pairs(channels: Sequence[Channel], model: ModalModel | None) -> Iterat
     vertical = [column for column, channel in enumerate(channels) if "z" in channel.model.row.acceleration]
     inferred = dict(_deflection_weights(model, channels, inferring, vertical)) if model else {}
     for column, channel in enumerate(channels):
-        if channel.traits.is_acceleration and beside[column].any():
+        if has_position := bool(channel.traits.is_acceleration and beside[column].any()):
             position = int(beside[column].argmax())
-            yield ClockPair(column, np.array([position]), np.ones(1), False, channels[position].sensor)
+            reference = channels[position].sensor
+            yield ClockPair(column, np.array([position]), np.ones(1), False, channel.sensor, reference)
+        if model and column in inferred and beside[column, inferring].any():
+            others = inferring[~beside[column, inferring]]
+            for _, weights in _deflection_weights(model, channels, others, [column]):
+                yield ClockPair(column, others, weights, True, channel.sensor, words, is_second=True)
         elif column in inferred:
-            yield ClockPair(column, inferring, inferred[column], True, words)
+            yield ClockPair(column, inferring, inferred[column], True, channel.sensor, words, has_position)
 
 
 def patterns(channels: Sequence[Channel], model: ModalModel, noise: Floats) -> Patterns:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fem.modal import ModalModel
 from streams.block import Block, Mask
 from streams.geo.fix_quality import POOR
+from streams.quality.clock_offsets import ClockFinding
 from streams.quality.consistency import WINDOW_S, ConsistencyChecksState
 from streams.quality.detector import FaultDetector
 from streams.quality.faults import CODES, FAULTS, MESSAGES, Fault, HealthChange
@@ -116,22 +117,23 @@ class HealthChecks:
     def screen(self, rows: Rows, zeroed: Block) -> ScreenedRows:
         """Checks the aligner's next `rows`. `zeroed` holds the same rows less their zeros."""
         first = self._grid.index(int(rows.time_ns[0]))
-        consistency = self.state.consistency or self._begin(first)
+        if not self.state.consistency:
+            self._begin(first)
         poor = self._noise_scale(rows) > POOR
         spiked = rows.spikes > _MIN_SPIKE * self._thresholds.noise
         within = WithinRows.of(rows, rows.samples, self._filter_channels)
         found = self._detector.run(first, zeroed.values, Marks(spiked, rows.clipped, poor, within.variance))
-        codes, clock_messages = found.codes, {}
+        codes = found.codes
+        clock_messages = {column: _clock_message(finding) for column, finding in found.clocks.items()}
         if np.count_nonzero(codes):
             # A sensor that is silent as a whole gets no code, because it has an alarm of its own.
             silent = codes == CODES["silent"]
             codes *= self._is_measurement & ~(silent & ~(~silent @ self._same_sensor.T))
-            clock_messages = self._clock_messages(consistency, (codes == CODES["mistimed"]).any(axis=0))
         judged = Block(rows.channels, rows.time_ns, np.where(found.withheld, np.nan, found.values))
-        # The bias that a knock has added is taken off these too.
-        kept = replace(judged, values=np.where(found.withheld, np.nan, rows.values))
-        kept.values[:] += np.nan_to_num(found.values - zeroed.values)
-        in_time = replace(judged, values=np.where(found.mistimed, np.nan, judged.values))
+        knocked = found.values - zeroed.values  # The bias that a knock has added is taken off `kept` too.
+        as_read = rows.values + np.where(np.isnan(knocked), 0, knocked)
+        kept = Block(rows.channels, rows.time_ns, np.where(found.withheld, np.nan, as_read))
+        in_time = Block(rows.channels, rows.time_ns, np.where(found.mistimed, np.nan, judged.values))
         changes = self._changes(rows, codes, clock_messages)
         return ScreenedRows(
             kept,
@@ -146,25 +148,12 @@ class HealthChecks:
             found.may_have_reshaped,
         )
 
-    def _begin(self, row: int) -> ConsistencyChecksState:
+    def _begin(self, row: int) -> None:
         period_start, compared = row - row % self._period_rows, int(self._feeds_filter.sum())
         consistency = ConsistencyChecksState.at(period_start, self._window_rows, compared)
         self.state = HealthState(
             self.state.codes, SignalChecksState.at(row, len(self._channels)), consistency
         )
-        return consistency
-
-    def _clock_messages(self, consistency: ConsistencyChecksState, mistimed: Mask) -> dict[int, str]:
-        assert consistency.clocks
-        columns, messages = np.flatnonzero(self._feeds_filter).tolist(), {}
-        for pair, ahead_s in zip(self._expected.clock_pairs, consistency.clocks.ahead_s, strict=True):
-            if mistimed[column := columns[pair.accelerometer]]:
-                messages[column] = (
-                    f"Its clock is {abs(ahead_s):.1f} s {'ahead of' if ahead_s > 0 else 'behind'} that of "
-                    f"{pair.reference}, so the estimate does without it. Correct the one that is wrong, or "
-                    f"add {-ahead_s:.1f} to the offset_s of this sensor's clock."
-                )
-        return messages
 
     def _changes(
         self, rows: Block, codes: NDArray[np.uint8], clock_messages: dict[int, str]
@@ -178,3 +167,12 @@ class HealthChecks:
             message = clock_messages[column] if fault == "mistimed" else MESSAGES[fault]
             changes.append(HealthChange(time_ns, channel.sensor, channel.name, fault, message))
         return tuple(changes)
+
+
+def _clock_message(finding: ClockFinding) -> str:
+    _, ahead_s, reference = finding
+    return (
+        f"Its clock is {abs(ahead_s):.1f} s {'ahead of' if ahead_s > 0 else 'behind'} that of {reference}, "
+        f"so the estimate does without it. Correct the one that is wrong, or add {-ahead_s:.1f} to the "
+        "offset_s of this sensor's clock."
+    )
