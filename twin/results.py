@@ -285,6 +285,8 @@ class AlarmEvent:
     operator: Annotated[str, "operator"] = ""
     shelved: Annotated[bool, "shelved"] = False  # if so, nobody is notified
     late: Annotated[bool, "late"] = False  # whether it belongs to an alarm that only hindsight found
+    # Whether it is a notice of arming that another rule has already given, for an outage of the whole site.
+    is_repeat: Annotated[bool, "is_repeat"] = False
 
 
 @dataclass(frozen=True)

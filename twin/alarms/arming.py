@@ -33,7 +33,6 @@ _NEVER = -(2**62)
 
 _NO_DATA = "its sensors send no usable data, or send it too late"
 _TOO_SHORT = "the record ended before the rule had a value"
-_TOO_WIDE = "the error bar is too wide, and a limit lies inside it"
 
 
 @dataclass
@@ -59,6 +58,7 @@ class ArmingChange(NamedTuple):
     time_ns: int
     subject: str
     reason: str  # empty if the rule is armed again
+    lacks_data: bool = False  # whether that is the only cause, and the rule was armed before
 
 
 class Arming:
@@ -78,6 +78,7 @@ class Arming:
         filling_s = min(evaluator.window_s / 2, _LONGEST_FILLING_S)
         self._first_value_ns = round((_FIRST_VALUE_S + filling_s) * SECOND_NS)
         is_slow_to_fill = evaluator.window_s / 2 > _LONGEST_FILLING_S
+        self._too_wide = evaluator.why_too_wide
         self._no_data = _NO_DATA + ", or its window is not yet full" * is_slow_to_fill
         # A rule that has said from the start why it cannot watch some members does not say it again.
         told = evaluator.unarmed_members
@@ -118,7 +119,7 @@ class Arming:
             end_ns, state.doubt_ns, state.passed_ns, self._doubt_lasts_ns
         )
         never_known = (state.known_ns == _NEVER) & ~self._is_told
-        found = np.select([never_known, is_open.any(axis=1)], [_TOO_SHORT, _TOO_WIDE], "").tolist()
+        found = np.select([never_known, is_open.any(axis=1)], [_TOO_SHORT, self._too_wide], "").tolist()
         return self._change(end_ns, [old or new for old, new in zip(state.causes, found, strict=True)])
 
     def _changes(self, time_ns: Times, bounds: Bounds) -> list[ArmingChange]:
@@ -132,7 +133,7 @@ class Arming:
         condition = np.where(self._is_lost(time_ns, bounds), 2, self._is_doubtful(time_ns, bounds))
         if not (state.reason or np.count_nonzero(condition)):
             return []
-        before = [0 if not cause else 1 if cause == _TOO_WIDE else 2 for cause in state.causes]
+        before = [0 if not cause else 1 if cause == self._too_wide else 2 for cause in state.causes]
         has_changed = condition != np.vstack([before, condition[:-1]])
         changes = []
         for row in np.flatnonzero(has_changed.any(axis=1)).tolist():
@@ -140,7 +141,7 @@ class Arming:
             for member in np.flatnonzero(has_changed[row]).tolist():
                 is_unfit = bounds.unfit is not None and bounds.unfit[row, member]
                 unknown = bounds.why_unfit if is_unfit else self._no_data
-                causes[member] = ("", _TOO_WIDE, unknown)[condition[row, member]]
+                causes[member] = ("", self._too_wide, unknown)[condition[row, member]]
             changes += self._change(int(time_ns[row]), causes)
         return changes
 
@@ -185,14 +186,15 @@ class Arming:
             for cause, names in subjects.items()
         )
         is_news = any(
-            new and new != old and (new != _TOO_WIDE or new not in before)
+            new and new != old and (new != self._too_wide or new not in before)
             for old, new in zip(before, causes, strict=True)
         )
         if state.reason == told or (subjects and not is_news):
             return []
         state.disarmed_ns = time_ns if subjects else state.disarmed_ns
+        lacks_data = not told and list(subjects) == [self._no_data]
         everyone = list(dict.fromkeys(name for names in subjects.values() for name in names))
-        return [ArmingChange(time_ns, listed(everyone) if everyone else "", state.reason)]
+        return [ArmingChange(time_ns, listed(everyone) if everyone else "", state.reason, lacks_data)]
 
 
 @compiled

@@ -26,6 +26,7 @@ from twin.alarms.lifecycle import EASED, AlarmLifecycle, Cause, LifecycleState
 from twin.alarms.liveness import LivenessState, SensorLiveness, SensorStatus
 from twin.alarms.members import describe, locate, members_of
 from twin.alarms.rule_state import rule_components
+from twin.alarms.site_outages import LEAST_OUTAGE_S, SiteOutages
 from twin.config.alarm_rules import STORM
 from twin.quality.sensor_health import ScreenedRows
 from twin.results import (
@@ -45,6 +46,7 @@ from twin.results import (
 from twin.util.components import Component, within
 
 _STALE_NS = 30 * SECOND_NS
+_NO_TIMES = np.zeros(0, np.int64)
 _RULE_REMOVED = "Its rule has left the site file."
 _REPORTED_KEY = "reported"  # the key of a cause that comes from a `Condition`, and so has no latch
 
@@ -73,6 +75,7 @@ class AlarmEngine:
         self.liveness = SensorLiveness(site, grid, [evaluator.rule for evaluator in self._sensor_evaluators])
         self._latches = AlarmLatches(rules, member_counts, grid.step_ns)
         self._notices = ArmingNotices(self._evaluators, grid)
+        self._outages = SiteOutages()
         self._lifecycle = AlarmLifecycle(site.name)
         self._captures = Captures(site.capture)
         self._events = _Events()
@@ -91,7 +94,7 @@ class AlarmEngine:
         self.liveness.begin(before_ns)
         self.advance_to(before_ns)
         for rule, change in self._notices.announce(first_ns):
-            self._events.alarms.append(self._lifecycle.arming(rule, *change))
+            self._events.alarms.append(self._notice(rule, change))
         status = self.liveness.update(zeroed, screened.codes, screened.clock_messages)
         inputs = AlarmInputs(
             screened.judged,
@@ -106,8 +109,9 @@ class AlarmEngine:
         signal_bounds = [evaluator.evaluate(inputs) for evaluator in self._signal_evaluators]
         first_event = len(self._events.alarms)
         self._latch(zeroed.time_ns, status, signal_bounds)
+        silent_ns = status.time_ns[status.site_overdue_s[:, 0] > LEAST_OUTAGE_S] if status else _NO_TIMES
         self._follow_arming(
-            lambda index, arming: arming.run(zeroed.time_ns, signal_bounds[index]), first_event
+            lambda index, arming: arming.run(zeroed.time_ns, signal_bounds[index]), first_event, silent_ns
         )
 
     def run_late(self, late: Estimates, last_row_ns: int) -> None:
@@ -137,7 +141,8 @@ class AlarmEngine:
             signal_member_count = len(self._members) - self._sensor_member_count
             unknown = Bounds.uniform(np.nan, len(status.time_ns), signal_member_count)
             self._latch(status.time_ns, status, [unknown])
-            self._follow_arming(lambda _, arming: arming.advance_to(now_ns, last_ns), first_event)
+            self._follow_arming(lambda _, arming: arming.advance_to(now_ns, last_ns), first_event, None)
+            self._outages.silent_ns = now_ns
 
     def restart(self) -> None:
         """Forgets whatever a gap in the rows makes invalid."""
@@ -181,11 +186,29 @@ class AlarmEngine:
     def rule_names(self) -> set[str]:
         return {evaluator.rule.name for evaluator in self._evaluators}
 
-    def _follow_arming(self, step: Callable[[int, Arming], list[ArmingChange]], first_event: int) -> None:
-        """Takes a step with each rule's arming, and sorts its events among those from `first_event` on."""
-        events = self._events.alarms
-        if notices := [self._lifecycle.arming(rule, *change) for rule, change in self._notices.follow(step)]:
+    def _follow_arming(
+        self,
+        step: Callable[[int, Arming], list[ArmingChange]],
+        first_event: int,
+        silent_ns: Times | None = _NO_TIMES,
+    ) -> None:
+        """Takes a step with each rule's arming, and sorts its events among those from `first_event` on.
+
+        `silent_ns` are the times within the step at which no sensor reported. None stands for all of them.
+        """
+        events, notices = self._events.alarms, []
+        for rule, change in self._notices.follow(step):
+            self._outages.note_silence(
+                np.array([change.time_ns]) if silent_ns is None else silent_ns, change.time_ns
+            )
+            notices.append(self._outages.marked(self._notice(rule, change), change.lacks_data))
+        if silent_ns is not None and len(silent_ns):
+            self._outages.silent_ns = int(silent_ns[-1])
+        if notices:
             events[first_event:] = sorted(events[first_event:] + notices, key=lambda event: event.time_ns)
+
+    def _notice(self, rule: str, change: ArmingChange) -> AlarmEvent:
+        return self._lifecycle.arming(rule, change.time_ns, change.subject, change.reason)
 
     def _latch(self, times_ns: Times, status: SensorStatus | None, signal_bounds: list[Bounds]) -> None:
         """Adds the bounds of the sensors' own rules, and runs the latches."""
@@ -306,4 +329,7 @@ class AlarmEngine:
     def rule_components(self) -> list[Component]:
         """The latches and the moving windows of each rule, which depend on no other rule."""
         components = rule_components(self._evaluators, self._members, self._latches.state, self._notices)
-        return within("", components, self.context.fingerprint)
+        outages = Component(
+            "alarms/outages", "", SiteOutages, lambda: self._outages, partial(setattr, self, "_outages")
+        )
+        return within("", [*components, outages], self.context.fingerprint)

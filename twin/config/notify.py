@@ -57,7 +57,7 @@ class _Recipient(Settings):
 
     def wants(self, event: AlarmEvent) -> bool:
         is_severe_enough = LEVELS.index(event.level) >= LEVELS.index(self.level) or event.event in ARMING
-        is_wanted_rule = self.rules is None or event.rule in self.rules
+        is_wanted_rule = not event.is_repeat if self.rules is None else event.rule in self.rules
         is_muted = event.shelved and event.event != "shelved"
         return is_severe_enough and is_wanted_rule and event.event in self.events and not is_muted
 

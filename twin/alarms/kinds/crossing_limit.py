@@ -30,6 +30,11 @@ class CrossingEvaluator(SignalEvaluator):
         self._columns = context.columns(site.crossings.chosen(site.strain_channels))
         self.arrays = [np.zeros(1)]  # the time until which traffic is taken to be unbroken
         self.unarmed_reason = context.why_no_crossings
+        remedy = ", and twin calibrate narrows it" * (self._quantity == VEHICLE_WEIGHT)
+        self.why_too_wide = (
+            f"the {self._quantity.label} of the vehicle that has just crossed has so wide an error bar "
+            f"that a limit lies inside it. The list of crossings gives it{remedy}"
+        )
         if self._quantity == VEHICLE_WEIGHT and not (site.structure or site.crossings.influence_area):
             self.unarmed_reason = "Without a model, crossings have no weight until you run: twin calibrate"
 

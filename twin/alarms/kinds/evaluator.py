@@ -103,9 +103,7 @@ class AlarmInputs:
     working: Mask | None  # (rows, channels): neither overdue nor faulty. It is None if all channels work.
     within_rows: WithinRows | None = None  # the samples behind the rows, where there are any
     indicators: Sequence[Indicator] = ()  # those that these rows have completed
-    is_beyond_model: Mask | None = (
-        None  # (rows, 1): the bridge has a shape that no load on its model explains
-    )
+    is_beyond_model: Mask | None = None  # (rows, 1): the bridge has a shape that no load explains
     states: NDArray[np.uint8] | None = None  # (rows, channels), of `streams.quality.states.State`
 
     def readings(self, columns: Columns) -> Floats:
@@ -187,6 +185,7 @@ class SignalEvaluator(Evaluator):
     means: Sequence[MovingMean] = ()
     arrays: Sequence[Floats] = ()
     reports_wide_intervals = True  # whether an interval that is too wide for a limit makes it not armed
+    why_too_wide = "the error bar is too wide, and a limit lies inside it"
 
     def __init__(self, rule: Rule, members: Sequence[Member], window_s: float = 0.0) -> None:
         super().__init__(rule, members, window_s)
