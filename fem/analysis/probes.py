@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.polynomial import polynomial
-from numpy.typing import NDArray
 
 from fem.analysis.linear_model import LinearModel
 from fem.analysis.tangent import free_strains
 from fem.errors import StructureError
-from fem.modal import THERMAL_CASES, Floats, Indices, Probe, ProbeQuantity
+from fem.modal import THERMAL_CASES, Floats, Indices, Mask, Probe, ProbeQuantity
 from fem.places import AtNode, OnElement, Place, Places, Tag, Vector
 from fem.structure.frame import FREEDOMS, Frame
 
@@ -31,8 +30,8 @@ class MemberGeometry:
     ends: Indices  # (members, 2)
     axes: Floats  # (members, 3, 3), a member's own x, y and z as rows
     outline_m: Floats  # (members, 2), width and depth
-    bends: NDArray[np.bool_]  # (members,); the others are bars
-    gauged: NDArray[np.bool_]  # (members,): those on which a gauge's coordinates may fall
+    bends: Mask  # (members,); the others are bars
+    gauged: Mask  # (members,): those on which a gauge's coordinates may fall
     # What each °C would do to a free member, (thermal cases, members): strain, and its rise per metre up.
     free_strain: Floats
     free_strain_per_m: Floats
@@ -175,9 +174,7 @@ def _locate_on_element(geometry: MemberGeometry, place: OnElement, what: str) ->
     )
 
 
-def _locate_on_nearest(
-    geometry: MemberGeometry, place_m: Vector, among: NDArray[np.bool_]
-) -> _MemberLocation:
+def _locate_on_nearest(geometry: MemberGeometry, place_m: Vector, among: Mask) -> _MemberLocation:
     """Finds the nearest of the members `among`, first by outline and then by axis.
 
     The outline comes first because a deck's edge may be nearer to a tower's axis than to its own.

@@ -116,7 +116,7 @@ def reduce(frame: Frame, points: Places, gauges: Places, modes: int = KEPT_MODES
 
 
 def frame_spectrum(frame: Frame, points: Places, gauges: Places, modes: int) -> Spectrum:
-    """Solves a frame for its modes alone, which is quicker than `reduce`."""
+    """Solves a frame for its modes alone."""
     model, roadway = tangent_model(frame), Roadway.of(frame)
     probe_weights = frame_probe_weights(frame, model, points, gauges)
     eigenmodes = _solve_modes(model, FactoredModel(model), probe_weights, modes)

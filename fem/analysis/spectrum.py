@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fem.modal import Floats, Probe, rows_of
+from fem.modal import Floats, Indices, Probe, rows_of
 from fem.places import Vector
 from fem.structure.frame import tributary_m
 
@@ -20,9 +19,9 @@ class Outline:
     """What a drawing shows of a structure."""
 
     nodes_m: Floats  # (nodes, 3)
-    beams: NDArray[np.intp]  # (beams, 2), their nodes
-    cables: NDArray[np.intp]  # (cables, 2)
-    supports: NDArray[np.intp]  # (supports,)
+    beams: Indices  # (beams, 2), their nodes
+    cables: Indices  # (cables, 2)
+    supports: Indices  # (supports,)
     deck_m: Floats  # (sections, 3), the deck's axis
     deck_width_m: float
     places_m: dict[str, Vector]
@@ -65,6 +64,6 @@ class Spectrum:
         return np.asarray((main * mirrored) @ length_m / np.maximum(main**2 @ length_m, 1e-300))
 
     @property
-    def _main_motions(self) -> NDArray[np.intp]:
+    def _main_motions(self) -> Indices:
         # A hanging deck swings lengthwise as it bends, and engineers name such a mode for its bending.
         return np.asarray((self.shares.T * [1, 1, 1, 0.5]).argmax(axis=1))

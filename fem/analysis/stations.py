@@ -103,10 +103,7 @@ class Roadway:
         return nodes, weights
 
     def _lane_motion(self, nodes: Sequence[int], y_m: float) -> _Interpolation:
-        """Returns the weights of the motion under a lane.
-
-        The two nearest nodes share it by the lever rule.
-        """
+        """Returns the weights of the motion under a lane, which two nodes share by the lever rule."""
         _, weights = self._section_motion(nodes)
         if len(nodes) == 1:
             weights[1] += y_m * weights[2]

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fem.analysis.linear_model import FactoredModel, LinearModel
-from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices
+from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices, Mask
 from fem.structure.frame import FREEDOMS, Cable, Ends, Frame
 
 GRADIENT_CASE = THERMAL_CASES.index("deck top minus bottom")
@@ -98,10 +97,7 @@ def thermal_loads(frame: Frame, model: LinearModel) -> Floats:
 
 
 def elastic_model(frame: Frame) -> LinearModel:
-    """Returns the model with the cables' tension, but without the beams' P-delta.
-
-    Its first links are cables.
-    """
+    """Returns the model with the cables' tension but no P-delta in the beams. Its first links are cables."""
     beam_ends = [beam.ends for beam in frame.beams]
     beam_axes = member_axes(frame.chords_m(beam_ends), np.array([beam.up for beam in frame.beams]))
     cable_ends = [cable.ends for cable in frame.cables]
@@ -174,7 +170,7 @@ def _lumped_mass(frame: Frame, beam_axes: Floats) -> Floats:
     return mass
 
 
-def _fixed_freedoms(frame: Frame) -> NDArray[np.bool_]:
+def _fixed_freedoms(frame: Frame) -> Mask:
     held = np.zeros((len(frame.nodes_m), 6), dtype=bool)
     # A node that only cables touch has no rotation to solve for.
     held[:, 3:] = True

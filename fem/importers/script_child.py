@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from fem.importers.script_errors import ScriptError
 from fem.importers.script_hooks import OpenSeesHooks, run_script
 from fem.importers.script_supports import moved_supports
+from fem.modal import Floats
 
 Arrays = dict[str, NDArray[Any]]
-Floats = NDArray[np.float64]
 
 FIRST_TAG = 2_000_000_000  # of the load patterns added here
 SMALL_MOTION = 1e-6  # of the structure's size: above round-off, and far below any yielding

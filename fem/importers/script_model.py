@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fem.analysis.linear_model import require_stable
 from fem.analysis.probes import MemberGeometry, attach_probes
@@ -26,7 +25,7 @@ from fem.errors import StructureError
 from fem.importers.common import ImportedStructure, find_roadway
 from fem.importers.settings import MOST_NODES, SAME_PLACE_M, Script
 from fem.importers.weight_as_mass import notes_on_mass
-from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices, ModalModel
+from fem.modal import GRAVITY_M_S2, THERMAL_CASES, Floats, Indices, Mask, ModalModel
 from fem.places import Places
 from fem.structure.checks import require
 from fem.structure.frame import MEMBER_SCATTER
@@ -54,7 +53,7 @@ class _Elements:
     slot_element: Indices  # (slots,)
     slot_offset_m: Floats  # (slots, 3), from its element's middle
     own_z: Floats  # (elements, 3), zeros except for beams
-    is_bar: NDArray[np.bool_]  # (elements,)
+    is_bar: Mask  # (elements,)
     # What each °C would do to a free element, (thermal cases, elements): strain, and its rise per metre up.
     free_strain: Floats
     free_strain_per_m: Floats
@@ -227,9 +226,7 @@ def _elements(script: Script, description: Arrays, roadway: Roadway) -> _Element
     settled_m = description["settled"][nodes] @ script.conventions.motion[:3, :3]
     is_bar = np.array(["Truss" in kind or "Cable" in kind for kind in description["element_kinds"].tolist()])
     # A cable acts along the line that it has sagged to, and a beam as it was drawn.
-    acting_m = np.where(
-        is_bar[owner, None], settled_m, description["places"][nodes] @ script.conventions.motion[:3, :3]
-    )
+    acting_m = np.where(is_bar[owner, None], settled_m, places_m)
     offset_m = acting_m - (np.add.reduceat(acting_m, first) / sizes[:, None])[owner]
     height_m = places_m[:, 2] - np.interp(places_m[:, 0], axis_m[:, 0], axis_m[:, 2])
     in_deck = np.maximum.reduceat(np.abs(height_m), first) <= script.deck.depth_m + SAME_PLACE_M

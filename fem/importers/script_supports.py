@@ -1,12 +1,11 @@
-"""Moves the supports of the model that OpenSees holds. Only the child processes import this module."""
+"""Moves the supports of the model that OpenSees holds. Only `script_child` imports this module."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import openseespy.opensees as ops
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fem.modal import Floats
 
 _FIRST_TAG = 2_100_000_000  # of the load patterns added here
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from fem.builders.truss_geometry import Truss
 from fem.joints.triangles import SAME_PLACE_M, Size, edges_of, graded_line, merged, triangulate
-from fem.modal import Floats, Indices
+from fem.modal import Floats, Indices, Mask
 
 # Sizes at fineness 1. A gusset's elements are smallest at the flanges' tips and the rim's corners, as shares
 # of h2, and no larger than a share of h1. A member's are shortest at its ends, as a share of its height.
@@ -181,7 +181,7 @@ def _quadrilaterals(grid: Floats) -> Floats:
     return np.stack(corners, axis=-2).reshape(-1, 4, grid.shape[-1])
 
 
-def _lie_on(points: Floats, start: Floats, end: Floats) -> NDArray[np.bool_]:
+def _lie_on(points: Floats, start: Floats, end: Floats) -> Mask:
     """Says of each point whether it lies on the straight line from `start` to `end`."""
     share = (
         (points - start) @ (end - start) / max(float((end - start) @ (end - start)), SAME_PLACE_M**2)

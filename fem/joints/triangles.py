@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
 from fem.errors import StructureError
-from fem.modal import Floats, Indices
+from fem.modal import Floats, Indices, Mask
 
 Size = Callable[[Floats], Floats]  # the wanted edge length at each of (points, 2)
 
@@ -77,7 +76,7 @@ def _inner_points(outline: Floats, edges: Floats, size: Size) -> Floats:
     return np.asarray(points[KDTree(along_edges).query(points)[0] > 0.55 * size(points)])
 
 
-def _inside(points: Floats, outline: Floats) -> NDArray[np.bool_]:
+def _inside(points: Floats, outline: Floats) -> Mask:
     """Says of each point whether it is inside the outline, by the winding number."""
     rays = (outline - points[:, None]) @ [1, 1j]
     return np.asarray(np.abs(np.angle(np.roll(rays, 1, axis=1) * rays.conj()).sum(axis=1)) > np.pi)

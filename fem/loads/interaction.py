@@ -1,6 +1,4 @@
-"""Vehicle-bridge interaction: the deck's motion excites sprung vehicles, whose forces act back on
-the deck.
-"""
+"""Vehicle-bridge interaction: the deck's motion excites sprung vehicles, which act back on the deck."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fem.analysis.modal_response import ModalState, integrate, poles_of, propagators
+from fem.analysis.modal_response import Complexes, ModalState, integrate, poles_of, propagators
 from fem.loads.arrivals import Arrivals
 from fem.loads.headways import chassis_of, lane_streams
 from fem.loads.quarter_car import discrete_system
@@ -69,7 +67,7 @@ class Interaction:
         self,
         paths: dict[_Axle, VehiclePath],
         on_rigid_road: Floats,
-        poles: np.typing.NDArray[np.complex128],
+        poles: Complexes,
         step_ns: int,
     ) -> dict[_Axle, Floats]:
         """Steps the axles and the modes together, and returns each axle's force along its path.

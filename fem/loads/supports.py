@@ -12,7 +12,7 @@ from fem.modal import Floats
 
 INCOHERENCE = 0.3  # η of Luco and Wong (1986)
 _PHASE_PERIODS_RAD_S = (10.0, 60.0)  # the random phase changes this slowly with ω, so the shaking stays brief
-_LOWEST_HZ = 0.05  # below this the supports move alike, so that a record's baseline error cannot part them
+_LOWEST_HZ = 0.05  # below this the supports move alike, whatever a record's baseline error
 _MARGIN_S = 10
 
 

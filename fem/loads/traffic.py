@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fem.errors import StructureError
 from fem.loads.quarter_car import QuarterCar
 from fem.loads.random import DAY_S, HOUR_S
 from fem.loads.settings import Flow, Traffic
-from fem.modal import GRAVITY_M_S2, SIDEWAYS, TWISTING, UPWARD, Floats, ModalModel
+from fem.modal import GRAVITY_M_S2, SIDEWAYS, TWISTING, UPWARD, Floats, Indices, ModalModel
 
 # Lightest and heaviest, in the order of `Flow`.
 WEIGHT_N = GRAVITY_M_S2 * np.array([[1_500, 1_500], [13_000, 13_000], [10_000, 45_000]])
@@ -54,8 +53,8 @@ class Vehicle:
 class VehiclePath:
     """Where a vehicle is at each of the `rows` that find it on the deck."""
 
-    rows: NDArray[np.intp]
-    before: NDArray[np.intp]  # the station on its −x side
+    rows: Indices
+    before: Indices  # the station on its −x side
     onward: Floats  # the share of the way from there to the next
     lever_m: float  # with which its weight twists them
 

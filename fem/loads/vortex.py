@@ -5,7 +5,7 @@ import numpy as np
 from fem.errors import StructureError
 from fem.loads.settings import VortexShedding
 from fem.loads.wind import Wind
-from fem.modal import AIR_DENSITY_KG_M3, SIDEWAYS, UPWARD, Floats, ModalModel
+from fem.modal import AIR_DENSITY_KG_M3, SIDEWAYS, UPWARD, Floats, Indices, ModalModel
 
 STROUHAL_NUMBER = 0.12
 LIFT_COEFFICIENT = 0.3  # its amplitude, on the deck's depth
@@ -14,7 +14,7 @@ LOCK_IN = (0.9, 1.3)  # the wind's speed over the mode's critical speed
 _VERTICAL_SHARE = 0.3
 
 
-def vertical_modes(bridge: ModalModel) -> np.typing.NDArray[np.intp]:
+def vertical_modes(bridge: ModalModel) -> Indices:
     movement = bridge.deck_length_m @ bridge.load_shapes[UPWARD] ** 2
     return np.flatnonzero(movement > _VERTICAL_SHARE * movement.max())
 

@@ -110,7 +110,7 @@ def check_loads(bridge: ModalModel, scenario: Scenario, duration_s: float) -> No
             raise StructureError("the wave speed must be from {:,} to {:,} m/s".format(*WAVE_SPEEDS_M_S))
         if not scenario.earthquake:
             raise StructureError("a wave speed needs an earthquake; add one")
-    if scenario.parts_supports and not bridge.supports:
+    if scenario.moves_supports_unevenly and not bridge.supports:
         raise StructureError("the structure's supports were not found, so they can only move all alike")
     for settlement in scenario.settlements:
         if settlement.period_s and not settlement.period_s[0] < duration_s:
@@ -124,32 +124,18 @@ def check_loads(bridge: ModalModel, scenario: Scenario, duration_s: float) -> No
 def loadings(bridge: ModalModel, scenario: Scenario, duration_s: float, seed: Seed) -> Iterator[Loading]:
     """Yields one lead-in chunk before the record, and then whole chunks until they cover it."""
     rate_hz = load_rate_hz(bridge)
-    quake = None
     if isinstance(scenario.earthquake, GroundRecord):
         rate_hz = max(rate_hz, RECORDED_GROUND_HZ)
-        quake = scenario.earthquake.earthquake(rate_hz, duration_s)
-    elif scenario.earthquake:
-        quake = Earthquake.random(generator(seed, "ground"), rate_hz, duration_s)
+    quake = _earthquake(scenario, rate_hz, duration_s, seed)
     step_ns = SECOND_NS // rate_hz
     uneven, supports_x_m = None, bridge.supports.places_m[:, 0] if bridge.supports else np.zeros(0)
     if quake and scenario.wave_speed_m_s:
         uneven = UnevenShaking.of(generator(seed, "supports"), quake, supports_x_m, scenario.wave_speed_m_s)
         quake = uneven.mean
 
-    on_deck, sprung = [], None
-    if isinstance(scenario.flow, Traffic):
-        if scenario.flow.has_road_vehicles:
-            sprung = SprungTraffic(generator(seed, "traffic"), bridge, scenario.flow, -CHUNK_S)
-        if streams := [
-            *train_streams(generator(seed, "trains"), bridge.lanes_y_m, scenario.flow, duration_s),
-            *walker_streams(generator(seed, "walkers"), bridge, scenario.flow, -CHUNK_S, duration_s),
-            *standing_streams(generator(seed, "standing"), bridge, scenario.flow, duration_s),
-        ]:
-            on_deck.append(stream_forces(bridge, streams, rate_hz, CHUNK_S))
-    else:
-        on_deck.append(traffic_forces(generator(seed, "traffic"), bridge, scenario.flow, rate_hz, CHUNK_S))
-    if scenario.ambient_forces:
-        on_deck.append(ambient_forces(generator(seed, "ambient"), bridge, rate_hz, CHUNK_S))
+    on_deck, sprung = list(_deck_forces(bridge, scenario, rate_hz, duration_s, seed)), None
+    if isinstance(scenario.flow, Traffic) and scenario.flow.has_road_vehicles:
+        sprung = SprungTraffic(generator(seed, "traffic"), bridge, scenario.flow, -CHUNK_S)
 
     winds = _winds(generator(seed, "wind"), bridge, scenario.wind)
     for start_s in count(-CHUNK_S, CHUNK_S):
@@ -176,6 +162,29 @@ def loadings(bridge: ModalModel, scenario: Scenario, duration_s: float, seed: Se
             of_traffic = sprung.forces(loading.modal_force(bridge), damping_ratio, time_s)
             loading = replace(loading, on_deck=forces + of_traffic)
         yield loading
+
+
+def _earthquake(scenario: Scenario, rate_hz: int, duration_s: float, seed: Seed) -> Earthquake | None:
+    if isinstance(scenario.earthquake, GroundRecord):
+        return scenario.earthquake.earthquake(rate_hz, duration_s)
+    return Earthquake.random(generator(seed, "ground"), rate_hz, duration_s) if scenario.earthquake else None
+
+
+def _deck_forces(
+    bridge: ModalModel, scenario: Scenario, rate_hz: int, duration_s: float, seed: Seed
+) -> Iterator[Iterator[Floats]]:
+    """Yields the chunks of each load on the deck that does not depend on the wind or the deck's motion."""
+    flow = scenario.flow
+    if not isinstance(flow, Traffic):
+        yield traffic_forces(generator(seed, "traffic"), bridge, flow, rate_hz, CHUNK_S)
+    elif streams := [
+        *train_streams(generator(seed, "trains"), bridge.lanes_y_m, flow, duration_s),
+        *walker_streams(generator(seed, "walkers"), bridge, flow, -CHUNK_S, duration_s),
+        *standing_streams(generator(seed, "standing"), bridge, flow, duration_s),
+    ]:
+        yield stream_forces(bridge, streams, rate_hz, CHUNK_S)
+    if scenario.ambient_forces:
+        yield ambient_forces(generator(seed, "ambient"), bridge, rate_hz, CHUNK_S)
 
 
 def _winds(

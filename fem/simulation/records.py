@@ -21,7 +21,6 @@ from fem.simulation.scenarios import HEAVY_FLOW, Scenario, ScenarioName, named
 from fem.simulation.sensors import (
     DATASHEETS,
     Instrument,
-    Kind,
     Readout,
     SensorErrors,
     air_at,
@@ -57,6 +56,28 @@ class Chunk:
     truth: Samples  # with columns in the order of the outputs
 
 
+class _InstrumentGroup:
+    """The instruments of one kind, whose errors carry on from one chunk to the next."""
+
+    def __init__(self, bridge: ModalModel, instruments: Sequence[Instrument], seed: Seed) -> None:
+        self.kind, self._instruments = instruments[0].kind, instruments
+        self.period_ns, self._source = DATASHEETS[self.kind].period_ns, DATASHEETS[self.kind].source
+        self._readout = Readout.of(bridge, instruments)
+        self._errors = SensorErrors(generator(seed, f"{self.kind} errors"), instruments)
+
+    def read(self, chunk: ResponseHistory) -> Floats:
+        """Returns the readings (rows, instruments), with their errors."""
+        if self._source == "wind":
+            true = wind_at(chunk.bridge, self._instruments, chunk.loading.wind)[:-1]
+        elif self._source == "air":
+            true = air_at(self._instruments, chunk.air)[:-1]
+        elif self._source == "warming":
+            true = temperature_at(self._instruments, chunk.warming_c)[:-1]
+        else:
+            true = chunk.read(self._readout, self.period_ns)
+        return self._errors.read(true, resample(chunk.warming_c[:, :1], SECOND_NS, offsets(self.period_ns)))
+
+
 def simulate(
     bridge: ModalModel,
     scenario: ScenarioName | Scenario,
@@ -77,13 +98,7 @@ def simulate(
     conditions = named(scenario)
     check_loads(bridge, conditions, duration_s)
     truth = Readout.direct(bridge, outputs)
-    groups = by_kind(instruments)
-    readouts = {
-        kind: Readout.of(bridge, group)
-        for kind, group in groups.items()
-        if DATASHEETS[kind].source == "structure"
-    }
-    errors = {kind: SensorErrors(generator(seed, f"{kind} errors"), group) for kind, group in groups.items()}
+    groups = [_InstrumentGroup(bridge, group, seed) for group in by_kind(instruments).values()]
     wind = conditions.wind
     start_ns = SECOND_NS * (wind.start_s if isinstance(wind, WindRecord) else _start_s(seed, CHUNK_S))
     end_ns = start_ns + max(round(duration_s * SECOND_NS), 1)
@@ -93,22 +108,9 @@ def simulate(
         rows = np.searchsorted(time_ns, end_ns)
         return Samples(time_ns[:rows], values[:rows])
 
-    def reading(chunk: ResponseHistory, kind: Kind) -> Samples:
-        period_ns = DATASHEETS[kind].period_ns
-        if DATASHEETS[kind].source == "wind":
-            true = wind_at(bridge, groups[kind], chunk.loading.wind)[:-1]
-        elif DATASHEETS[kind].source == "air":
-            true = air_at(groups[kind], chunk.air)[:-1]
-        elif DATASHEETS[kind].source == "warming":
-            true = temperature_at(groups[kind], chunk.warming_c)[:-1]
-        else:
-            true = chunk.read(readouts[kind], period_ns)
-        deck_warming_c = resample(chunk.warming_c[:, :1], SECOND_NS, offsets(period_ns))
-        return stamped(chunk, period_ns, errors[kind].read(true, deck_warming_c))
-
     return (
         Chunk(
-            {kind: reading(chunk, kind) for kind in groups},
+            {group.kind: stamped(chunk, group.period_ns, group.read(chunk)) for group in groups},
             stamped(chunk, truth_period_ns, chunk.read(truth, truth_period_ns)),
         )
         for chunk in history(bridge, conditions, solver, _weather(bridge, seed), start_ns, duration_s, seed)

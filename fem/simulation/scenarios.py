@@ -37,8 +37,7 @@ class Scenario:
     settlements: tuple[Settlement, ...] = ()
 
     @property
-    def parts_supports(self) -> bool:
-        """Whether the supports move differently from one another."""
+    def moves_supports_unevenly(self) -> bool:
         return bool(self.settlements or self.wave_speed_m_s)
 
     def carrying(self, busy_hour: Traffic | None) -> "Scenario":

@@ -31,10 +31,6 @@ class Instrument(NamedTuple):
     component: str  # a key of its datasheet's `noise`
     at_m: tuple[float, float, float] | None = None  # an anemometer reads the wind of the nearest station
 
-    @property
-    def reads_strain(self) -> bool:
-        return "strain" in DATASHEETS[self.kind].senses.get(self.component, {})
-
 
 @dataclass(frozen=True)
 class Datasheet:
@@ -144,7 +140,7 @@ class Readout:
 
     @classmethod
     def of(cls, bridge: ModalModel, instruments: Sequence[Instrument]) -> "Readout":
-        """What the datasheets say that these instruments, which are fixed to the structure, sense."""
+        """What the datasheets say that these instruments sense of the structure."""
         of_probes, of_acceleration = np.zeros((2, len(instruments), len(bridge.probes)))
         of_ground = np.zeros((len(instruments), 3))
         for channel, (kind, place, component, _) in enumerate(instruments):

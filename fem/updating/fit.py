@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from fem.modal import Floats
 from fem.updating.inference import inseparable, intervals, select_parameters
 from fem.updating.methods import METHODS
 from fem.updating.misfit import Evaluation, Misfit, Solve, UpdateError
@@ -99,7 +100,7 @@ def update(
     screening = Problem(misfit, parameters, everything)
     origin = np.zeros(len(parameters))
     jacobian = screening.jacobian(origin)[: -len(parameters)].copy()
-    slopes = (np.sqrt(np.mean((jacobian.T * misfit.relative_std) ** 2, axis=1)) / screening.scale).tolist()
+    slopes = np.sqrt(np.mean((jacobian.T * misfit.relative_std) ** 2, axis=1)) / screening.scale
     chosen = (
         select_parameters(jacobian, misfit(origin).residuals, most_fitted) if most_parameters else everything
     )
@@ -107,13 +108,7 @@ def update(
     # The intervals may need one more solve for each parameter.
     limit = most_solves - len(chosen) if most_solves else misfit.solves + _SOLVES_PER_PARAMETER * len(chosen)
     problem = Problem(misfit, parameters, chosen, limit)
-    converged = True
-    try:
-        METHODS[method](problem)
-    except OutOfSolves:
-        converged = False
-    except ModuleNotFoundError as error:
-        raise UpdateError(f"the {method} method needs {error.name}: pip install 'bridgetwin[fem]'") from None
+    converged = _search(problem, method)
     problem.most_solves, best = np.inf, problem.best
     jacobian[:, chosen] = problem.nearby_jacobian(best)[: -len(chosen)]
     before = screening.evaluate(origin)
@@ -124,12 +119,44 @@ def update(
     point = origin.copy()
     point[chosen] = best
     ends = intervals(jacobian, after.residuals, point, misfit_ratio)
+    groups = [group for group in inseparable(jacobian) if set(group) & set(chosen)]
+    return Fit(
+        [_pair(mode, before, after) for mode in measured if mode in after.pairs],
+        [mode.frequency_hz for mode in measured if mode not in after.pairs],
+        _estimates(parameters, screening, chosen, slopes, point, ends),
+        [[parameters[index].name for index in group] for group in groups],
+        misfit_ratio,
+        misfit.solves,
+        converged,
+    )
+
+
+def _search(problem: Problem, method: str) -> bool:
+    """Runs a search method, and returns whether it ended before the solves ran out."""
+    try:
+        METHODS[method](problem)
+    except OutOfSolves:
+        return False
+    except ModuleNotFoundError as error:
+        raise UpdateError(f"the {method} method needs {error.name}: pip install 'bridgetwin[fem]'") from None
+    return True
+
+
+def _estimates(
+    parameters: Sequence[Parameter],
+    screening: Problem,
+    chosen: list[int],
+    slopes: Floats,
+    point: Floats,
+    ends: Floats,
+) -> list[ParameterEstimate]:
+    """Turns a `point` of the `screening` problem, and the `ends` of its intervals, into factors."""
     factor, low, high = np.exp(screening.scale * [point, *ends]).tolist()
     on_bound = (np.minimum(point - screening.lower, screening.upper - point) < _ON_BOUND).tolist()
-    estimates = [
+    return [
         ParameterEstimate(
             parameter.name,
-            slopes[index],
+            float(slopes[index]),
             index in chosen,
             factor[index],
             (low[index], high[index]),
@@ -137,16 +164,6 @@ def update(
         )
         for index, parameter in enumerate(parameters)
     ]
-    groups = [group for group in inseparable(jacobian) if set(group) & set(chosen)]
-    return Fit(
-        [_pair(mode, before, after) for mode in measured if mode in after.pairs],
-        [mode.frequency_hz for mode in measured if mode not in after.pairs],
-        estimates,
-        [[parameters[index].name for index in group] for group in groups],
-        misfit_ratio,
-        misfit.solves,
-        converged,
-    )
 
 
 def _pair(mode: Measured, before: Evaluation, after: Evaluation) -> ModePair:

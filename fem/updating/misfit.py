@@ -39,7 +39,9 @@ class Misfit:
     σ combines each measurement's relative error with `model_error`. No point is solved twice.
     """
 
-    def __init__(self, solve: Solve, names: Sequence[str], measured: Sequence[Measured], model_error: float):
+    def __init__(
+        self, solve: Solve, names: Sequence[str], measured: Sequence[Measured], model_error: float
+    ) -> None:
         self._solve, self._names = solve, names
         self._typed = [mode for mode in measured if mode.kinds]
         self._modes = _FIRST_MODES

@@ -25,8 +25,6 @@ class Parameter:
 class OutOfSolves(Exception):
     """The search has used all the FE solves that it may."""
 
-    pass
-
 
 class Problem:
     """The cost |r(x)|² + |x|², where r is the misfit, over the `chosen` parameters. The others stay at 1.
@@ -76,14 +74,10 @@ class Problem:
         """Returns the Jacobian of `residuals`, by one-sided finite differences."""
         steps = STEP / self.scale * np.where(point + STEP / self.scale > self.upper, -1, 1)
         here = self.evaluate(point).residuals
-        # Each solve has a process of its own. Near the limit they go singly, so as not to pass it.
+        # Near the limit the solves go singly, so as not to pass it.
         with ThreadPoolExecutor(_PARALLEL_SOLVES if self.solves_left >= self.size else 1) as pool:
-            changes = np.column_stack(
-                [
-                    evaluation.residuals - here
-                    for evaluation in pool.map(self.evaluate, point + np.diag(steps))
-                ]
-            )
+            moved = pool.map(self.evaluate, point + np.diag(steps))
+            changes = np.column_stack([evaluation.residuals - here for evaluation in moved])
         self._linearised = point.copy(), np.vstack([changes / steps, np.eye(self.size)])
         return self._linearised[1]
 

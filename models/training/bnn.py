@@ -73,11 +73,7 @@ def train_bnn(
     table = ExampleTable.of(records, _FEWEST_ROWS)
     last_weather = LastWeather(**vars(weather.state)) if is_measured else None
 
-    recorded_s = sum(np.ptp(record.time_ns) for record in slow) / 1e9 * is_measured
-    if replayed and start and start.replay_buffer:
-        recorded_s += (
-            start.replay_buffer.recorded_s * len(replayed[0].time_ns) / len(start.replay_buffer.time_ns)
-        )
+    recorded_s = _recorded_s(slow, replayed, start) if is_measured else 0.0
     cycles = [columns for needed_s, columns in weather.cycles if recorded_s >= needed_s]
 
     linear = regression.with_constant(table.standardised)
@@ -108,6 +104,14 @@ def train_bnn(
         replay_buffer=fill_buffer(replayed + new, len(weather.measured), recorded_s) if is_measured else None,
     )
     return metadata, export(Bnn(table, layer, weights, _stacked_roots(fits)), table.inputs)
+
+
+def _recorded_s(new: Sequence[Examples], replayed: Sequence[Examples], start: BnnMetadata | None) -> float:
+    """The duration of the new records, and the replayed rows' share of that of the earlier ones."""
+    recorded_s = float(sum(np.ptp(record.time_ns) for record in new)) / 1e9
+    if replayed and start and (buffer := start.replay_buffer):
+        recorded_s += buffer.recorded_s * len(replayed[0].time_ns) / len(buffer.time_ns)
+    return recorded_s
 
 
 def _stacked_roots(fits: Sequence[SeriesFit]) -> Floats:

@@ -68,10 +68,7 @@ def train_mfnn(
     `start` is an earlier MFNN. If it has the same gauges and series, the regression is shrunk towards its
     slopes and not towards 0, so that a shape which these records do not show is kept.
     """
-    if start and (start[0].signature.channels, start[0].signature.series) != (
-        signature.channels,
-        signature.series,
-    ):
+    if start and not _has_same_columns(start[0].signature, signature):
         start = None
     table = ExampleTable.of(records, FEWEST_ROWS)
     high_passed = _high_pass_strain(records, table)
@@ -111,6 +108,10 @@ def train_mfnn(
         high_pass_gain=high_pass_gain if high_pass_gain.any() else None,
     )
     return metadata, export(Mfnn(table, linear, hidden, weight * scale_m), table.inputs)
+
+
+def _has_same_columns(one: Signature, other: Signature) -> bool:
+    return (one.channels, one.series) == (other.channels, other.series)
 
 
 def _high_pass_strain(records: Sequence[Examples], table: ExampleTable) -> Floats:

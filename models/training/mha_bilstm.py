@@ -106,15 +106,14 @@ def train_mha_bilstm(
 
     torch.manual_seed(budget.seed)
     sequence = SequenceNetwork(_ARCHITECTURE, tokens.shape[1], tokens.shape[2], target.shape[1])
-    flat = tokens.flatten(1).numpy()
-    start_linear, start_output = np.zeros((1 + flat.shape[1], target.shape[1])), np.zeros_like(target)
+    linear = np.zeros((1 + tokens[0].numel(), target.shape[1]))
+    start_output = np.zeros_like(target)
     if start:  # the few new records then only correct what was learned from many
         load_weights(sequence, start, prefix="attending.")
-        start_linear = np.vstack([stored["constant"], stored["slope"]])
-        start_output = evaluate(sequence, tokens)
-    unexplained = target - start_linear[0] - flat @ start_linear[1:] - start_output
-    linear, residual = _fit_linear(flat, unexplained, fold)
-    linear, residual = linear + start_linear, residual + start_output
+        linear, start_output = np.vstack([stored["constant"], stored["slope"]]), evaluate(sequence, tokens)
+    flat = tokens.flatten(1).numpy()
+    change, residual = _fit_linear(flat, target - linear[0] - flat @ linear[1:] - start_output, fold)
+    linear, residual = linear + change, residual + start_output
     fit(sequence, tokens, tensor(residual), held_out, budget)
 
     components = (target - residual)[held_out] + evaluate(sequence, tokens[held_out])

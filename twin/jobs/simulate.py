@@ -56,7 +56,9 @@ def simulate(
     bridge = true_bridge(site, bridge_seed)
     site = at_rate_of(site, current if (current := read_current(site)).model else ModelVersion(model=bridge))
     loads = (mix or LoadMix()).applied_to(named(scenario), site, bridge, 60 * (minutes or math.inf))
-    if loads.parts_supports and not bridge.supports:  # an earlier release kept this bridge without them
+    if (
+        loads.moves_supports_unevenly and not bridge.supports
+    ):  # an earlier release kept this bridge without them
         bridge = true_layout(site).solve(bridge_seed)
     default_s = loads.wind.duration_s if isinstance(loads.wind, WindRecord) else _DEFAULT_DURATION_S
     duration_s = default_s if minutes is None else 60 * minutes
