@@ -15,6 +15,7 @@ from fem.loads.measured_wind import WindRecord
 from fem.loads.vortex import describe_shedding
 from fem.modal import ModalModel
 from fem.simulation.scenarios import Scenario, ScenarioName, named
+from fem.simulation.sensors import DATASHEETS
 from fem.simulation.solvers import MODAL, Solver
 from fem.structure.parameters import Builder
 from streams.block import SECOND_NS, Block, concatenate
@@ -31,6 +32,7 @@ from twin.site.labelled_record import LabelledRecord
 from twin.store.recordings import file_name
 from twin.store.result_tables import TRUTH_SCHEMA, RowGroups, parquet_writer, truth_columns
 from twin.util.atomic_write import atomic_write
+from twin.util.formatting import listed
 from twin.util.progress import Progress, ignore_progress
 
 _DEFAULT_DURATION_S = 600.0
@@ -67,7 +69,7 @@ def simulate(
     )
     progress("Simulating", None)
     _write(site, chunks, duration_s, out, progress)
-    return list(_notes(bridge, loads, duration_s))
+    return list(_notes(site, bridge, loads, duration_s))
 
 
 def _solver(site: Site, name: SolverName, bridge_seed: int, time_limit_s: float) -> Solver:
@@ -83,7 +85,9 @@ def _solver(site: Site, name: SolverName, bridge_seed: int, time_limit_s: float)
     return DirectSolver(frame, layout.points, layout.gauges, strengths, time_limit_s=time_limit_s)
 
 
-def _notes(bridge: ModalModel, loads: Scenario, duration_s: float) -> Iterator[str]:
+def _notes(site: Site, bridge: ModalModel, loads: Scenario, duration_s: float) -> Iterator[str]:
+    if left_out := [sensor.name for sensor in site.sensors if sensor.kind not in DATASHEETS]:
+        yield f"Not simulated, since the model does not give what they read: {listed(left_out)}."
     if isinstance(ground := loads.earthquake, GroundRecord):
         yield (
             f"The ground motion peaks at {np.abs(ground.acceleration).max():.3g} m/s2, "
@@ -99,7 +103,8 @@ def _write(
     """Writes the record chunk by chunk. No file takes its name until it is complete."""
     files: dict[Path, list[Sensor]] = defaultdict(list)
     for sensor in site.sensors:
-        files[out / "sensors" / f"{file_name(sensor, sensor.kind)}.parquet"].append(sensor)
+        if sensor.kind in DATASHEETS:
+            files[out / "sensors" / f"{file_name(sensor, sensor.kind)}.parquet"].append(sensor)
 
     with ExitStack() as stack:
 

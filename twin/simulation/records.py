@@ -142,7 +142,7 @@ def _outputs(site: Site) -> list[Probe]:
 def _as_blocks(site: Site, chunk: Chunk) -> LabelledRecord:
     blocks = [
         Block(
-            tuple(channel.name for channel in site.channels if channel.kind == kind),
+            tuple(channel.name for channel in site.measured_channels if channel.kind == kind),
             samples.time_ns,
             samples.values,
         )

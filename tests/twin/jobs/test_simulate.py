@@ -195,3 +195,12 @@ def test_the_rail_example_carries_trains_and_its_abutment_can_settle():
     simulate(site, f"--minutes 1 {STILL} --settle 20 0.008 --settle-minutes 0.25 0.5")
     assert truth("three-quarter", "z")[[0, -1]] == pytest.approx([0, -0.006], abs=1e-6)
     assert "needs --settle" in simulate(site, "--settle-minutes 1 2", status=2)
+
+
+def test_a_crack_gauge_is_left_out_and_named():
+    site = imported_site("table")
+    settings = tomlkit.loads((site / "site.toml").read_text())
+    settings["sensor"].append({"name": "joint", "kind": "crack", "unit": "mm", "columns": {"value": "gap"}})
+    (site / "site.toml").write_text(tomlkit.dumps(settings))
+    assert "does not give what they read: joint" in " ".join(simulate(site, "--minutes 0.1").split())
+    assert {path.stem for path in Path("out/sensors").iterdir()} == {"accelerometer", "anemometer"}
