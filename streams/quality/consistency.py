@@ -22,7 +22,7 @@ from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair, ClockState, ClockTest
 from streams.quality.covariance import Covariance
 from streams.quality.explanations import Patterns
-from streams.quality.gain_and_lag import apparent_gain
+from streams.quality.gain_and_lag import LONGEST_GAIN_STEP_S, apparent_gain
 from streams.quality.gain_errors import SOUND_TOLERANCE, WITHHOLD_TOLERANCE, is_gain_wrong
 from streams.quality.leave_one_out import (
     DEVIANT_SIGMAS,
@@ -152,6 +152,17 @@ class ConsistencyChecks:
             )
 
     @property
+    def has_findings(self) -> bool:
+        """Whether any channel is flagged or in doubt. Nearly always, none is."""
+        state, others = (
+            self._state,
+            (self._relations.is_flagged, self.prompt.states, self._clocks.is_mistimed),
+        )
+        return any(
+            map(np.count_nonzero, (state.flagged, state.evidence[_GAIN], self._verdicts.states, *others))
+        )
+
+    @property
     def verdicts(self) -> NDArray[np.uint8]:
         """The `State` that each channel's level gives it."""
         return np.maximum(self._verdicts.states, self.prompt.states)
@@ -169,8 +180,8 @@ class ConsistencyChecks:
         has_failed = (self._state.evidence[_GAIN] > 0) & self._references.is_position
         return np.asarray(has_failed | (self.prompt.contradicted_s > 0))
 
-    def add(self, first: int, values: Floats, has_moved: Mask, is_jolted: bool) -> bool:
-        """Takes the rows from number `first` on, which lie in one period, and says if a finding may be new.
+    def add(self, first: int, values: Floats, has_moved: Mask, is_jolted: bool) -> None:
+        """Takes the rows from number `first` on, which lie in one period.
 
         `has_moved` marks the channels that have made a step that other sensors felt. The bridge `is_jolted`
         if many of its accelerometers have just been shaken suddenly.
@@ -181,27 +192,25 @@ class ConsistencyChecks:
             state.window[:] = np.nan
             self._clocks.forget_readings()
         state.window[first - state.start :][: len(values)] = values
-        is_new = self._check_period(first + len(values), has_moved, is_jolted)
+        self._check_period(first + len(values), has_moved, is_jolted)
         if first + len(values) < state.start + length:
-            return is_new
+            return
         self.clock_test.add(state.window)
         if np.count_nonzero(mistimed := self.clock_test.mistimed):
             state.window[:, mistimed], state.flagged[_GAIN:, mistimed] = np.nan, False
             self._relations.is_flagged &= ~mistimed
-        max_gap_rows = round(_MAX_FILLED_GAP_S / self._step_s)
-        self._check_window(
-            _with_short_gaps_filled(state.window / self._expected.noise, max_gap_rows), has_moved
-        )
+        window = state.window / self._expected.noise
+        if max_gap_rows := round(_MAX_FILLED_GAP_S / self._step_s):
+            _fill_short_gaps(window, max_gap_rows)
+        self._check_window(window, has_moved)
         self._check_pairs()
         state.start, state.has_reshaped = state.start + length, False
         state.window[:] = np.nan
-        return True
 
-    def _check_period(self, stop: int, has_moved: Mask, is_jolted: bool) -> bool:
+    def _check_period(self, stop: int, has_moved: Mask, is_jolted: bool) -> None:
         state, prompt, rows = self._state, self.prompt, period_rows(self._step_s)
         if not self._shift_test or stop % rows:
-            return False
-        had_findings = np.count_nonzero(prompt.states)
+            return
         means = (
             column_means(state.window[stop - state.start - rows : stop - state.start]) / self._expected.noise
         )
@@ -215,7 +224,6 @@ class ConsistencyChecks:
             is_jolted,
         )
         state.has_reshaped |= prompt.is_beyond_model
-        return bool(had_findings or np.count_nonzero(prompt.states))
 
     def _check_window(self, window: Floats, has_moved: Mask) -> None:
         state, expected, lag = self._state, self._expected, lag_rows(self._step_s)
@@ -240,7 +248,7 @@ class ConsistencyChecks:
         # A channel that returns from an outage takes up the shift that the others imply for it.
         known = np.isfinite(shifts) & ~state.deviating
         returned = np.isnan(shifts) & np.isfinite(means)
-        if returned.any():
+        if np.count_nonzero(returned):
             weights = np.linalg.solve(expected.shifts[np.ix_(known, known)], shifts[known])
             shifts[returned] = expected.shifts[np.ix_(returned, known)] @ weights
         state.baseline = means - shifts * np.exp(-len(window) * self._step_s / BASELINE_S)
@@ -248,7 +256,7 @@ class ConsistencyChecks:
     def _test_levels(self, test: int, means: Floats, covariance: Covariance, judged: Mask) -> Mask:
         """Updates one test's flags, and returns the channels that agree with each other."""
         state = self._state
-        if not judged.any():
+        if not np.count_nonzero(judged):
             return np.isfinite(means)
         sigmas, trusted = level_sigmas(means, covariance, state.deviating, ~self._references.is_acceleration)
         log_ratio = gaussian_log_ratio(sigmas, SOUND_SIGMAS, DEVIANT_SIGMAS)
@@ -263,7 +271,9 @@ class ConsistencyChecks:
         verdicts.onset_s = np.where(
             is_changing, np.fmin(verdicts.onset_s, state.start * self._step_s), np.nan
         )
-        verdicts.states[~deviating] = State.SOUND
+        verdicts.states *= deviating
+        if not np.count_nonzero(deviating):
+            return
         for channel in np.flatnonzero(
             deviating & np.isfinite(means) & (verdicts.states != State.MOVED)
         ).tolist():
@@ -304,7 +314,7 @@ class ConsistencyChecks:
 
     def _check_pairs(self) -> None:
         state, pairs = self._state, self._expected.pairs
-        if not pairs:
+        if not pairs or self._step_s > LONGEST_GAIN_STEP_S:
             return
         state.pair_windows.append(state.window[:, np.array(pairs)])
         if len(state.pair_windows) * len(state.window) * self._step_s < _PAIR_S:
@@ -345,11 +355,10 @@ def _is_stationary(windows: Floats) -> bool:
     return bool(np.median(power) > _MIN_MEDIAN_POWER * power.mean())
 
 
-def _with_short_gaps_filled(window: Floats, max_gap_rows: int) -> Floats:
+def _fill_short_gaps(window: Floats, max_gap_rows: int) -> None:
     """Interpolates, in place, across the gaps of each channel that has none longer than `max_gap_rows`."""
     rows, missing = np.arange(len(window)), np.isnan(window)
     for channel in np.flatnonzero(missing.sum(axis=0) % len(window)):
         known = rows[~missing[:, channel]]
         if np.diff(known, prepend=-1, append=len(window)).max() <= max_gap_rows:
             window[:, channel] = np.interp(rows, known, window[known, channel])
-    return window

@@ -63,6 +63,7 @@ class FaultDetector:
         self._consistency = ConsistencyChecks(
             expected, thresholds.references.among(compared), consistency, step_s
         )
+        self._had_findings = False
         self._take_slow_findings()
 
     def run(self, first: int, values: Floats, marks: Marks) -> Findings:
@@ -86,7 +87,8 @@ class FaultDetector:
             trusted = np.where(signal.withheld | marks.poor[rows], np.nan, signal.values)[:, self._compared]
             has_moved = self._signal.has_moved[self._compared]
             is_jolted = self._signal.is_jolted(first + rows.start + len(trusted))
-            if self._consistency.add(first + rows.start, trusted, has_moved, is_jolted):
+            self._consistency.add(first + rows.start, trusted, has_moved, is_jolted)
+            if self._had_findings or self._consistency.has_findings:
                 self._take_slow_findings()
         if np.count_nonzero(codes):
             states[~STILL_USED[codes]] = State.FAULTY
@@ -94,7 +96,7 @@ class FaultDetector:
 
     def _take_slow_findings(self) -> None:
         """Spreads what the consistency checks have found over all the channels."""
-        checks = self._consistency
+        checks, self._had_findings = self._consistency, self._consistency.has_findings
         mistimed, verdicts = checks.clock_test.mistimed, checks.verdicts
         flagged = np.array([verdicts == State.FAULTY, checks.inconsistent & ~mistimed])
         found = np.zeros((5, len(self._compared)), np.uint8)

@@ -14,7 +14,8 @@ from streams.block import SECOND_NS, Block, Floats, Mask
 from streams.quality.gain_errors import SPECTRAL_COHERENCE
 from streams.stats.spectra import hann_window, welch_segments, windowed_fft
 
-_SEGMENT_S = 25.0
+_SEGMENT_S, _FEWEST_SAMPLES = 25.0, 8  # in a segment
+LONGEST_GAIN_STEP_S = _SEGMENT_S / (_FEWEST_SAMPLES - 0.5)  # Slower rows give no spectrum.
 # Below the lower frequency, tilt and drift swamp an acceleration.
 _LOWEST_HZ, _HIGHEST_HZ = 0.15, 2.0
 _MIN_SEGMENTS = 8
@@ -172,7 +173,7 @@ def _spectra(signal: Floats, position_m: Floats, step_s: float, accelerates: boo
         return None
     length = round(_SEGMENT_S / step_s)
     segments = pair.samples * pair.spacing / max(length, 1)
-    if length < 8 * pair.spacing or segments < _MIN_SEGMENTS or len(pair.signal) < length:
+    if length < _FEWEST_SAMPLES * pair.spacing or segments < _MIN_SEGMENTS or len(pair.signal) < length:
         return None
     frequency_hz = np.fft.rfftfreq(length, step_s).astype(float)
     in_band = _in_band(frequency_hz, pair.spacing * step_s, accelerates)

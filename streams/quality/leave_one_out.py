@@ -92,7 +92,7 @@ def level_sigmas(
     for _ in range(_MAX_FAULTS + 1):
         precision = covariance.precision(trusted)
         own = np.abs(precision @ means[trusted]) / np.sqrt(precision.diagonal())
-        if own.max(initial=0) < (SOUND_SIGMAS + DEVIANT_SIGMAS) / 2:
+        if not np.count_nonzero(own >= (SOUND_SIGMAS + DEVIANT_SIGMAS) / 2):
             break
         trusted[np.flatnonzero(trusted)[own.argmax()]] = False
     else:

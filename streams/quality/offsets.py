@@ -4,13 +4,13 @@ A bridge cannot go on accelerating one way: 0.3 m/s² for three periods of 2 s w
 tilt or fall, but then other accelerometers read an offset as well.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from streams.block import Floats
+from streams.compiled import compiled
 from streams.quality.steps import DECISION_S, LARGEST_TILT_M_S2, Step
 
 _PERIODS = 3
@@ -28,13 +28,26 @@ class Offsets:
     def none(cls, channels: int) -> "Offsets":
         return cls(np.zeros(channels), np.zeros(channels))
 
-    def add(self, means: Floats, recent_mean: Floats, usual_change: Floats) -> Iterator[Step]:
-        """Takes a period's `means`, with NaN where a channel is not judged, and gives the faults."""
-        self.level = np.where(self.periods, self.level, recent_mean)
-        offset = means - self.level
-        side = 1.0 * (offset > LARGEST_TILT_M_S2) - (offset < -LARGEST_TILT_M_S2)
-        self.periods = np.where(side * self.periods > 0, self.periods + side, side)
-        if np.count_nonzero(side) == 1 and np.abs(self.periods).max() >= _PERIODS:
-            channel = int(side.nonzero()[0][0])
-            size, level, self.periods[channel] = offset[channel], self.level[channel], 0
-            yield Step(channel, abs(size), size, level, usual_change[channel], 0.0, DECISION_S, is_fault=True)
+    def add(self, means: Floats, recent_mean: Floats, usual_change: Floats) -> Step | None:
+        """Takes a period's `means`, with NaN where a channel is not judged, and returns the fault, if any."""
+        channel = _lone_offset(means, recent_mean, LARGEST_TILT_M_S2, self.level, self.periods)
+        if channel < 0 or abs(self.periods[channel]) < _PERIODS:
+            return None
+        level, self.periods[channel] = self.level[channel], 0
+        size = means[channel] - level
+        return Step(channel, abs(size), size, level, usual_change[channel], 0.0, DECISION_S, is_fault=True)
+
+
+@compiled
+def _lone_offset(means: Floats, recent_mean: Floats, least: float, level: Floats, periods: Floats) -> int:
+    """Counts the periods of each offset. Returns the only channel that has one, or else −1."""
+    found, count = -1, 0
+    for channel in range(len(means)):
+        if not periods[channel]:
+            level[channel] = recent_mean[channel]
+        offset = means[channel] - level[channel]
+        side = 1 if offset > least else -1 if offset < -least else 0
+        periods[channel] = periods[channel] + side if side * periods[channel] > 0 else side
+        if side:
+            found, count = channel, count + 1
+    return found if count == 1 else -1

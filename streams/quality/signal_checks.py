@@ -5,7 +5,6 @@ the end of the last period. Periods are fixed to the grid, so the results do not
 cut into blocks.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -13,19 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.block import Floats, Mask
-from streams.compiled import compiled
 from streams.quality import readings
 from streams.quality.bursts import BurstState, BurstTest
 from streams.quality.faults import FAULTS
 from streams.quality.gaps import Gaps
 from streams.quality.integration import OUTLIER_SIGMAS, IntegrationState, PositionPredictor
+from streams.quality.jumps import find_jumps, spread_residuals
 from streams.quality.offsets import Offsets
-from streams.quality.readings import SETTLED_READINGS, SILENT_INTERVALS, SILENT_S
-from streams.quality.sequential import THRESHOLD, cusum, period_rows, poisson_log_ratio
+from streams.quality.readings import SILENT_INTERVALS, SILENT_S
+from streams.quality.sequential import cusum, period_rows, poisson_log_ratio
 from streams.quality.states import References
 from streams.quality.steps import (
     DECISION_S,
-    JUMP_SIGMAS,
     MAX_INTERVAL_S,
     SHAKEN_SIGMAS,
     Shaking,
@@ -33,13 +31,8 @@ from streams.quality.steps import (
     StepInputs,
     StepTest,
 )
+from streams.quality.usual_values import UsualValues
 
-# The fraction of a varying channel's readings that repeat the last: the least assumed, and the most allowed.
-_MIN_REPEAT_FRACTION, _MAX_REPEAT_FRACTION = 0.02, 0.7
-# The least RMS change between a varying channel's readings, as a fraction of its noise.
-_MIN_VARIATION = 0.3
-# The time constants of the averages that say what is usual.
-_REPEATS_MEMORY_S, _MEAN_MEMORY_S, _CHANGE_MEMORY_S = 300.0, 60.0, 10.0
 _SOUND_SPIKES, _MANY_SPIKES = 0.25, 2.4  # in a period; the test divides them at one in 2 s
 
 
@@ -66,7 +59,7 @@ class Marks(NamedTuple):
     variance: Floats  # of the samples about their mean
 
     def rows(self, which: slice) -> "Marks":
-        return Marks._make(each[which] for each in self)
+        return Marks(self.spiked[which], self.clipped[which], self.poor[which], self.variance[which])
 
 
 @dataclass
@@ -172,11 +165,8 @@ class SignalChecks:
         self._thresholds, self._state, self._step_s = thresholds, state, step_s
         self._period_rows = period_rows(step_s)
         self._channels = len(thresholds.noise)
-        memories_s = np.array([_REPEATS_MEMORY_S, _MEAN_MEMORY_S, _CHANGE_MEMORY_S])
-        # On a slow grid the averages still need to span several readings.
-        least_decay = 0.9 if step_s > MAX_INTERVAL_S else 0.0
-        self._decay = np.maximum(np.exp(-self._period_rows * step_s / memories_s), least_decay)
-        self._derive_usual_values()
+        sums = state.period_sums, state.usual_sums, state.max_repeats
+        self._usual = UsualValues(thresholds.noise, thresholds.min_step, sums, step_s)
         positions, references = thresholds.pairs[0], thresholds.references
         self._is_motion = references.is_position | references.is_acceleration
         self._memory = state.memory = state.memory or StepMemory.initial(
@@ -233,8 +223,7 @@ class SignalChecks:
         withheld = found.stuck | recently_clipped | spiking | set_aside
         spiking |= glitched
 
-        summed = found.repeated, found.values, found.change, marks.spiked
-        _add_to_period(summed, is_out | set_aside, self._min_jump, state.period_sums)
+        self._usual.add(found.repeated, found.values, found.change, marks.spiked, is_out | set_aside)
         if (first + len(values)) % self._period_rows == 0:
             self._end_period()
         return SignalFaults(faults, withheld, states, unbiased)
@@ -268,7 +257,7 @@ class SignalChecks:
         jumped, (positions, accelerometers) = np.zeros(values.shape, bool), self._thresholds.pairs
         if len(positions):
             found = self._predictor.residuals(first, values[:, positions], values[:, accelerometers])
-            _spread_residuals(
+            spread_residuals(
                 found, positions, OUTLIER_SIGMAS, self._thresholds.min_step, residual, std, jumped
             )
         return residual, std, jumped
@@ -278,9 +267,9 @@ class SignalChecks:
         state, (values, latest, change, *_) = self._state, found
         residual, residual_std, jumped = self._residuals(first, values)
         is_too_fast, is_eventful = np.empty(values.shape, bool), np.zeros(len(values), bool)
-        interval_s, shaken = found.interval * self._step_s, SHAKEN_SIGMAS * self._usual_change
-        limits = self._min_jump, self._thresholds.max_rate, shaken, self._is_motion, MAX_INTERVAL_S
-        _find_jumps(change, interval_s, limits, jumped, is_too_fast, is_eventful)
+        interval_s, shaken = found.interval * self._step_s, SHAKEN_SIGMAS * self._usual.change
+        limits = self._usual.min_jump, self._thresholds.max_rate, shaken, self._is_motion, MAX_INTERVAL_S
+        find_jumps(change, interval_s, limits, jumped, is_too_fast, is_eventful)
 
         marks, states = np.zeros((3, *values.shape), bool), np.zeros(values.shape, np.uint8)
         for row in range(len(values)) if state.steps or np.count_nonzero(is_eventful) else ():
@@ -296,8 +285,8 @@ class SignalChecks:
                 is_too_fast=is_too_fast[row],
                 residual=residual[row],
                 residual_std=residual_std[row],
-                usual_change=self._usual_change,
-                recent_mean=self._recent_mean,
+                usual_change=self._usual.change,
+                recent_mean=self._usual.mean,
                 stuck=found.stuck[row],
             )
             state.steps = self._step_test.advance(state.steps, inputs)
@@ -327,98 +316,11 @@ class SignalChecks:
         self._memory.gaps.end_period(self._step_s)
         self._burst_test.end_period(self._period_rows * self._step_s)
         count, _, total, _, spikes = state.period_sums
-        is_judged = self._thresholds.references.is_acceleration & np.isfinite(self._min_jump) & (count > 0)
-        is_judged &= not np.count_nonzero(self.has_moved)  # for the deck may have tilted
-        means = total / np.where(is_judged, count, np.nan)
-        for step in self._offsets.add(means, self._recent_mean, self._usual_change):
+        is_judged = self._thresholds.references.is_acceleration & np.isfinite(self._usual.min_jump)
+        is_judged &= (count > 0) & (not np.count_nonzero(self.has_moved))  # for the deck may have tilted
+        if step := self._offsets.add(
+            total / np.where(is_judged, count, np.nan), self._usual.mean, self._usual.change
+        ):
             state.steps = [*(other for other in state.steps if other.channel != step.channel), step]
         cusum(state.spiking, state.spikes, poisson_log_ratio(spikes, _SOUND_SPIKES, _MANY_SPIKES))
-        noise = self._thresholds.noise
-        _add_to_usual(state.period_sums, self._decay, noise, THRESHOLD, state.usual_sums, state.max_repeats)
-        state.period_sums[:] = 0
-        self._derive_usual_values()
-
-    def _derive_usual_values(self) -> None:
-        weights, sums = self._state.usual_sums
-        _, self._recent_mean, mean_squared_change = sums / np.maximum(weights, 1e-9)
-        self._usual_change = np.maximum(np.sqrt(mean_squared_change), self._thresholds.noise)
-        min_jump = np.maximum(JUMP_SIGMAS * self._usual_change, self._thresholds.min_step)
-        self._min_jump = np.where(weights[0] >= SETTLED_READINGS, min_jump, np.inf)
-
-
-@compiled
-def _spread_residuals(
-    found: Floats,
-    positions: NDArray[np.intp],
-    outlier_sigmas: float,
-    min_step: Floats,
-    residual: Floats,
-    std: Floats,
-    jumped: Mask,
-) -> None:
-    """A residual has `jumped` if it is an outlier, and at least half of it came with this reading."""
-    for row in range(len(residual)):
-        for pair, channel in enumerate(positions):
-            size, change, deviation = found[0, row, pair], found[1, row, pair], found[2, row, pair]
-            residual[row, channel], std[row, channel] = size, deviation
-            is_outlier = abs(size) > outlier_sigmas * deviation and abs(size) > min_step[channel]
-            jumped[row, channel] = is_outlier and change * size > size**2 / 2
-
-
-@compiled
-def _find_jumps(
-    changes: Floats,
-    interval_s: Floats,
-    limits: tuple[Floats, Floats, Floats, Mask, float],
-    jumped: Mask,
-    is_too_fast: Mask,
-    is_eventful: Mask,
-) -> None:
-    """Adds the jumps of the readings to those of the residuals, and marks the rows with a jump or shaking."""
-    min_jump, max_rate, shaken, is_motion, longest_s = limits
-    for row in range(len(changes)):
-        for channel, change in enumerate(changes[row]):
-            size, least, since_s = abs(change), min_jump[channel], interval_s[row, channel]
-            is_too_fast[row, channel] = size > least + max_rate[channel] * max(since_s - 0.1, 0.0)
-            is_own = (
-                size > least if is_motion[channel] else is_too_fast[row, channel] and since_s <= longest_s
-            )
-            jumped[row, channel] = is_own or (jumped[row, channel] and size > 0 and least < np.inf)
-            is_eventful[row] |= jumped[row, channel] or size > shaken[channel]
-
-
-@compiled
-def _add_to_period(
-    summed: tuple[Mask, Floats, Floats, Mask], is_left_out: Mask, min_jump: Floats, sums: Floats
-) -> None:
-    repeated, values, changes, spiked = summed
-    for row in range(len(values)):
-        for channel, value in enumerate(values[row]):
-            if not is_left_out[row, channel]:
-                sums[0, channel] += 1
-                sums[1, channel] += repeated[row, channel]
-                sums[2, channel] += value
-                sums[3, channel] += min(abs(changes[row, channel]), 4 * min_jump[channel]) ** 2
-                sums[4, channel] += spiked[row, channel]
-
-
-@compiled
-def _add_to_usual(
-    period_sums: Floats, decay: Floats, noise: Floats, threshold: float, usual: Floats, max_repeats: Floats
-) -> None:
-    for channel in range(len(noise)):
-        count, repeated, squares = period_sums[0, channel], period_sums[1, channel], period_sums[3, channel]
-        # What was usual is forgotten only as new readings replace it.
-        for index in range(3 if count else 0):
-            usual[0, index, channel] = decay[index] * usual[0, index, channel] + count
-            usual[1, index, channel] = (
-                decay[index] * usual[1, index, channel] + period_sums[index + 1, channel]
-            )
-        if count > repeated:
-            # A channel that repeats with probability p does so n times running with probability pⁿ, so each
-            # repeat adds −log p to the evidence of the sequential test.
-            probability = max((usual[1, 0, channel] + 1) / (usual[0, 0, channel] + 1), _MIN_REPEAT_FRACTION)
-            # A quiet sensor that flickers between two steps of its scale may rest on either for long.
-            changes_enough = squares > (count - repeated) * (_MIN_VARIATION * noise[channel]) ** 2
-            is_varying = probability < _MAX_REPEAT_FRACTION and changes_enough
-            max_repeats[channel] = -threshold / math.log(probability) if is_varying else np.inf
+        self._usual.end_period()

@@ -27,32 +27,18 @@ def repair_spikes(time_ns: Times, values: Floats, used_ns: Times | None = None) 
     if len(values) < CONTEXT + 3:
         return values
     by_channel = np.ascontiguousarray(values.T)
-    is_jump = np.zeros(by_channel.shape, bool)
-    if not _mark_jumps(by_channel, np.empty((2, len(values))), is_jump):
+    is_spike, used_ns = np.zeros(by_channel.shape, bool), time_ns if used_ns is None else used_ns
+    if not _mark_spikes(time_ns, used_ns, by_channel, np.empty((2, len(values))), is_spike):
         return values
-
-    channel, row = np.divmod(np.flatnonzero(is_jump), len(values))
-    before = by_channel[channel[:, None], row[:, None] + np.arange(-CONTEXT, -1)]
-    # The scale comes from the quieter of two windows, so that one spike does not hide the next.
-    scale = np.abs(np.diff(before)).reshape(-1, 2, _SPAN).mean(axis=2).min(axis=1)
-    around = values[row[:, None] + np.arange(-2, 3), channel[:, None]]
-    median = np.median(around, axis=1)
-    offset = np.abs(around - median[:, None])
-    disagreement = np.maximum.reduce([offset[:, 0], offset[:, 4], np.minimum(offset[:, 1], offset[:, 3])])
-    spike = (
-        (offset[:, 2] > _THRESHOLD * np.maximum(scale, disagreement))
-        & (time_ns[row + 2] - (time_ns if used_ns is None else used_ns)[row] <= LOOKAHEAD_NS)
-        & (time_ns[row] - time_ns[row - CONTEXT] <= _LONGEST_CONTEXT_NS)
-    )
-    if spike.any():
-        values = values.copy()
-        values[row[spike], channel[spike]] = median[spike]
-    return values
+    channel, row = np.divmod(np.flatnonzero(is_spike), len(values))
+    repaired = by_channel.copy()
+    repaired[channel, row] = np.median(by_channel[channel[:, None], row[:, None] + np.arange(-2, 3)], axis=1)
+    return repaired.T
 
 
 @compiled
-def _mark_jumps(by_channel: Floats, scratch: Floats, is_jump: Mask) -> int:
-    """Marks and counts the few samples (channels, rows) that lie far from the last but one before them."""
+def _mark_spikes(time_ns: Times, used_ns: Times, by_channel: Floats, scratch: Floats, is_spike: Mask) -> int:
+    """Marks and counts the spikes among the samples (channels, rows)."""
     count, rows = 0, by_channel.shape[1]
     for channel in range(len(by_channel)):
         values, sums, doubled = by_channel[channel], scratch[0], scratch[1]
@@ -63,9 +49,25 @@ def _mark_jumps(by_channel: Floats, scratch: Floats, is_jump: Mask) -> int:
             for row in range(rows - 2 * width):
                 doubled[row] = sums[row] + later[row]
             sums, doubled = doubled, sums
-        marks = is_jump[channel, CONTEXT:]
-        for row in range(rows - CONTEXT - 2):
-            scale = min(sums[row], sums[row + _SPAN]) / _SPAN
-            marks[row] = abs(values[row + CONTEXT] - values[row + CONTEXT - 2]) > _THRESHOLD * scale
-            count += marks[row]
+        for start in range(rows - CONTEXT - 2):
+            # The scale comes from the quieter of two windows, so that one spike does not hide the next.
+            row, scale = start + CONTEXT, min(sums[start], sums[start + _SPAN]) / _SPAN
+            if abs(values[row] - values[row - 2]) > _THRESHOLD * scale:
+                is_near = time_ns[row + 2] - used_ns[row] <= LOOKAHEAD_NS
+                is_dense = time_ns[row] - time_ns[start] <= _LONGEST_CONTEXT_NS
+                is_spike[channel, row] = (
+                    is_near and is_dense and _stands_out(values[row - 2 : row + 3], scale)
+                )
+                count += is_spike[channel, row]
     return count
+
+
+@compiled
+def _stands_out(five: Floats, scale: float) -> bool:
+    """Whether the middle sample lies far from the median, by `scale` and by its neighbours' own scatter."""
+    low = max(min(five[0], five[1]), min(five[3], five[4]))
+    high = min(max(five[0], five[1]), max(five[3], five[4]))
+    median = max(min(low, high), min(max(low, high), five[2]))
+    nearer = min(abs(five[1] - median), abs(five[3] - median))
+    scatter = max(abs(five[0] - median), abs(five[4] - median), nearer)
+    return bool(abs(five[2] - median) > _THRESHOLD * max(scale, scatter))

@@ -28,9 +28,7 @@ def aligned_runs(slices: Iterable[list[Block]], names: list[str], grid: Grid) ->
         held = tuple(name for name in block.channels if name in names)
         return Block(held, block.time_ns, block.columns(held))
 
-    for blocks in slices:
-        yield from aligner.feed([block for block in map(wanted, blocks) if block.channels])
-    yield from aligner.finish()
+    return aligned(aligner, ([block for block in map(wanted, blocks) if block.channels] for blocks in slices))
 
 
 def consecutive_rows(runs: Iterable[Block], grid: Grid) -> Iterator[Floats]:

@@ -23,7 +23,6 @@ _UNKNOWN_INTERVAL_NS = 1200 * SECOND_NS  # One sample does not tell how soon the
 _WEATHER_GRACE_NS = 1800 * SECOND_NS  # Weather is often uploaded in batches, so its first sample may be late.
 _STATES: Final = ("waiting", "ok", "silent", "faulty")
 _WAITING, _OK, _SILENT, _FAULTY = range(len(_STATES))
-_NO_DATA = "It sends no usable data."
 
 
 @dataclass
@@ -148,7 +147,9 @@ class SensorLiveness:
         changes = []
         for row, sensor in np.argwhere(states != np.vstack([before, states[:-1]])):
             new_state = states[row, sensor]
-            reason = {_SILENT: _NO_DATA, _FAULTY: status.describe_fault(row, sensor)}.get(new_state, "")
+            reason = {_SILENT: MESSAGES["silent"], _FAULTY: status.describe_fault(row, sensor)}.get(
+                new_state, ""
+            )
             change = SensorHealth(int(status.time_ns[row]), self._sensors[sensor], _STATES[new_state], reason)
             self.state.health[sensor] = change
             changes.append(change)

@@ -34,7 +34,7 @@ class Period(RunningMoments, _PeriodStart):
 
 
 class GroupStatistics:
-    """Gathers the statistics of one group of columns. Its `state` is lists the open periods in order."""
+    """Gathers the statistics of one group of columns. Its `state` lists the open periods in order."""
 
     def __init__(self, group: str, names: tuple[tuple[str, str], ...]) -> None:
         self.group, self.names = group, names

@@ -9,7 +9,7 @@ import numpy as np
 
 from streams.block import SECOND_NS, Block, concatenate
 from streams.quality.clock_drift import fit_lag_trend
-from streams.quality.gain_and_lag import Lag, apparent_gain, delayed, lag
+from streams.quality.gain_and_lag import LONGEST_GAIN_STEP_S, Lag, apparent_gain, delayed, lag
 from streams.quality.gain_errors import SOUND_TOLERANCE, is_gain_wrong
 from streams.times import iso
 from streams.timing.grid import Grid
@@ -21,7 +21,6 @@ from twin.quality.channel_covariance import colocated
 _WINDOW_S = 1200.0
 # After this many windows, only every second one is compared, then every fourth, and so on.
 _MAX_WINDOWS = 48
-_MAX_STEP_S = 3.2
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,9 @@ class ColocatedComparison:
         # The key is a channel and its reference, which has the more trusted clock or is listed first.
         self._results: dict[tuple[Channel, Channel], list[_WindowResult]] = {}
         channels = sorted(site.motion_channels, key=_clock_trust)
-        for first, second in np.argwhere(np.triu(colocated(channels), 1) & (grid.step_s < _MAX_STEP_S)):
+        for first, second in np.argwhere(
+            np.triu(colocated(channels), 1) & (grid.step_s <= LONGEST_GAIN_STEP_S)
+        ):
             channel, reference = channels[first], channels[second]
             self._results[
                 (reference, channel) if channel.kind == reference.kind else (channel, reference)
