@@ -341,6 +341,7 @@ class Condition:
     subject: Annotated[str, "subject"]
     level: Annotated[Level | None, "level"]
     message: Annotated[str, "message"]
+    unarmed_reason: Annotated[str, "unarmed_reason"] = ""  # why the problem could not be detected now
 
 
 @dataclass(frozen=True)

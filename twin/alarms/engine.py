@@ -163,6 +163,12 @@ class AlarmEngine:
         self._emit(
             self._lifecycle.update(condition.rule, condition.time_ns, [cause], False, condition.message)
         )
+        unarmed, reason = self._lifecycle.state.unarmed, condition.unarmed_reason
+        if bool(unarmed.pop(condition.rule, "")) != bool(reason):
+            event = self._lifecycle.arming(condition.rule, condition.time_ns, self.context.site.name, reason)
+            self._events.alarms.append(event)
+        if reason:
+            unarmed[condition.rule] = reason
 
     def drain_events(self) -> Results:
         """Returns all that has happened since the last call."""
@@ -180,7 +186,7 @@ class AlarmEngine:
 
     @property
     def unarmed(self) -> dict[str, str]:
-        return self._notices.unarmed
+        return self._notices.unarmed | self._lifecycle.state.unarmed
 
     @property
     def rule_names(self) -> set[str]:

@@ -114,6 +114,8 @@ class LifecycleState:
     now_ns: Annotated[int, "now_ns"] = 0  # in the samples' time; 0 before there is any
     # These give different ids to events that are alike and have the same time.
     latest_ids: Annotated[list[str], "latest_ids"] = field(default_factory=list)
+    # The reason for each `Condition` that was last reported as not armed.
+    unarmed: Annotated[dict[str, str], "unarmed"] = field(default_factory=dict)
 
 
 class AlarmLifecycle:
