@@ -38,6 +38,7 @@ def test_no_component_is_left_out(river):
     taken = {f"zeros/{name}" for name in provisional_zeros(site, saved)}
     # Version 1 had none of these, so they begin afresh.
     new = ("zeros/", "alarms/arming/", "alarms/late", "current/coasting", "crossings/", "statistics/strain")
+    new += ("alarms/outages",)
     new += tuple(f'alarms/{part}/["unexpected-shape"' for part in ("latches", "evaluators"))
     assert set(states) == {
         component.key
