@@ -135,7 +135,10 @@ def test_the_drawing_stands_alone_in_a_browser_and_keeps_names_as_text(tmp_path,
     name = "<img src=x> & co"
     path = draw(write_site(tmp_path, SITE.replace('"acc"', f'"{name}"'))).path
     with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=system_program("chromium")).new_page(), []
+        page, requests = (
+            playwright.chromium.launch(executable_path=system_program("chromium-headless-shell")).new_page(),
+            [],
+        )
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         deck, point = (page.locator(f".view {each}").first.bounding_box() for each in (".deck", ".mark"))

@@ -19,7 +19,9 @@ def _open_to_this_machine(monkeypatch):
 @pytest.fixture(scope="module")
 def browser(system_program):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=system_program("chromium"), args=QUIET)
+        yield playwright.chromium.launch(
+            executable_path=system_program("chromium-headless-shell"), args=QUIET
+        )
 
 
 @pytest.fixture
