@@ -14,6 +14,7 @@ from twin.scoring.scores import score_record
 from twin.scoring.spooled_record import SpooledRecord
 from twin.scoring.training_data import TrainingData
 from twin.simulation.records import simulate_site, true_bridge
+from twin.training.from_records import MeasuredTrainer
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -76,7 +77,9 @@ def test_the_mha_bilstm_sharpens_the_dynamic_part_from_accelerometers_alone(site
     assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
 
 
-def test_the_mfnn_carries_a_site_with_no_model(site, storms, tmp_path):
+def test_the_mfnn_carries_a_site_with_no_model(site, storms, tmp_path, monkeypatch):
+    # An MHA-BiLSTM takes five times as long to train, and corrects only vibration. `make validate` has it.
+    monkeypatch.setattr(MeasuredTrainer, "train_mha_bilstm", lambda *_: None)
     training = simulated_records.Trial(seeds=range(1, 6), minutes=3)
     having, lacking = simulated_records.mfnn_without_model(site, storms[:2], training, tmp_path)
     assert lacking.rmse_m >= LEAST_LOSS * having.rmse_m
