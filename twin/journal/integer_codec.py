@@ -17,18 +17,19 @@ Integers = NDArray[np.int64]
 
 _HEAD = struct.Struct("<IBqq")  # the count, the order of the differences, their median and their factor
 _HIGHEST_ORDER = 3
+_SAMPLED = 256  # numbers, from which the order is chosen
 
 
 def compress(numbers: Integers) -> bytes:
-    orders = [numbers.astype(np.int64)]
-    while len(orders) <= _HIGHEST_ORDER and len(orders[-1]) > 1:
-        orders.append(np.diff(orders[-1]))
-    order = min(range(len(orders)), key=lambda order: _mean_bits(orders[order]))
-    firsts = np.array([lower[0] for lower in orders[:order]], "<i8")
-    rest = orders[order] - (median := _median(orders[order]))
-    factor = max(int(np.gcd.reduce(rest)), 1)
-    rest //= factor
-    folded = ((rest << 1) ^ (rest >> 63)).astype("<u8")  # 0, -1, 1, -2... become 0, 1, 2, 3...
+    order, median = _best_order(numbers)
+    firsts, differences = np.empty(order, "<i8"), numbers
+    for lower in range(order):
+        firsts[lower], differences = differences[0], differences[1:] - differences[:-1]
+    rest = differences - median
+    factor = 1 if np.gcd.reduce(rest[:16]) == 1 else max(int(np.gcd.reduce(rest)), 1)
+    if factor > 1:
+        rest //= factor
+    folded = ((rest << 1) ^ (rest >> 63)).view("<u8")  # 0, -1, 1, -2... become 0, 1, 2, 3...
     width = -(-int(folded.max(initial=0)).bit_length() // 8)
     places = folded.view(np.uint8).reshape(-1, 8).T[:width]
     head = _HEAD.pack(len(rest), order, median, factor) + firsts.tobytes()
@@ -48,11 +49,14 @@ def decompress(compressed: bytes) -> Integers:
     return numbers
 
 
-def _median(numbers: Integers) -> int:
-    return int(np.partition(numbers, len(numbers) // 2)[len(numbers) // 2]) if len(numbers) else 0
-
-
-def _mean_bits(numbers: Integers) -> float:
-    """Estimates the size of a number from a few hundred of them."""
-    some = numbers[:: len(numbers) // 500 + 1]
-    return float(np.log2(1 + np.abs((some - _median(some)).astype(float))).sum()) / max(len(some), 1)
+def _best_order(numbers: Integers) -> tuple[int, int]:
+    """Returns the order of the differences with the fewest bits in a sample, and the sample's median."""
+    if len(numbers) <= _HIGHEST_ORDER:
+        return 0, 0
+    starts = np.arange(0, len(numbers) - _HIGHEST_ORDER, len(numbers) // _SAMPLED + 1)
+    by_order = numbers[starts + np.arange(_HIGHEST_ORDER + 1)[:, None]]
+    for order in range(1, _HIGHEST_ORDER + 1):
+        by_order[order:] = by_order[order:] - by_order[order - 1 : -1]
+    medians = np.sort(by_order)[:, len(starts) // 2]
+    bits = np.log2(1 + np.abs((by_order - medians[:, None]).astype(float))).sum(axis=1)
+    return int(bits.argmin()), int(medians[bits.argmin()])

@@ -15,17 +15,16 @@ from numpy.typing import NDArray
 from streams.block import Floats
 from twin.journal.integer_codec import Integers, compress, decompress
 
-_FORMS = (*(f"e{places}" for places in range(13)), "f4")  # "e3" is a decimal with three places
-_ANY_FORM = "f8"
+_DECIMAL_SCALES = 10.0 ** np.arange(13)
 _SHORT_ENOUGH_BYTES = 1.0  # for each value. Below this, the further methods gain too little for their time.
 _MOST_COUNTS = 2.0**32
+_MOST_LEVELS_SHARE = 0.95  # of the values. A list of more levels only repeats the values.
 
 
 @np.errstate(all="ignore")
 def encode(values: Floats) -> tuple[str, list[bytes]]:
     """Returns the names of the form and the best method, and its arrays. None of the values may be NaN."""
-    forms = (form for form in _FORMS if _has_form(values[:16], form) and _has_form(values, form))
-    form, results = next(forms, _ANY_FORM), []
+    form, results = _form_of(values), []
     for method, arrays in _candidates(values, form):
         compressed = list(map(compress, arrays))
         results.append((size := sum(map(len, compressed)), f"{form} {method}", compressed))
@@ -54,11 +53,13 @@ def _candidates(values: Floats, form: str) -> Iterator[tuple[str, list[Integers]
     yield "plain", [ordinals]
 
     # Any rounding or calibration curve maps counts to levels in order, so a level's rank serves as a count.
-    levels, ranks = np.unique(ordinals, return_inverse=True)
-    yield "ranks", [levels, ranks]
+    in_order = np.sort(ordinals)
+    levels = np.append(in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]])  # quicker than np.unique
+    if len(levels) < _MOST_LEVELS_SHARE * len(values):
+        yield "ranks", [levels, np.unique(ordinals, return_inverse=True)[1]]
 
     # Where few levels recur, the line value = first + count × step costs less than their list.
-    if (line := _fit_line(np.unique(values))) is not None:
+    if (line := _fit_line(np.unique(_as_values(levels, form)))) is not None:
         counts = np.rint((values - line[0]) / line[1]).astype(np.int64)
         yield "counts", [line.view(np.int64), counts, ordinals - _on_line(line, counts, form)]
 
@@ -79,8 +80,14 @@ def _on_line(line: Floats, counts: Integers, form: str) -> Integers:
     return _as_ordinals(line[0] + counts * line[1], form)
 
 
-def _has_form(values: Floats, form: str) -> bool:
-    return _as_values(_as_ordinals(values, form), form).tobytes() == values.tobytes()
+def _form_of(values: Floats) -> str:
+    """Returns the shortest form that holds the values: "e3" for three decimals, say, or else "f4" or "f8"."""
+    some = values[:16, None]
+    places = np.flatnonzero((np.rint(some * _DECIMAL_SCALES) / _DECIMAL_SCALES == some).all(axis=0))
+    for form in (*(f"e{count}" for count in places), "f4"):
+        if _as_values(_as_ordinals(values, form), form).tobytes() == values.tobytes():
+            return form
+    return "f8"
 
 
 def _as_ordinals(values: Floats, form: str) -> Integers:

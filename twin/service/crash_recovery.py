@@ -77,8 +77,7 @@ class DurableMonitor:
         self._ending_number: int | None = None
         self._batch_has_segment = True  # It has none if the disk was full.
         self._batch_values, self._batch_work_s = 0, 0.0
-        self._checkpoint: tuple[int, Snapshot] | None = None  # the latest, which may not be written yet
-        self._written_checkpoint_number: int | None = None
+        self._unwritten_checkpoints: dict[int, Snapshot] = {}  # the latest at most, by its number
         # These are times of the monotonic clock.
         self._batch_opened_s = self._snapshot_written_s = self._reopen_tried_s = time.monotonic()
 
@@ -204,7 +203,7 @@ class DurableMonitor:
         """Logs, stores and publishes the results that follow the first `entry_count` entries of a segment."""
         self.check_lease()
         if segment is not None and results != Results():
-            state = self.applier.monitor.save() if results.alarms or results.captures else b""
+            state = self.applier.monitor.save() if _alarm_events([results]) or results.captures else b""
             self._output_log.add(segment, OutputRecord(entry_count, results, np.frombuffer(state, np.uint8)))
         self._store.write(results)
         for estimates in results.outputs:
@@ -254,19 +253,17 @@ class DurableMonitor:
 
     def flush_and_checkpoint(self) -> None:
         """Stores the sealed batches, and then the checkpoint. After an `OSError` it can be called again."""
-        checkpoint = self._checkpoint  # It is read first, so that the flush covers all that came before it.
+        unwritten = self._unwritten_checkpoints  # It is read first, so that the flush covers all before it.
         with _STORING.slot():
             self.check_lease()
             self._store.flush()
-        if checkpoint is None or checkpoint[0] == self._written_checkpoint_number:
-            return
         # While the store has a gap the old checkpoint stays, so that the next start fills the gap.
-        if not self._store.has_gap and self._has_delivered():
-            number, snapshot = checkpoint
+        if unwritten and not self._store.has_gap and self._has_delivered():
+            [(number, snapshot)] = unwritten.items()
             self.check_lease()
             self.journal.write_checkpoint(number, snapshot)
             self._output_log.forget_before(number)
-            self._written_checkpoint_number = number
+            unwritten.clear()
 
     def _seal_batch(self) -> Snapshot:
         """Ends the open batch, and returns the snapshot that will be the checkpoint once that is stored."""
@@ -277,7 +274,7 @@ class DurableMonitor:
         self._number += 1
         self._batch_values, self._batch_work_s, self._batch_opened_s = 0, 0.0, time.monotonic()
         snapshot = self.applier.snapshot()
-        self._checkpoint = self._number, snapshot
+        self._unwritten_checkpoints = {self._number: snapshot}
         return snapshot
 
     def _open_segment(self, number: int, snapshots: Sequence[Snapshot]) -> None:

@@ -57,6 +57,7 @@ class JournalApplier:
         self._folder = folder
         self._versions: dict[str, ModelVersion] = {}  # those that are loaded, by name
         self._prepared: _PreparedSwitch | None = None
+        self._converted: tuple[object, list[Block]] = None, []  # the latest blocks, and their channels
 
     @property
     def target_version(self) -> str:
@@ -150,8 +151,10 @@ class JournalApplier:
 
     def channels(self, samples: Samples) -> Iterator[Block]:
         """Each block as channels of the site, without the rows whose stamps lie too far in the future."""
-        for sensors, block in self.raw(samples):
-            channels = to_channels(self.site, block, sensors)
+        if self._converted[0] is not samples.blocks:  # The live loop asks before it journals them, too.
+            converted = [to_channels(self.site, block, sensors) for sensors, block in self.raw(samples)]
+            self._converted = samples.blocks, converted
+        for channels in self._converted[1]:
             is_possible = channels.time_ns <= samples.latest_ns
             yield channels if is_possible.all() else channels.rows(is_possible)
 

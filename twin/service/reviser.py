@@ -28,7 +28,7 @@ from twin.util.formatting import moment
 from twin.util.state_codec import from_tagged, to_tagged
 
 _MOST_PERIODS = 18  # in one revision, so that a long backlog's first alarms do not wait for its last
-_POLL_S = 0.25
+_POLL_S, _IDLE_POLL_S = 0.25, 1.0
 # Late samples are judged once no more have come for the first of these times, or after the second at most.
 _QUIET_S, _LONGEST_WAIT_S = 1.0, 30.0
 _REST_RATIO = 4  # A period that keeps changing rests so many times as long as it took, up to a minute.
@@ -127,16 +127,17 @@ class Reviser:
         for path in {*paths[:-_KEPT_STATES]} - {*hourly[-_KEPT_HOURLY_STATES:]}:
             path.unlink()
 
-    def _poll(self, system_alarms: SystemAlarms, stop: threading.Event) -> None:
+    def _poll(self, system_alarms: SystemAlarms, stop: threading.Event) -> float:
+        """Makes the next revision, if one is due. Returns the pause before the next call."""
         backlog, now_s = self._durable.applier.backlog.state, time.monotonic()
         if backlog.changes != self._changes:
             self._changes, self._changed_s = backlog.changes, now_s
         if not (request := self.next_request(backlog)):
-            return
+            return _IDLE_POLL_S
         self._waiting_since_s = min(self._waiting_since_s, now_s)
         is_arriving = now_s < self._changed_s + _QUIET_S and now_s < self._waiting_since_s + _LONGEST_WAIT_S
         if is_arriving or not _ONE_AT_A_TIME.acquire(blocking=False):
-            return
+            return _POLL_S
         resting, rest_s = range(request.start_ns, request.end_ns, PERIOD_NS), _RETRY_S
         try:
             self._revise(backlog, request, stop)
@@ -153,6 +154,7 @@ class Reviser:
             _ONE_AT_A_TIME.release()
         self._waiting_since_s = math.inf
         self._not_before_s |= dict.fromkeys(resting, time.monotonic() + rest_s)
+        return _POLL_S
 
     def _revise(self, backlog: Unrevised, request: RevisionRequest, stop: threading.Event) -> None:
         # The live results of the span must be stored first, or they would later overwrite the revised ones.

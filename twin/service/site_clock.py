@@ -9,7 +9,7 @@ from twin.config.site import Site
 from twin.journal.entries import Samples, Tick
 from twin.monitor.monitor import Monitor
 from twin.service.refused_stamps import RefusedStamps
-from twin.service.source_progress import FURTHEST_AHEAD_NS, LONGEST_WAIT_S, Delivery, SourceProgress
+from twin.service.source_progress import FURTHEST_AHEAD_NS, LONGEST_WAIT_S, SourceProgress
 from twin.service.watermark import IdleWatermark
 
 
@@ -45,11 +45,7 @@ class SiteClock:
         self.refused.note(samples, channels)
         sent = progress.deliveries(channels)
         latest_ns = progress.latest_credible_ns(sent, now_s, date_ns)
-        deliveries = [
-            Delivery(delivery.sensor, time_ns)
-            for delivery in sent
-            if len(time_ns := delivery.time_ns[: delivery.time_ns.searchsorted(latest_ns, "right")])
-        ]
+        deliveries = [delivery.until(latest_ns) for delivery in sent if delivery.time_ns[0] <= latest_ns]
         moved_to_ns = progress.note(deliveries, samples.lateness_s, now_s, date_ns)
         # The site waits for a clock that has been put back a little, or its samples would be late for good.
         if moved_to_ns is not None and moved_to_ns > (clock_ns or 0) - FURTHEST_AHEAD_NS:

@@ -59,6 +59,11 @@ class Delivery:
     sensor: str
     time_ns: Times
 
+    def until(self, latest_ns: int) -> "Delivery":
+        if self.time_ns[-1] <= latest_ns:
+            return self
+        return Delivery(self.sensor, self.time_ns[self.time_ns <= latest_ns])
+
     @property
     def length_s(self) -> float:
         """Twice the interquartile range of the stamps, which ignores outliers."""
@@ -88,7 +93,8 @@ class SourceProgress:
         """Sorts blocks of the site's channels by sensor."""
         stamps: dict[str, list[Times]] = {}
         for block in blocks:
-            is_usable, time_ns = np.isfinite(block.values), block.time_ns
+            order = block.time_ns.argsort(kind="stable")
+            is_usable, time_ns = np.isfinite(block.values)[order], block.time_ns[order]
             counts = is_usable.sum(axis=0).tolist()
             columns = {self._sensor_of.get(name): at for at, name in enumerate(block.channels) if counts[at]}
             for sensor, at in columns.items():
@@ -96,7 +102,10 @@ class SourceProgress:
                     stamps.setdefault(sensor, []).append(
                         time_ns if counts[at] == len(block) else time_ns[is_usable[:, at]]
                     )
-        return [Delivery(sensor, np.sort(np.concatenate(pieces))) for sensor, pieces in stamps.items()]
+        return [
+            Delivery(sensor, pieces[0] if len(pieces) == 1 else np.sort(np.concatenate(pieces)))
+            for sensor, pieces in stamps.items()
+        ]
 
     def latest_credible_ns(self, deliveries: Iterable[Delivery], now_s: float, date_ns: int) -> int:
         """Returns the stamp after which these samples cannot be right.

@@ -7,10 +7,9 @@ Only tags are stored, never the names of classes or fields, so a name may change
 states its tag as `TAG: ClassVar[str] = "Grid"`, and a field as `step_ns: Annotated[int, "step_ns"]`.
 """
 
-import io
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -20,11 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.errors import SiteError
+from twin.util.npy import npy_arrays, npy_pieces
 
 State = TypeVar("State")
 
 _CHECKSUM_BYTES = 4
 _CLASS_KEY = ""  # the key under which an encoded dataclass holds its class's tag
+_JSON_VALUES = frozenset((str, int, float, bool, NoneType))
 _ARRAY_PREFIX = "array"  # In the tree, an array is this word and its index.
 
 
@@ -112,15 +113,17 @@ def encode(state: object) -> Encoded:
     arrays: list[NDArray[Any]] = []
 
     def plain(node: object) -> object:
+        kind: type = type(node)
+        if kind in _JSON_VALUES:
+            return node
+        if isinstance(node, list | tuple):
+            return [item if type(item) in _JSON_VALUES else plain(item) for item in node]
         if isinstance(node, np.ndarray):
             arrays.append(node)
             return f"{_ARRAY_PREFIX}{len(arrays) - 1}"
         if is_dataclass(node):
-            kind: type = type(node)
             values = {tag: plain(getattr(node, field.name)) for tag, field in stored_fields(kind).items()}
             return {_CLASS_KEY: class_tag(kind)} | values
-        if isinstance(node, list | tuple):
-            return [plain(item) for item in node]
         if isinstance(node, dict):
             return {name: plain(item) for name, item in node.items()}
         return node.item() if isinstance(node, np.generic) else node
@@ -129,8 +132,10 @@ def encode(state: object) -> Encoded:
 
 
 def _decode(node: Any, hint: Any, arrays: Sequence[NDArray[Any]]) -> Any:
-    if node is None:
-        return None
+    if node is None or type(node) is hint:
+        return node
+    if hasattr(hint, "_make"):  # a named tuple of plain values
+        return hint._make(node)
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (UnionType, Union):
         return _decode(node, _union_member(node, arguments), arrays)
@@ -138,13 +143,11 @@ def _decode(node: Any, hint: Any, arrays: Sequence[NDArray[Any]]) -> Any:
         return origin(_decode(item, arguments[0], arrays) for item in node)
     if origin is dict:
         return {name: _decode(item, arguments[1], arrays) for name, item in node.items()}
-    if hasattr(hint, "_make"):  # a named tuple of plain values
-        return hint._make(node)
     if isinstance(hint, type) and is_dataclass(hint):
         # A field that was added after the state was saved takes its default.
         present = {tag: field for tag, field in stored_fields(hint).items() if tag in node}
         return hint(**{field.name: _decode(node[tag], field.hint, arrays) for tag, field in present.items()})
-    if isinstance(node, str) and hint is not str and origin is not Literal:
+    if isinstance(node, str) and origin is not Literal:
         return arrays[int(node.removeprefix(_ARRAY_PREFIX))].copy(order="K")
     return node
 
@@ -175,26 +178,21 @@ def dump(state: object, fingerprint: str, format_version: int = 1) -> bytes:
         "state": encoded.tree,
         "arrays": len(encoded.arrays),
     }
-    stream = io.BytesIO()
-    stream.seek(_CHECKSUM_BYTES)  # The checksum is filled in afterwards, which spares a copy of megabytes.
-    for array in (np.array(json.dumps(head).encode()), *encoded.arrays):
-        np.save(stream, array, allow_pickle=False)
-    with stream.getbuffer() as buffer:
-        buffer[:_CHECKSUM_BYTES] = _checksum(buffer[_CHECKSUM_BYTES:])
-    return stream.getvalue()
+    arrays = np.array(json.dumps(head).encode()), *encoded.arrays
+    pieces = [piece for array in arrays for piece in npy_pieces(array)]
+    return b"".join([_checksum(pieces), *pieces])
 
 
 def read(saved: bytes, newest_version: int = 1) -> Document:
     """Checks the bytes and their format's version, and leaves the state encoded."""
-    checksum, content = saved[:_CHECKSUM_BYTES], saved[_CHECKSUM_BYTES:]
-    if not content or checksum != _checksum(content):
+    checksum, content = saved[:_CHECKSUM_BYTES], memoryview(saved)[_CHECKSUM_BYTES:]
+    if not content or checksum != _checksum([content]):
         raise SiteError("This state is damaged, or was not saved by a monitor. Start afresh.")
-    stream = io.BytesIO(content)
-    head = json.loads(np.load(stream).item())
+    arrays = npy_arrays(content)
+    head = json.loads(next(arrays).item())
     if head["format_version"] > newest_version:
         raise SiteError("This state was saved by a newer bridgetwin. Upgrade to restore it.")
-    arrays = [np.load(stream) for _ in range(head["arrays"])]
-    return Document(head["format_version"], head["fingerprint"], Encoded(head["state"], arrays))
+    return Document(head["format_version"], head["fingerprint"], Encoded(head["state"], list(arrays)))
 
 
 def load(saved: bytes, kind: type[State], fingerprint: str) -> State:
@@ -210,5 +208,8 @@ def other_settings_error() -> SiteError:
     return SiteError("This state was saved with another site file, rate or predictors. Start afresh instead.")
 
 
-def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
+def _checksum(pieces: Iterable[bytes | memoryview]) -> bytes:
+    crc = 0
+    for piece in pieces:
+        crc = zlib.crc32(piece, crc)
+    return crc.to_bytes(_CHECKSUM_BYTES)
