@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from streams.block import SECOND_NS
@@ -11,6 +12,8 @@ from twin.jobs.replay import run
 from twin.jobs.report import Reported, html_path
 from twin.monitor.monitor import Monitor
 from twin.registry.storage import load_predictors
+from twin.results import Results
+from twin.service.journal_applier import JournalApplier
 from twin.sinks.notify.reports import send_report, subscribers
 from twin.site.recordings import Recordings
 from twin.store import Store
@@ -48,10 +51,15 @@ def monthly_report(
                 break
         if not record.has_data:
             raise SiteError(f"{files[0]} gives nothing for {record.month.label}. Check --month.")
+        record.add_standing(monitor.active_alarms)
         notes = list(recordings.notes)
     else:
         record.read(store := Store(site, create=False), progress)
         notes = _notes_of(store, record.month)
+        try:
+            _add_the_open_period(record, store)
+        except SiteError as error:  # The rest is still worth having.
+            notes.append(f"The last minutes of data are left out. {error}")
         record.unarmed |= Monitor(site, load_predictors(site)).unarmed
     progress("Drawing the charts", None)
     summary = write_monthly_report(record, path, notes)
@@ -61,6 +69,21 @@ def monthly_report(
         nobody = "Everyone has had it already." if any(subscribers(site)) else "No [[notify]] table takes it."
         notes.append(f"It was sent to {listed(sent)}." if sent else nobody)
     return Reported(str(path), notes)
+
+
+def _add_the_open_period(record: MonthlyRecord, store: Store) -> None:
+    """Where the data end within the month, their last ten-minute period is only in the monitor's state."""
+    [(newest_ns,)] = store.index.rows("SELECT coalesce(max(start_ns), 0) FROM statistics")
+    number, snapshot = store.journal.checkpoint()
+    if not snapshot or newest_ns >= record.month.end_ns:
+        return
+    applier = JournalApplier(store.site.folder)
+    entries = chain([snapshot], *map(store.journal.entries, store.journal.numbers(number)))
+    periods = [period for entry in entries for period in applier.apply(entry).statistics]
+    record.add_standing(applier.monitor.active_alarms)
+    last = applier.monitor.finish()
+    unstored = (one for one in (*periods, *last.statistics) if one.start_ns > newest_ns)
+    record.add(Results(statistics=tuple(unstored), indicators=last.indicators))
 
 
 def _notes_of(store: Store, month: Month) -> list[str]:

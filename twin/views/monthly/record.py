@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +12,16 @@ from models.outputs import Quantity
 from streams.times import HOUR_NS
 from twin import assessments
 from twin.config.site import Site
-from twin.results import ANNOUNCEMENTS, LEVELS, AlarmEvent, Level, Results, statistics_group
+from twin.results import (
+    ANNOUNCEMENTS,
+    LEVELS,
+    WORST,
+    ActiveAlarm,
+    AlarmEvent,
+    Level,
+    Results,
+    statistics_group,
+)
 from twin.store import Store
 from twin.store.daily import day_rows
 from twin.store.row_reader import to_indicators
@@ -38,6 +47,10 @@ class Alarm:
     @property
     def level(self) -> Level:
         return self.worst.level
+
+    def note_worst(self, message: str) -> None:
+        """Takes the message of its worst moment, if that is known, in place of the announcement's."""
+        self.worst = replace(self.worst, message=message or self.worst.message)
 
 
 class MonthlyRecord:
@@ -86,6 +99,12 @@ class MonthlyRecord:
         self.assessment.add(one for one in results.indicators if start_ns <= one.time_ns < end_ns)
         self._add_events(event for event in results.alarms if event.time_ns < end_ns)
 
+    def add_standing(self, alarms: Iterable[ActiveAlarm]) -> None:
+        """Takes the alarms that stand where the data end, whose messages tell of their worst moments."""
+        for alarm in alarms:
+            if alarm.stands and alarm.alarm_id in self._alarms:
+                self._alarms[alarm.alarm_id].note_worst(alarm.message)
+
     def read(self, store: Store, progress: Progress) -> None:
         """Takes the month and the twelve before it from the store."""
         days = list(pairwise(self.daily.edges_ns.tolist()))
@@ -114,5 +133,6 @@ class MonthlyRecord:
                 alarm.acknowledged_by = event.operator
             elif alarm and event.event == "cleared":
                 alarm.cleared_ns = event.time_ns
+                alarm.note_worst(event.message.partition(WORST)[2])
                 if event.time_ns < self.month.start_ns:
                     del self._alarms[event.alarm_id]

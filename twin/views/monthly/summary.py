@@ -88,7 +88,7 @@ def summarise(
     findings.sort(key=lambda one: not one.is_urgent)
     urgent = sum(one.is_urgent for one in findings)
     if not record.has_data:
-        headline = f"There are no data for {record.month.label}, or under ten minutes, so this tells nothing."
+        headline = f"There are no data for {record.month.label}, so this tells nothing."
     elif urgent:
         headline = f"{_matters(urgent)} action now."
         headline += f" {len(findings) - urgent} more should be followed up." * (len(findings) > urgent)
@@ -242,7 +242,7 @@ def _key_figures(
     remark = f"and {of_monitoring or 'none'} about the monitoring system"
     yield KeyFigure("Alarms about the bridge", str(len(record.alarms) - of_monitoring or "None"), remark)
     for one in (one for one in channels if one.channel is thermometer):
-        low, high = (significant(each, 10) for each in (one.month.lowest, one.month.highest))
+        low, high = (significant(each, 1) for each in (one.month.lowest, one.month.highest))
         yield KeyFigure("Temperature", f"{low} to {high} °C", f"by the sensor {one.shown.label}")
 
     keys = [(statistics_group(DISPLACEMENT), *series) for series in site.displacement_series]
@@ -252,13 +252,13 @@ def _key_figures(
         yield KeyFigure("Largest range of movement", f"{range_mm} mm", f"at {key[1]}, {AXIS_WORDS[key[2]]}")
     for heaviest in assessment.heaviest[:1]:
         weight = f"{heaviest.tonnes:,.0f} ± {max(Z_95 * heaviest.tonnes_std, 1):,.0f} t"
-        remark = f"of {counted(assessment.count, 'crossing')}" + ", not calibrated" * (
-            not heaviest.calibrated
-        )
+        caveat = "" if heaviest.calibrated else ", not calibrated"
+        remark = f"of {counted(assessment.count, 'crossing')}{caveat}"
         yield KeyFigure("Heaviest vehicle", weight, remark)
     for worst in sorted(assessment.fatigue.values(), key=lambda one: (one.life_years, -one.damage))[:1]:
-        remark = f"at {worst.detail}; perhaps only {life_years(worst.life_low_years)}"
-        yield KeyFigure("Shortest fatigue life left", f"{life_years(worst.life_years)} years", remark)
+        years, fewest = life_years(worst.life_years), life_years(worst.life_low_years)
+        remark = f"at {worst.detail}" if fewest == years else f"at {worst.detail}; perhaps only {fewest}"
+        yield KeyFigure("Shortest fatigue life left", f"{years} years", remark)
     cables = [name for name, _ in site.indicators.get(CABLE_FORCE_LOSS, ())]
     losses = {name: daily.of((CABLE_FORCE_LOSS.name, name, AXIAL), 0).last_day.average for name in cables}
     if known := {name: loss for name, loss in losses.items() if math.isfinite(loss)}:
