@@ -18,7 +18,6 @@ from testbed.fleet import Fleet, bodies, until
 from testbed.kafka_broker import Broker
 from testbed.service import source
 from twin.fleet.clients import Message, Producer
-from twin.web.series_buffer import HISTORY_NS, ROW
 
 FLEET, MESSAGE_NS = 1000, SECOND_NS // 5
 _A_SECOND = SECOND_NS // MESSAGE_NS
@@ -106,20 +105,11 @@ def figures(folder: Path, sites: int = 20, live_s: int = 80) -> Iterator[Figure]
         yield Figure(f"{name}: cores of the broker", broker_cores)
         yield Figure(f"{name}: the worker's peak memory, GB", memory_gb)
 
-        # The page's ten minutes of history are not yet full. Its buffers have a quarter to spare.
-        unfilled_gb = (
-            1.25
-            * ROW.itemsize
-            * len(site.displacement_series)
-            * 10
-            * (HISTORY_NS / SECOND_NS - seconds)
-            / 1e9
-        )
         scale, daily = FLEET / sites, FLEET / sites * _DAY_S / seconds / 1e3
         name = f"Calculated for {FLEET:,} sites"
         yield Figure(f"{name}: cores of the workers", scale * worker_cores)
         yield Figure(f"{name}: cores of the brokers, for one copy", scale * broker_cores)
-        yield Figure(f"{name}: memory of {scale:.0f} workers, GB", scale * memory_gb + FLEET * unfilled_gb)
+        yield Figure(f"{name}: memory of {scale:.0f} workers, GB", scale * memory_gb)
         samples_gb, estimates_gb = (
             size_gb(broker.folder, f"logs/*.{topic}-*/*.log") for topic in ("samples", "estimates")
         )

@@ -66,8 +66,8 @@ def latencies_ms(folder: Path) -> np.ndarray:
     with broker, broker.publisher() as publish, service(site) as (_, runner):
         show_on_page = runner.feed.publish
 
-        def timed(results, monitor):
-            show_on_page(results, monitor)
+        def timed(results, *status):
+            show_on_page(results, *status)
             for estimates in results.estimates:
                 needed = (
                     int(estimates.time_ns[0]) + round(estimates.delay_s * SECOND_NS) + 1 - start_ns

@@ -16,7 +16,8 @@ import faust
 from twin.fleet.clients import LARGEST_RECORD_BYTES
 from twin.fleet.settings import Cluster
 
-SESSION_S = 7.0  # After this much silence, Kafka gives a worker's partitions to the others.
+# After this much silence, Kafka gives a worker's partitions to the others. Brokers allow no less by default.
+_SESSION_S = 6.0
 
 _SHUTDOWN_S = 5.0
 
@@ -101,10 +102,10 @@ def _app(cluster: Cluster, folder: str) -> Any:
         broker=[f"kafka://{address}" for address in cluster.brokers],
         broker_credentials=credentials,
         broker_client_id="bridgetwin",
-        broker_session_timeout=SESSION_S,
-        broker_heartbeat_interval=1.0,
-        broker_rebalance_timeout=2 * SESSION_S,
-        broker_request_timeout=3 * SESSION_S,
+        broker_session_timeout=_SESSION_S,
+        broker_heartbeat_interval=0.5,
+        broker_rebalance_timeout=2 * _SESSION_S,
+        broker_request_timeout=3 * _SESSION_S,
         consumer_auto_offset_reset="latest",
         consumer_max_fetch_size=LARGEST_RECORD_BYTES,
         consumer_metadata_max_age_ms=30_000,

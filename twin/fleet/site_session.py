@@ -69,7 +69,7 @@ class SiteSession(Transport):
         self._stream = f"{topic_id}/{reader.partition}"
         # A worker that takes over repeats this much work for each site. It differs between sites, so that
         # they do not all write their checkpoints at once.
-        self.most_work_s = random.uniform(0.75, 1.25)
+        self.most_work_s = random.uniform(0.4, 0.7)
         self.subscription = Subscription(reader, lambda message: message.key == key)
         self._outboxes = {
             cluster.alarms: memory_outbox(),

@@ -25,6 +25,7 @@ from twin.fleet.site_lease import SiteLease
 from twin.fleet.timeouts import Timeouts
 from twin.fleet.topic_sender import TopicSender, TopicWriter
 from twin.fleet.worker_context import WorkerContext
+from twin.service.memory import release_freed_memory
 from twin.service.settings import ServiceSettings
 from twin.util.threads import Threads
 from twin.web import RunningSite
@@ -100,7 +101,7 @@ class Worker:
         )
         sending = (sender.run for sender in senders.values())
         with (
-            Threads(failed, self._end_offsets.run, self._run_membership, *sending),
+            Threads(failed, self._end_offsets.run, self._run_membership, release_freed_memory, *sending),
             Threads(failed, self._run_tasks),
         ):
             yield

@@ -19,9 +19,7 @@ from twin.sinks.notify.reports import report_path
 
 _FIRST_TRACKING_S, _TRACKING_EVERY_S = 600.0, 3600.0
 _PAUSE_AFTER_UNRECORDED_FAILURE_S = 3600.0
-_REPORT_EVERY_S = (
-    3600.0  # how often it is seen whether one is due, and so how soon one that failed is repeated
-)
+_REPORT_CHECK_EVERY_S = 3600.0  # This is also how soon a report that failed is tried again.
 _ONE_JOB_AT_A_TIME = threading.Lock()  # for all the sites of this process
 
 log = logging.getLogger(__name__)
@@ -30,7 +28,9 @@ log = logging.getLogger(__name__)
 class JobScheduler:
     """Each job runs in a child process. The `ModelWatcher` brings its results to the monitor."""
 
-    def __init__(self, site: Site, system_alarms: SystemAlarms, poll_s: float) -> None:
+    def __init__(self, site: Site, system_alarms: SystemAlarms, poll_s: float, runs_all: bool = True) -> None:
+        """Without `runs_all` it makes only the monthly report, and leaves tracking and retraining to cron."""
+        self._runs_all = runs_all
         self._site, self._alarms, self._poll_s = site, system_alarms, poll_s
         self._registry = ModelRegistry(site.folder)
         self._can_retrain = False
@@ -38,10 +38,11 @@ class JobScheduler:
         self._retraining_paused_until_s = -math.inf
 
     def run(self, stop: threading.Event) -> None:
-        self._tracking_due_s = time.monotonic() + _FIRST_TRACKING_S
-        self._can_retrain = bool(find_spec("torch"))
-        if not self._can_retrain and self._site.retrain.schedule != NEVER:
-            self._report_missing_torch()
+        if self._runs_all:
+            self._tracking_due_s = time.monotonic() + _FIRST_TRACKING_S
+            self._can_retrain = bool(find_spec("torch"))
+            if not self._can_retrain and self._site.retrain.schedule != NEVER:
+                self._report_missing_torch()
         repeat(partial(self._start_due_jobs, stop), stop, self._poll_s, first_delay_s=self._poll_s)
 
     def _report_missing_torch(self) -> None:
@@ -56,9 +57,9 @@ class JobScheduler:
             self._tracking_due_s = time.monotonic() + _TRACKING_EVERY_S
             with self._alarms.catching("retraining", "tracking"):
                 if failure := self._run_command("track", stop):
-                    raise OSError(f"Mode tracking failed, so the guard sees nothing. {failure}")
+                    raise OSError(f"Mode tracking failed, so a structural change would go unseen. {failure}")
         if time.monotonic() >= self._report_due_s:
-            self._report_due_s = time.monotonic() + _REPORT_EVERY_S
+            self._report_due_s = time.monotonic() + _REPORT_CHECK_EVERY_S
             with self._alarms.catching("notification", "monthly report"):
                 self._report(stop)
         with self._alarms.catching("retraining", "schedule"):
@@ -69,9 +70,8 @@ class JobScheduler:
     def _report(self, stop: threading.Event) -> None:
         if month := report_due(self._site, time.time()):
             path = report_path(self._site, month).absolute()
-            if failure := self._run_command(
-                "report", stop, "--month", month.stem, "--send", "--out", str(path)
-            ):
+            options = "--month", month.stem, "--send", "--out", str(path)
+            if failure := self._run_command("report", stop, *options):
                 raise OSError(f"The monthly report failed, and will be tried again in an hour. {failure}")
 
     def _retrain(self, reason: str, stop: threading.Event) -> None:

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 from twin.config.site import Site
 from twin.service.http_queue import http_queues
+from twin.service.memory import release_freed_memory
 from twin.service.settings import ServiceSettings
 from twin.service.site_runner import SiteRunner, open_site_runner
 from twin.service.transport import HttpTransport
-from twin.util.threads import enter_concurrently
+from twin.util.threads import Threads, enter_concurrently
 
 # Sites write to the store in turn, but none so early that the others are still designing their first gains.
 _LARGEST_HEAD_START = 0.75
@@ -38,7 +39,7 @@ def open_site_group(
         )
         for number, site in enumerate(sites)
     ]
-    with enter_concurrently(unopened) as runners:
+    with Threads(stop, release_freed_memory), enter_concurrently(unopened) as runners:
         gc.freeze()  # otherwise each full collection walks every imported module, and delays an estimate
         try:
             yield SiteGroup(runners, transport)

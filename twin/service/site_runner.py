@@ -39,6 +39,7 @@ from twin.sinks.influx.forwarder import forwarder_for
 from twin.sinks.notify.notifier import Notifier
 from twin.store import Store, data_folder
 from twin.store.opening import set_aside_damaged_databases
+from twin.util.formatting import one_line
 from twin.util.lease import leased
 from twin.util.locks import locked
 from twin.util.threads import Threads
@@ -80,7 +81,7 @@ class SiteRunner:
         self.store = Store(site)
         self._drills = DrillGuard(self.store)
         self._arrivals = SampleArrivals(site, self.store.folder / "last-sample")
-        self.feed = LiveFeed(site, silent_for_s=self._arrivals.silent_before_start_s())
+        self.feed = LiveFeed(site, silent_for_s=self._arrivals.silent_before_start_s(), store=self.store)
         self.system_alarms = SystemAlarms(site.name, settings.clear_after_s)
         self.ingest_clock = IngestClock()
         self._notifier, self._failed, self._transport, self._settings = notifier, failed, transport, settings
@@ -158,9 +159,8 @@ class SiteRunner:
             watcher.run,
             partial(Reviser(self.store, self.durable, self._submit).run, self.system_alarms),
             partial(self._transport.publish_revisions, self.store),
+            JobScheduler(site, self.system_alarms, settings.schedule_poll_s, schedules).run,
         ]
-        if schedules:
-            slow_loop.append(JobScheduler(site, self.system_alarms, settings.schedule_poll_s).run)
         forwarder = self._forwarder
         failed = self._failed  # a thread that fails stops the service, since a restart loses nothing
         with (
@@ -176,10 +176,8 @@ class SiteRunner:
         snapshot = self.durable.applier.last_snapshot
         assert snapshot
         self._rate_detector = RateDetector(self.site, snapshot.fastest)
-        lateness_s, grace_s = (
-            min(ingest.lateness_s for ingest in self.ingests),
-            self._settings.silence_grace_s,
-        )
+        lateness_s = min(ingest.lateness_s for ingest in self.ingests)
+        grace_s = self._settings.silence_grace_s
         self._clock = SiteClock(self.site, self.monitor, lateness_s, grace_s, self.ingest_clock.now_s)
         inputs: list[_Input] = []
         try:
@@ -294,9 +292,8 @@ class SiteRunner:
             self._notifier.add(results.alarms, self._drills.is_drill)
             self._maintenance.wake.set()
         for alarm in results.alarms:
-            log.info(
-                "%s: %s %s (%r). %r", self.site.name, alarm.rule, alarm.event, alarm.subject, alarm.message
-            )
+            by = f"By {alarm.operator}. " if alarm.operator else ""
+            log.info("%s", one_line(f"{self.site.name}: {alarm.rule} {alarm.event}. {by}{alarm.message}"))
 
     def _submit(self, entry: Entry) -> None:
         """Hands an entry to the loop from another thread, and waits until it has been applied."""

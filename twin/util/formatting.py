@@ -85,3 +85,13 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """Replaces line breaks and other control characters, so that a name cannot forge a header or a log."""
+    return "".join(character if character.isprintable() else " " for character in text).strip()
+
+
+def spreadsheet_text(text: str) -> str:
+    """Puts a ' before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if FORMULA.match(text) else text

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Protocol
 
@@ -17,10 +17,12 @@ from models.outputs import DISPLACEMENT, Quantity
 from streams.block import SECOND_NS, Floats, Times
 from twin.config.site import Site
 from twin.results import ActiveAlarm, Estimates, Results, SensorHealth, Series, Wind
+from twin.store import Store
+from twin.store.parts import to_estimates
 from twin.util.formatting import AXIS_WORDS
 from twin.web import messages, schema
 from twin.web.outline import outline, positions
-from twin.web.series_buffer import SeriesBuffer, estimate_rows
+from twin.web.series_buffer import HISTORY_NS, RECENT_NS, SeriesBuffer, estimate_rows
 from twin.web.wind_buffer import WindBuffer, wind_rows
 
 LONGEST_LAG_S = 60.0  # behind this machine's clock, beyond what the site's own delays explain
@@ -53,16 +55,22 @@ class LiveFeed:
         monotonic_s: Callable[[], float] = time.monotonic,
         wall_clock_ns: Callable[[], int] = time.time_ns,
         silent_for_s: float | None = None,
+        store: Store | None = None,
     ) -> None:
-        """`silent_for_s` says how long ago an earlier run of the site last had samples."""
+        """`silent_for_s` says how long ago an earlier run of the site last had samples.
+
+        If a `store` gets the same results, a series keeps only a minute or so until a client asks for more.
+        """
         self.name = site.name
         self.revision = 0
-        self._site, self._simulated = site, simulated
+        self._site, self._simulated, self._store = site, simulated, store
         self._monotonic_s, self._wall_clock_ns = monotonic_s, wall_clock_ns
         self._id = uuid.uuid4().hex
         self._lock = threading.RLock()
         self._series: defaultdict[Quantity, defaultdict[Series, SeriesBuffer]]
-        self._series = defaultdict(lambda: defaultdict(SeriesBuffer))
+        self._series = defaultdict(
+            lambda: defaultdict(partial(SeriesBuffer, RECENT_NS if store else HISTORY_NS))
+        )
         self._wind: defaultdict[str, WindBuffer] = defaultdict(WindBuffer)
         self._pending: list[tuple[Results, int]] = []  # each with its revision
         self._alarms: tuple[ActiveAlarm, ...] = ()
@@ -171,6 +179,8 @@ class LiveFeed:
         That is every displacement, for the deflected shape, and all details of one quantity at one point.
         `rows` limits each series to that many of its newest rows.
         """
+        if self._store and point:
+            self._restore_history(self._store, quantity, point, rows)
         with self._lock:
             self._fill_buffers()
             newest_ns = self._newest_ns or 0
@@ -193,6 +203,23 @@ class LiveFeed:
                 series=traces,
                 wind=[buffer.trace(sensor, since, newest_ns) for sensor, buffer in self._wind.items()],
             )
+
+    def _restore_history(self, store: Store, quantity: Quantity, point: str, rows: int | None) -> None:
+        """Reads back what a point's series have dropped, if they are too short. The monitor need not wait."""
+        with self._lock:
+            self._fill_buffers()
+            too_short = {
+                series: buffer
+                for series, buffer in self._series[quantity].items()
+                if series.point == point and buffer.lacks_history and len(buffer.rows) < (rows or math.inf)
+            }
+            newest_ns = self._newest_ns or 0
+        for series, buffer in too_short.items():
+            stored = store.estimates(newest_ns - HISTORY_NS, series=series, quantity=quantity, live=True)
+            # Their revision is the first, so only a client that starts afresh gets them.
+            pieces = [estimate_rows(estimates, revision=1)[0] for estimates in to_estimates(stored, quantity)]
+            with self._lock:
+                buffer.add_history(np.concatenate([buffer.rows[:0], *pieces]))
 
     def _fill_buffers(self) -> None:
         """Copies the pending results into the buffers. Many cost hardly more than one, so it is put off."""

@@ -10,6 +10,7 @@ from streams.block import SECOND_NS, Floats, Times
 from twin.results import LOAD_COLUMNS, PARTS, Estimates
 
 HISTORY_NS = 600 * SECOND_NS
+RECENT_NS = 70 * SECOND_NS  # enough for the deflected shape, and for the live charts as they open
 FEWEST_ROWS = 600  # so that a series with a row every ten minutes has a history too
 MOST_ROWS = 120_000  # of estimates, and of truth that waits for its estimates
 
@@ -34,9 +35,11 @@ def estimate_rows(estimates: Estimates, revision: int) -> NDArray[np.void]:
 
 
 class SeriesBuffer:
-    """The last ten minutes of one series, in time order."""
+    """The last `history_ns` of one series, in time order."""
 
-    def __init__(self) -> None:
+    def __init__(self, history_ns: int) -> None:
+        self._history_ns = history_ns
+        self._has_dropped_rows = False
         self.score = Score()  # of all rows so far that had a truth
         self.step_ns: int | None = None  # the shortest time between two rows
         self.delay_s = 0.0
@@ -64,6 +67,19 @@ class SeriesBuffer:
             self.step_ns = int(steps_ns.min(initial=self.step_ns or steps_ns[0]))
         self._unscored += len(new)
         self._match_truth(revision)
+        self._drop_old_rows()
+
+    @property
+    def lacks_history(self) -> bool:
+        """Whether it has dropped rows that a buffer of the whole `HISTORY_NS` would still have."""
+        return self._has_dropped_rows and self._history_ns < HISTORY_NS
+
+    def add_history(self, earlier: NDArray[np.void]) -> None:
+        """Takes back the rows that it has dropped, and from now on keeps the whole `HISTORY_NS`."""
+        _, in_order = np.unique(earlier["time_ns"], return_index=True)
+        dropped = in_order[earlier["time_ns"][in_order] < self.rows["time_ns"][0]]
+        self._buffer, self._history_ns = np.concatenate([earlier[dropped], self.rows]), HISTORY_NS
+        self._start, self._stop = 0, len(self._buffer)
         self._drop_old_rows()
 
     def add_truth(self, time_ns: Times, value: Floats, revision: int) -> None:
@@ -97,8 +113,9 @@ class SeriesBuffer:
 
     def _drop_old_rows(self) -> None:
         time_ns = self.rows["time_ns"]
-        recent = len(time_ns) - bisect_left(time_ns, time_ns[-1] - HISTORY_NS)  # NumPy would copy the column
-        self._start = max(self._start, self._stop - min(max(recent, FEWEST_ROWS), MOST_ROWS))
+        old = bisect_left(time_ns, time_ns[-1] - self._history_ns)  # NumPy would copy the column
+        if (kept := min(max(len(time_ns) - old, FEWEST_ROWS), MOST_ROWS)) < len(time_ns):
+            self._start, self._has_dropped_rows = self._stop - kept, True
 
     def _match_truth(self, revision: int) -> None:
         """Scores, once, each row that the truth has reached. The truth may be on another time grid."""

@@ -10,6 +10,9 @@ import pytest
 
 from streams.times import DAY_NS, HOUR_NS
 from testbed.mailbox import Mailbox
+from testbed.servers import until
+from testbed.service import gusty, make_site, seconds_of
+from testbed.simulated_service import SimulatedService
 from testbed.slow_year import DAY, END_NS, MONTH, fill_store, gauge_site, readings, statistics
 from testbed.synthetic_site import saved
 from twin.assessments import Crossing, Fatigue
@@ -19,7 +22,8 @@ from twin.jobs.monthly_report import monthly_report
 from twin.results import AlarmEvent, Results
 from twin.service import scheduler
 from twin.service.report_schedule import report_due
-from twin.service.system_alarms import SystemAlarms
+from twin.service.settings import ServiceSettings
+from twin.service.site_runner import open_site_runner
 from twin.sinks.notify.reports import report_path
 from twin.store import Store
 from twin.util.months import Month
@@ -166,7 +170,23 @@ def test_the_service_sends_last_months_even_if_it_had_no_data(tmp_path, monkeypa
         never = '[retrain]\nschedule = "never"\n'
         site = gauge_site(tmp_path, 1, never, mailbox.table, SUBSCRIBERS.format("owner@example.org"))
         started_in(site, "2020-01-01T00:00Z")
-        alarms = SystemAlarms(site.name, 0)
-        scheduler.JobScheduler(site, alarms, 1)._start_due_jobs(threading.Event())
-    assert not alarms.messages()
+        settings = ServiceSettings(schedule_poll_s=0.01)
+        with open_site_runner(site, threading.Event(), schedules=False, settings=settings) as runner:
+            until(lambda: mailbox.emails)
+    assert not runner.system_alarms.messages()
     assert ["There are no data" in message["Subject"] for message in mailbox.emails] == [True]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_the_last_minutes_before_the_data_stop_are_in_the_report(tmp_path, is_killed):
+    service = SimulatedService(make_site(tmp_path))
+    service.now_s = 21
+    service.deliver(seconds_of(gusty(40), 0, 10))
+    service.store_segment()
+    service.deliver(seconds_of(gusty(40), 10, 24))
+    if not is_killed:
+        service.stop()
+    monthly_report(service.site, tmp_path / "report.html", "2024-06")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert float(re.search(r"range of movement</dt><dd>([\d.]+) mm", page)[1]) > 140
+    assert service.monitor.active_alarms[0].message in page

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+from models.outputs import DISPLACEMENT
 from testbed.synthetic_results import MID_Z, START_NS, results, times
 from testbed.synthetic_service import Service, small_site
 from twin.jobs.demo import demo_site
 from twin.results import Series
+from twin.store import Store
 from twin.web import LiveFeed
 
 NAN = np.nan
@@ -112,3 +114,15 @@ def test_the_outline_is_light_and_spans_the_bridge():
     corners_m = np.concatenate(outline.members)
     assert len(corners_m) < 200
     assert (corners_m[:, 0].max(), corners_m[:, 2].max(), len(outline.cables)) == (2088, 230.4, 272)
+
+
+def test_a_feed_with_a_store_keeps_little_and_still_gives_ten_minutes(tmp_path):
+    store, whole = Store(site := small_site(), tmp_path), LiveFeed(site)
+    feed = LiveFeed(site, store=store)
+    for start_s in range(0, 900, 30):
+        seconds = start_s + np.arange(300) / 10
+        for publish in (store.write, feed.publish, whole.publish):
+            publish(results(seconds, np.round(np.sin(seconds), 3)))
+        if start_s in (720, 870):
+            assert (feed._series[DISPLACEMENT][MID_Z].rows.size < 1000) == (start_s == 720)
+            assert mid(feed)["columns"] == mid(whole)["columns"]

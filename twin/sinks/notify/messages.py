@@ -10,6 +10,7 @@ from streams.block import SECOND_NS
 from streams.times import iso
 from twin.config.notify import Email, WebhookFormat
 from twin.results import ARMING, AlarmEvent
+from twin.util.formatting import one_line
 from twin.util.state_codec import to_tagged
 
 FORMAT_VERSION = 1
@@ -24,11 +25,9 @@ def _headline(site: str, event: AlarmEvent, is_drill: bool) -> str:
     """Summarises the event in one line that has no control character."""
     level = "" if event.event in ARMING else f" ({event.level})"
     subject = f": {event.subject}" if event.subject else ""
-    return _one_line(f"{'DRILL ' * is_drill}[{site}] {event.rule} {event.event}{level}{subject}")
-
-
-def _one_line(line: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in line)[:_LONGEST_SUBJECT]
+    return one_line(f"{'DRILL ' * is_drill}[{site}] {event.rule} {event.event}{level}{subject}")[
+        :_LONGEST_SUBJECT
+    ]
 
 
 def as_json(site: str, event: AlarmEvent, body_format: WebhookFormat, is_drill: bool) -> bytes:
@@ -56,7 +55,7 @@ def new_email(
     """Returns a message with its headers. By default it is of now, and has an id of its own."""
     message, domain = EmailMessage(), recipient.sender.partition("@")[2]
     # A name could pose as an encoded word, which readers would decode into anything, line breaks included.
-    message["Subject"] = _one_line(subject).replace("=?", "= ?")
+    message["Subject"] = one_line(subject)[:_LONGEST_SUBJECT].replace("=?", "= ?")
     message["From"], message["To"] = recipient.sender, ", ".join(recipient.to)
     message["Date"] = date or datetime.now(UTC)
     message["Message-ID"] = f"<{message_id or uuid4().hex}@{domain}>"
