@@ -62,3 +62,11 @@ def receiving(tls=None):
     with serving(Accepts, tls) as server:
         server.bodies = []
         yield server
+
+
+def attempt_once(sender):
+    """Lets an `OutboxSender` make one attempt on this thread, and leave its outcome in `problem`."""
+    try:
+        sender._attempt()
+    except sender.retry_on as error:
+        sender._note_failure(error)

@@ -1,1 +1,1 @@
-"""Many sites on Kafka: `gateway.py` sends their samples, `worker.py` runs them, `proxy.py` shows them."""
+"""Many sites on Kafka: `gateway.py` sends their samples, `worker.py` runs them, `page.py` shows them."""

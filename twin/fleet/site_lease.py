@@ -114,7 +114,6 @@ class SiteLease:
         was_cut_off, self._was_cut_off = self._was_cut_off, not self._context.end_offsets.is_connected
         if not self._was_cut_off:
             return False
-        is_asked_for = (
-            self._address_file.take_handover_request()
-        )  # This also discards a request from before the outage.
+        # A request from before the outage is taken too, and so discarded.
+        is_asked_for = self._address_file.take_handover_request()
         return was_cut_off and is_asked_for

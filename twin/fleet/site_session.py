@@ -161,7 +161,7 @@ class SiteSession(Transport):
         self._track(submitted, message.offset, next_offset)
 
     def _source_offset(self, offset: int) -> str:
-        """Words the place to read on from. It does not pass a message that the journal lacks."""
+        """Returns the place to read on from. It does not pass a message that the journal lacks."""
         return f"{self._stream}/{offset if self._unjournalled_from is None else self._unjournalled_from}"
 
     def _track(self, submitted: IngestBatch, offset: int, next_offset: int) -> None:
@@ -186,11 +186,8 @@ class SiteSession(Transport):
 
     def _update_input_alarm(self, now_s: float) -> None:
         """While the input is not current, the clock stops and silence raises no alarm, so this does."""
-        alarms, end_offsets, timeouts = (
-            self.runner.system_alarms,
-            self._context.end_offsets,
-            self._context.timeouts,
-        )
+        alarms = self.runner.system_alarms
+        end_offsets, timeouts = self._context.end_offsets, self._context.timeouts
         stopped_s, behind_s = now_s - self._last_current_s, now_s - self.subscription.current_s
         if self.is_current():
             self._last_current_s = now_s

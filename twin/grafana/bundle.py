@@ -15,7 +15,7 @@ from twin.grafana.panels import link
 from twin.grafana.status_dashboards import alarms_page, fleet_page, sensors_page
 from twin.sinks.influx.sink import required_influx
 
-# This is not the monitor's token, since whoever can use a data source can do all that influx token allows.
+# This is not the monitor's token, since whoever can use a data source can do all that its token allows.
 READ_TOKEN_VARIABLE = "TWIN_INFLUX_READ_TOKEN"
 
 _PAGES = {
@@ -31,7 +31,7 @@ _PAGES = {
 class Bundle:
     """The objects of Grafana's HTTP API, which `files.py` writes and `push.py` sends."""
 
-    datasource: Json  # without influx token
+    datasource: Json  # without its token
     dashboards: list[Json]
     rule_groups: list[Json]
 
@@ -45,7 +45,7 @@ def bundle(sites: Sequence[Site], influx_url: str | None = None) -> Bundle:
     counts = Counter(site.name for site in sites)
     if duplicate := next((site for site in sites if counts[site.name] > 1), None):
         raise SiteError(
-            f"{duplicate.path}: two of these sites are named '{duplicate.name}'. Give each influx own name."
+            f"{duplicate.path}: two of these sites are named '{duplicate.name}'. Give each its own name."
         )
     datasource = _datasource(sites, influx_url)
     dashboards = [fleet_page(sites).dashboard([])]

@@ -25,23 +25,18 @@ from twin.grafana.panels import (
     tile,
 )
 from twin.grafana.status_dashboards import status_row
-from twin.results import PARTS, Caveat, Series, statistics_group
+from twin.results import PARTS, Series, statistics_group
 from twin.sinks.influx.points import PROVISIONAL_ZERO, measurement_of
+from twin.util.formatting import Z_95
+from twin.views.caveats import CAVEAT_WORDS
 
 _OPEN_POINTS = 3
 _NARROWEST_PANEL = 4
 # InfluxDB 3 Core refuses a query of over 432 files, and writes at least one for every ten minutes.
 _LONGEST_SPAN = "2d"
 _AXES = {"x": "Along (x)", "y": "Across (y)", "z": "Vertical (z)"}
-_CAVEATS = {
-    Caveat.EXTRAPOLATED.value: "extrapolated",
-    Caveat.LACKS_SLOW_PART.value: "lacks the slow part",
-    Caveat.LACKS_DYNAMIC_PART.value: "lacks the dynamic part",
-    PROVISIONAL_ZERO: "provisional zero",
-    Caveat.POOR_FIT.value: "poor fit",
-    Caveat.COASTING.value: "coasting",
-    Caveat.UNCONFIRMED.value: "unconfirmed",
-}
+_CAVEATS = {caveat.value: words.label for caveat, words in CAVEAT_WORDS.items()}
+_CAVEATS[PROVISIONAL_ZERO] = "provisional zero"
 
 
 def live_page(site: Site) -> Page:
@@ -143,8 +138,8 @@ def _live_panels(plotted: _Plotted, limits: Mapping[Series, Json]) -> list[Json]
     """Draws the extremes of a series in their error band, with its alarm limits."""
     value, std, scale = plotted.quantity.column("value"), plotted.quantity.column("std"), plotted.scale
     band = (
-        f'(max("{value}") + 1.96 * max("{std}")) * {scale} AS "95 % upper", '
-        f'(min("{value}") - 1.96 * max("{std}")) * {scale} AS "95 % lower", '
+        f'(max("{value}") + {Z_95} * max("{std}")) * {scale} AS "95 % upper", '
+        f'(min("{value}") - {Z_95} * max("{std}")) * {scale} AS "95 % lower", '
         f'max("{value}") * {scale} AS "highest", min("{value}") * {scale} AS "lowest"'
     )
     with_caveat = f'mean("{value}") * {scale} AS "has a caveat"'
@@ -176,14 +171,17 @@ def _latest_estimates(site: Site, quantity: Quantity) -> Json:
     unit, scale = quantity.display_unit, quantity.display_scale
     fields = (
         f'"{quantity.column("value")}" * {_literal(scale)} AS "{quantity.label}, {unit}", '
-        f'"{quantity.column("std")}" * {_literal(1.96 * scale)} AS "± 95 %, {unit}", {coded("caveats")}'
+        f'"{quantity.column("std")}" * {_literal(Z_95 * scale)} AS "± 95 %, {unit}", {coded("caveats")}'
     )
     query = queries.latest_rows(
         fields, measurement_of(quantity), where(site=site.name), '"point", "axis"', _is_fresh(site)
     )
     caveat_labels = {0: ("none", "transparent")}
     for bits in range(1, 2 * max(_CAVEATS)):
-        caveat_labels[bits] = ", ".join(text for bit, text in _CAVEATS.items() if bits & bit), "orange"
+        caveat_labels[bits] = (
+            ", ".join(text for bit, text in sorted(_CAVEATS.items()) if bits & bit),
+            "orange",
+        )
     name = "Latest estimates" if quantity == DISPLACEMENT else f"Latest estimates of {quantity.label}"
     description = "A point with no recent estimate is left out."
     return table(name, description, query, {"caveats": caveat_labels}, sort="point", ascending=True)

@@ -19,7 +19,7 @@ LEVEL_COLOURS = ("yellow", "orange", "red")
 HEARTBEAT_INTERVAL = f"{2 * HEARTBEAT_S}s"  # An interval of this length always holds a heartbeat.
 
 GRID_COLUMNS = 24
-# A table's value mappings apply to all properties columns, so codes are offset beyond any other number in it.
+# A table's value mappings apply to all its columns, so codes are offset beyond any other number in it.
 _CODES_FROM = 10**9
 
 
@@ -33,12 +33,12 @@ def labelled(labels: Labels, first: int = 0) -> Json:
 
 
 def coded(field: str) -> str:
-    """Selects a field as a code, which a `table` shows by properties label."""
+    """Selects a field as a code, which a `table` shows by its label."""
     return f'"{field}" + {_CODES_FROM} AS "{field}"'
 
 
 def thresholds(*steps: tuple[float, str], base: str = NO_DATA_COLOUR) -> Json:
-    """Returns a style in which each step's colour applies from properties value upward."""
+    """Returns a style in which each step's colour applies from its value upward."""
     all_steps = [
         {"value": None, "color": base},
         *({"value": start, "color": colour} for start, colour in steps),
@@ -114,9 +114,8 @@ def graph(
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
         "tooltip": {"mode": "multi"},
     }
-    return _panel("timeseries", title, description, targets, (width, 8), style, options, series) | {
-        "interval": interval
-    }
+    panel = _panel("timeseries", title, description, targets, (width, 8), style, options, series)
+    return panel | {"interval": interval}
 
 
 def stroke(colour: str, dotted: bool = False) -> Json:
@@ -130,9 +129,9 @@ def timeline(title: str, description: str, query: str, tag: str, style: Json, ro
     options = {"mergeValues": True, "showValue": "never", "rowHeight": 0.8, "legend": {"showLegend": True}}
     style = style | {"custom": {"fillOpacity": 80, "lineWidth": 0, "spanNulls": False}}
     targets, size = [target(query, alias=f"$tag_{tag}")], (GRID_COLUMNS, min(4 + rows * 2 // 3, 60))
-    return _panel(
-        "state-timeline", title, f"{description} A blank is no data.", targets, size, style, options
-    ) | {"interval": HEARTBEAT_INTERVAL}
+    description += " A blank is no data."
+    panel = _panel("state-timeline", title, description, targets, size, style, options)
+    return panel | {"interval": HEARTBEAT_INTERVAL}
 
 
 def table(

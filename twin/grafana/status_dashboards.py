@@ -39,7 +39,7 @@ def status_row(site: Site) -> Row:
     longest_s = queries.longest_lag_s(site)
     age = thresholds((-queries.SILENT_AFTER_S, "green"), (longest_s, "red")) | {"unit": "s", "decimals": 0}
     tiles = [
-        now("Alarm level", "Of the gravest alarm that stands, shelved or not.", "level", LEVEL_STYLE),
+        now("Alarm level", "Of the most severe alarm that stands, shelved or not.", "level", LEVEL_STYLE),
         now("Alarms standing", "Each rule has at most one.", "alarms", PROBLEM_COUNT_STYLE),
         now(
             "Unacknowledged",
@@ -48,10 +48,10 @@ def status_row(site: Site) -> Row:
             PROBLEM_COUNT_STYLE,
         ),
         now("Rules not armed", "They cannot watch all that they should.", "not_armed", PROBLEM_COUNT_STYLE),
-        now("Sensors out", "Silent, faulty, or yet to speak.", "sensors_out", PROBLEM_COUNT_STYLE),
+        now("Sensors out", "Silent, faulty, or yet to send a sample.", "sensors_out", PROBLEM_COUNT_STYLE),
         now(
             "Age of the newest data",
-            "From any sensor. If it is red, so is the rest out of date.",
+            "From any sensor. If it is red, the rest is out of date too.",
             "age_s",
             age,
         ),
@@ -66,13 +66,13 @@ def alarms_page(site: Site) -> Page:
     panels = [
         table(
             "Rules now",
-            "The gravest first.",
+            "The most severe first.",
             queries.latest_rows(fields, "twin_alarm", rows, '"rule"'),
             {"state": LEVEL_LABELS},
             "state",
         ),
         timeline(
-            "Levels", "The gravest of each interval.", states, "rule", LEVEL_STYLE, len(alarm_names(site))
+            "Levels", "The most severe of each interval.", states, "rule", LEVEL_STYLE, len(alarm_names(site))
         ),
         _alarm_history(rows),
     ]
@@ -148,7 +148,7 @@ def fleet_page(sites: Sequence[Site]) -> Page:
             "level",
             thresholds((0, "green"), (1, "red")),
         ),
-        total("Gravest alarm", reporting, 'max("latest")', "level", LEVEL_STYLE),
+        total("Most severe alarm", reporting, 'max("latest")', "level", LEVEL_STYLE),
         total("Unacknowledged", reporting, 'sum("latest")', "unacknowledged", PROBLEM_COUNT_STYLE),
         total("Sensors out", reporting, 'sum("latest")', "sensors_out", PROBLEM_COUNT_STYLE),
     ]
@@ -156,7 +156,7 @@ def fleet_page(sites: Sequence[Site]) -> Page:
     tiles = [
         tile(
             title(site.name),
-            "Its gravest alarm.",
+            "Its most severe alarm.",
             queries.last("level", "twin_site", where(site=site.name)),
             LEVEL_STYLE | {"links": [link("Live", uid(site.name, "live"))]},
         )
@@ -171,7 +171,9 @@ def fleet_page(sites: Sequence[Site]) -> Page:
         '"sensors"', "twin_site", rows, '"site"', queries.within_last(30 * 86_400)
     )
     tables = [
-        table("Bridges reporting", "The gravest first.", latest, {"level": LEVEL_LABELS}, "level", width=16),
+        table(
+            "Bridges reporting", "The most severe first.", latest, {"level": LEVEL_LABELS}, "level", width=16
+        ),
         table(
             "Last heard",
             "The longest silent first, within 30 days.",

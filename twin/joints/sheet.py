@@ -66,7 +66,7 @@ def joint_types(
 
 def write_joint_types(path: Path, joints: Sequence[JointType]) -> None:
     """Writes a CSV file, in which no name can be taken for a formula."""
-    from twin.util.formatting import FORMULA
+    from twin.util.formatting import spreadsheet_text
 
     rows = []
     for joint in joints:
@@ -75,7 +75,7 @@ def write_joint_types(path: Path, joints: Sequence[JointType]) -> None:
         numbers |= dict(zip(("eta_low", "eta_high"), result.interval or (), strict=False))
         numbers |= {f"{name}_arm": size for name, size in (result.arms_mm or {}).items()}
         rows.append(
-            {"name": f"'{joint.name}" if FORMULA.match(joint.name) else joint.name}
+            {"name": spreadsheet_text(joint.name)}
             | {name: f"{number:.10g}" for name, number in numbers.items()}
             | {"method": result.method, "outside": " ".join(result.outside)}
         )

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streams.block import Block
 from twin.journal import integer_codec, number_codec
 from twin.journal.framing import frame_record, join_pieces, read_records, split_pieces
+from twin.util.row_groups import row_groups
 
 SUFFIX = ".packed.parquet"
 SCHEMA = pa.schema({"batch": pa.int64(), "packed_samples": pa.large_binary()})
@@ -48,13 +48,11 @@ def to_table(batch: int, groups: Iterable[SampleGroup]) -> pa.Table:
 def read_batch(path: Path, batch: int) -> list[SampleGroup]:
     """Returns the groups of one batch, or none if the file is of other batches."""
     groups = []
-    with pq.ParquetFile(path) as file:
-        for number in range(file.num_row_groups):
-            if file.metadata.row_group(number).column(0).statistics.min == batch:
-                for row in file.read_row_group(number, use_threads=False)[1].to_pylist():
-                    if not (record := _record_at(io.BytesIO(row), 0)):
-                        raise ValueError("a checksum is wrong")
-                    groups.append(_unpack(record))
+    for table in row_groups(path, lambda number: number == batch):
+        for row in table["packed_samples"].to_pylist():
+            if not (record := _record_at(io.BytesIO(row), 0)):
+                raise ValueError("a checksum is wrong")
+            groups.append(_unpack(record))
     return groups
 
 

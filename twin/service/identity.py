@@ -40,9 +40,8 @@ def site_identity(site: Site) -> str:
         stored = StoredHome.model_validate_json((data / "home.json").read_bytes())
     home = StoredHome(first=stored.first if stored else here, latest=here)
     if stored and _token(former := Path(stored.latest) / data.name) == token and not former.samefile(data):
-        home = StoredHome(
-            first=f"{here} {uuid.uuid4().hex}", latest=here
-        )  # The original may have begun here.
+        # The folder's name alone would not do, since the original may have begun here.
+        home = StoredHome(first=f"{here} {uuid.uuid4().hex}", latest=here)
         log.warning(
             "%s: this is a copy of %s, so it gets MQTT sessions of its own. What the broker has queued stays "
             "for the original. To take that over, remove the original before a copy's first start.",

@@ -51,10 +51,9 @@ class ModelWatcher:
         repeat(self._poll, stop, self._poll_s)
 
     def _poll(self) -> None:
-        # The subjects of these two alarms are stored in sites' histories, and so are fixed.
-        with self._alarms.catching("retraining", "guard"):
+        with self._alarms.catching("retraining", "structural change"):
             self._report_structural_change()
-        with self._alarms.catching("retraining", "ledger"):
+        with self._alarms.catching("retraining", "versions"):
             self._switch_to_current_version()
             self._report_last_pass()
 
@@ -86,8 +85,8 @@ class ModelWatcher:
         change = (condition.level, condition.subject, condition.message)
         if change == self._reported_change:
             return
-        standing = {alarm.rule for alarm in monitor.active_alarms if alarm.stands}
-        if condition.level or condition.rule in standing:
+        raised = {alarm.rule for alarm in monitor.active_alarms if alarm.stands}
+        if condition.level or condition.rule in raised:
             self._submit(condition)
         self._reported_change = change
 

@@ -39,7 +39,7 @@ class StoreUpkeep:
             if self._merges and now_s >= self._merge_due_s:
                 self._check_lease()
                 compaction.merge(store, *self._merges.pop())
-                self._outline()
+                self._drop_all_second_copies()
                 self._merge_due_s = now_s + (time.monotonic() - now_s) / _MERGING_SHARE
 
     def drop_second_copies(self) -> None:
@@ -78,6 +78,6 @@ class StoreUpkeep:
         self._is_healed = False
         self._merges = compaction.due_merges(store, time.time() / DAY_S)
 
-    def _outline(self) -> None:
+    def _drop_all_second_copies(self) -> None:
         while compaction.drop_second_copies(self._store):
             self._check_lease()

@@ -282,13 +282,6 @@ class OutboxSender(ABC):
                 final_step=self._sends_on_stop,
             )
 
-    def attempt_once(self) -> None:
-        """Makes one attempt on the caller's thread, and leaves its outcome in `problem`."""
-        try:
-            self._attempt()
-        except self.retry_on as error:
-            self._note_failure(error)
-
     def wait_until_sent(self, outbox: Outbox[Any], timeout_s: float) -> bool:
         """Says whether all that is in the outbox now has left it. It does not wait out a known outage."""
         target = outbox.total_added

@@ -9,7 +9,7 @@ from twin.assessments import FATIGUE_FIELDS, VEHICLE_WEIGHT, Crossing, Fatigue
 from twin.config.site import Site
 from twin.results import Indicator
 from twin.util.atomic_write import atomic_write
-from twin.util.formatting import FORMULA
+from twin.util.formatting import spreadsheet_text
 
 _FATIGUE_COLUMNS = ("detail", *FATIGUE_FIELDS, "time")
 _CROSSING_COLUMNS = (
@@ -55,14 +55,14 @@ def _row(result: Fatigue | Crossing) -> dict[str, object]:
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """What is not known is left empty. A leading ' keeps a spreadsheet from running text as a formula."""
+    """What is not known is left empty."""
     with atomic_write(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([columns, *([_cell(row[name]) for name in columns] for row in rows)])
 
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        return f"'{value}" if FORMULA.match(value) else value
+        return spreadsheet_text(value)
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None or value != value else repr(float(f"{value:.9g}"))

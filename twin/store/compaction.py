@@ -20,6 +20,7 @@ from twin.store.part_reader import READ_ERRORS
 from twin.store.result_tables import TEXT
 from twin.store.retention import remove_files
 from twin.store.store import Store
+from twin.util.row_groups import row_groups
 
 # Files are merged a dozen at a time until they are no longer small, and the rest once their day is over.
 SMALL_BYTES, LARGEST_BYTES, FEWEST_FILES = 24_000_000, 64_000_000, 12
@@ -103,7 +104,7 @@ def _merge(store: Store, kind: str, paths: Sequence[str]) -> None:
         )
     else:
         schema = _common_schema([store.folder / path for path in paths])
-        tables = (_with_schema(table, schema) for path in paths for table in _row_groups(store.folder / path))
+        tables = (_with_schema(table, schema) for path in paths for table in row_groups(store.folder / path))
     name = parts.path_of(kind, contents, is_packed=kind == "raw")
     with store.writing:
         parts.write(store.folder / name, schema, tables, contents)
@@ -147,15 +148,9 @@ def drop_second_copies(store: Store) -> int:
 
 def _packed(path: Path, journal: Journal, contents: list[parts.Content]) -> Iterator[pa.Table]:
     if parts.is_packed(path):
-        yield from (table.cast(packed_samples.SCHEMA) for table in _row_groups(path))
+        yield from (table.cast(packed_samples.SCHEMA) for table in row_groups(path))
     elif groups := raw_parts.regrouped(path, journal, contents[0].batch):
         yield packed_samples.to_table(contents[0].batch, groups)
-
-
-def _row_groups(path: Path) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path, page_checksum_verification=True) as file:
-        for number in range(file.num_row_groups):
-            yield file.read_row_group(number, use_threads=False)
 
 
 def _common_schema(paths: list[Path]) -> pa.Schema:

@@ -72,8 +72,8 @@ def export_period(
     if store.revisions.spans(*period):
         for quantity in store.quantities():
             write(f"live/{quantity.name}", partial(estimates_of, quantity, True))
-        if len(said := store.indicators(*period, live=True)):
-            _write_table(out / f"live/indicators.{table_format}", iter([said]))
+        if len(live := store.indicators(*period, live=True)):
+            _write_table(out / f"live/indicators.{table_format}", iter([live]))
     write("wind", store.wind)
     if len(indicators := store.indicators(*period)):
         _write_table(out / f"indicators.{table_format}", iter([indicators]))

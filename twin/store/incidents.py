@@ -14,7 +14,7 @@ class Incident:
     reasons: tuple[str, ...]  # the names of its rules, and "storm"
     time_ns: int  # when it was detected
     ended_ns: int | None  # None while it goes on
-    start_ns: int  # of the period that tells its story, which has a margin at each end
+    start_ns: int  # of the period that is shown for it, which has a margin at each end
     end_ns: int | None  # None while that period is still open
     alarms: tuple[tuple[AlarmEvent, ...], ...]  # the events of each of its alarms
     is_capture: bool

@@ -32,7 +32,7 @@ def stored_indicators(index: StoreIndex, start_ns: int, end_ns: int, live: bool)
     return index.rows(query, start_ns, end_ns)
 
 
-def make_way(database: sqlite3.Connection, start_ns: int, end_ns: int) -> None:
+def replace_range(database: sqlite3.Connection, start_ns: int, end_ns: int) -> None:
     """Removes an earlier revision's indicators of a range, and marks the live ones as replaced."""
     database.execute(f"DELETE FROM indicators WHERE {_IN_RANGE} AND hindsight", (start_ns, end_ns))
     database.execute(

@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from twin.journal import packed_samples
 from twin.store import parts, raw_parts
 from twin.store.index import DAY_S, StoreIndex
 from twin.store.losses import Loss
+from twin.util.row_groups import row_groups
 
 READ_ERRORS = (*packed_samples.READ_ERRORS, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
@@ -82,9 +82,8 @@ class PartReader:
             for content in parts.contents_of(self._folder / path):
                 packed_samples.read_batch(self._folder / path, content.batch)
             return
-        with pq.ParquetFile(self._folder / path, page_checksum_verification=True) as file:
-            for number in range(file.num_row_groups):
-                file.read_row_group(number, use_threads=False)
+        for _ in row_groups(self._folder / path):
+            pass
 
 
 def is_the_systems_fault(error: BaseException) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+
+from twin.util.row_groups import row_groups
 
 KIND = "records"
 SCHEMA = pa.schema({"batch": pa.int64(), "rows_by_table": pa.string()})
@@ -47,7 +48,5 @@ def to_table(batch: int, rows_by_table: RowsByTable) -> pa.Table:
 
 def read(path: Path, batch: int) -> Iterator[RowsByTable]:
     """Yields the records of one batch."""
-    with pq.ParquetFile(path) as file:
-        for number in range(file.num_row_groups):
-            if file.metadata.row_group(number).column(0).statistics.min == batch:
-                yield from map(json.loads, file.read_row_group(number, use_threads=False)[1].to_pylist())
+    for table in row_groups(path, lambda number: number == batch):
+        yield from map(json.loads, table["rows_by_table"].to_pylist())

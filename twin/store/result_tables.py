@@ -20,7 +20,7 @@ from twin.results import CAVEAT_COLUMNS, LOAD_COLUMNS, PARTS, AlarmEvent, Estima
 from twin.store.indicators import COLUMNS as INDICATOR_COLUMNS
 from twin.store.indicators import indicator_rows
 from twin.util.atomic_write import atomic_write
-from twin.util.formatting import FORMULA
+from twin.util.formatting import spreadsheet_text
 
 FORMAT_VERSION = "1"
 _ROW_GROUP_CELLS = 2_200_000
@@ -250,7 +250,7 @@ def _nullable(values: Floats) -> pa.Array:
 
 
 def alarm_row(alarm: AlarmEvent) -> list[str]:
-    """Returns the `ALARM_COLUMNS`. A leading ' keeps a spreadsheet from running text as a formula."""
+    """Returns the `ALARM_COLUMNS`."""
     texts = (alarm.rule, alarm.level, alarm.event, alarm.subject, alarm.message, alarm.operator)
-    escaped = (f"'{text}" if FORMULA.match(text) else text for text in texts)
+    escaped = map(spreadsheet_text, texts)
     return [iso(alarm.time_ns, "ms"), *escaped, str(alarm.shelved).lower(), alarm.id, alarm.alarm_id]

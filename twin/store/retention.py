@@ -45,8 +45,8 @@ def apply_retention(store: Store, rows_too: bool = True, clock: Callable[[], flo
 
     if retention.raw_days:
         oldest_s = DAY_S * (today - retention.raw_days)
-        quarantined = store.folder.glob("set-aside/*.jsonl")
-        remove_files([path for path in quarantined if path.stat().st_mtime < oldest_s])
+        set_aside = store.folder.glob("set-aside/*.jsonl")
+        remove_files([path for path in set_aside if path.stat().st_mtime < oldest_s])
 
     old_captures: list[tuple[str]] = []
     if retention.captures_days:

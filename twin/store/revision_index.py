@@ -91,7 +91,7 @@ def _index_summary(content: parts.Content, rows: records.RowsByTable, database: 
     series = {(name, component) for _, name, component, *_ in rows["extremes"]}
     whole_ns = until_ns - until_ns % (minute_s * SECOND_NS)
     database.executemany(f"DELETE {_OF_SERIES}", ((minute_s, *one, start_ns, whole_ns) for one in series))
-    indicators.make_way(database, start_ns, until_ns)
+    indicators.replace_range(database, start_ns, until_ns)
     records.insert(database, rows, content.stored_day)
     for width_s in STORED_WIDTHS_S[1:]:
         bucket_ns = start_ns - start_ns % (width_s * SECOND_NS)

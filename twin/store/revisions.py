@@ -19,7 +19,6 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streams.block import SECOND_NS
 from twin.monitor.period_statistics import PERIOD_NS
@@ -29,6 +28,7 @@ from twin.store.index import DAY_S
 from twin.store.part_reader import READ_ERRORS
 from twin.store.records import RowsByTable
 from twin.store.result_tables import TIME
+from twin.util.row_groups import row_groups
 
 FOLDER = "revised"
 SUMMARY = "summary"  # the kind of file that holds a period's rows for the index
@@ -90,7 +90,8 @@ class Revisions:
             if period_ns == files[-1][0] and (span := _span_of(path, period_ns)):
                 until_ns = span[1] + 1
             first_ns = spans.pop()[0] if spans and spans[-1][1] == period_ns else max(period_ns, start_ns)
-            spans += [(first_ns, min(until_ns, end_ns))] * (first_ns < until_ns)
+            if first_ns < until_ns:
+                spans.append((first_ns, min(until_ns, end_ns)))
         return spans
 
     def span(self, kind: parts.Kind) -> tuple[int, int] | None:
@@ -149,12 +150,7 @@ def merged_name(name: str) -> str:
 
 
 def read_periods(path: Path, periods_ns: list[int]) -> Iterator[pa.Table]:
-    """Reads through one descriptor, since a later revision or a merge may replace the file meanwhile."""
-    with pq.ParquetFile(path, page_checksum_verification=True) as file:
-        for number in range(file.num_row_groups):
-            time_ns = file.metadata.row_group(number).column(0).statistics.min_raw
-            if time_ns - time_ns % PERIOD_NS in periods_ns:
-                yield file.read_row_group(number, use_threads=False)
+    return row_groups(path, lambda time_ns: time_ns - time_ns % PERIOD_NS in periods_ns)
 
 
 def _read(path: Path, periods_ns: list[int]) -> list[pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""The one way to open an SQLite file: it checks the format version, creates the tables and words the errors.
+"""Opens SQLite files. It checks the format version, creates the tables and explains the errors.
 
 The version is kept in the file's `PRAGMA user_version`, which is 0 in a new file.
 """

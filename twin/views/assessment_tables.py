@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from streams.block import SECOND_NS
+from streams.times import DAY_NS
 from twin.assessments import Crossing, Fatigue
 from twin.config.site import Site
 from twin.results import Indicator
@@ -47,11 +47,9 @@ class AssessmentSummary:
 
     def tables(self, site: Site, period: str = "") -> list[TextTable]:
         """Those that have something to show."""
-        count = (
-            counted(self.count, "crossing")
-            + period
-            + f", {self.unweighed} of them not weighed" * bool(self.unweighed)
-        )
+        count = counted(self.count, "crossing") + period
+        if self.unweighed:
+            count += f", {self.unweighed} of them not weighed"
         tables = [
             fatigue_table([self.fatigue[each.name] for each in site.details if each.name in self.fatigue]),
             crossing_table(
@@ -75,7 +73,7 @@ def fatigue_table(totals: list[Fatigue]) -> TextTable:
             f"{each.cycles:,.0f}",
             "{} ({} to {})".format(*map(damage_percent, (each.damage, each.damage_low, each.damage_high))),
             _life_with_interval(each),
-            duration(round(each.counted_days * 86_400 * SECOND_NS)),
+            duration(round(each.counted_days * DAY_NS)),
             moment(each.time_ns),
         )
         for each in sorted(totals, key=lambda each: -each.damage)
@@ -104,6 +102,7 @@ def crossing_table(table_id: str, title: str, note: str, crossings: list[Crossin
 
 def _crossing_row(crossing: Crossing) -> tuple[str, ...]:
     is_weighed, decimals = math.isfinite(crossing.tonnes), int(crossing.tonnes < 100)
+    weight = f"{crossing.tonnes:,.{decimals}f} ± {Z_95 * crossing.tonnes_std:,.{decimals}f}"
     notes = {
         "shared the deck": crossing.overlaps,
         "not calibrated": is_weighed and not crossing.calibrated,
@@ -112,9 +111,7 @@ def _crossing_row(crossing: Crossing) -> tuple[str, ...]:
     }
     return (
         moment(crossing.time_ns),
-        f"{crossing.tonnes:,.{decimals}f} ± {Z_95 * crossing.tonnes_std:,.{decimals}f}"
-        if is_weighed
-        else "—",
+        weight if is_weighed else "—",
         _known(3.6 * crossing.speed_m_s, ".0f"),
         {1.0: "+x", -1.0: "−x"}.get(crossing.direction, "—"),
         f"{1e6 * crossing.peak_strain:.0f} at {crossing.gauge}".replace("-", "−", crossing.peak_strain < 0),

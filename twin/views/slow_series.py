@@ -70,9 +70,7 @@ def slow_values(periods: Sequence[Statistics], indicators: Sequence[Indicator]) 
     for period in periods:
         by_names[period.of, period.names].append(period)
     for (of, names), group in by_names.items():
-        layers = np.array([(period.mean, period.low, period.high, period.std) for period in group]).swapaxes(
-            0, 1
-        )
+        layers = np.stack([(period.mean, period.low, period.high, period.std) for period in group], axis=1)
         starts_ns = np.array([period.start_ns for period in group])
         yield SlowValues(starts_ns, tuple((of, *name) for name in names), *layers)
     for one in sorted(indicators, key=lambda one: one.time_ns):

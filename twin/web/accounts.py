@@ -59,11 +59,8 @@ def read_accounts(path: Path) -> list[Account]:
 
 def add_account(path: Path, name: str, rights: Iterable[str]) -> str:
     """Adds an account, and returns its token, which is kept nowhere. Whoever may act may also watch."""
-    accounts, token, wanted = (
-        read_accounts(path) if path.exists() else [],
-        secrets.token_urlsafe(24),
-        [*rights],
-    )
+    accounts = read_accounts(path) if path.exists() else []
+    token, wanted = secrets.token_urlsafe(24), list(rights)
     if any(account.name == name for account in accounts):
         raise SiteError(f"{path} already has '{name}'. To give it a new token, remove it and add it again.")
     granted = tuple(dict.fromkeys(["watch", *wanted] if "act" in wanted else wanted))

@@ -1,12 +1,13 @@
 """The route behind the Channels view: every channel and every indicator over time."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
 import polars as pl
 from fastapi import APIRouter, Query
 
-from streams.block import SECOND_NS
+from streams.times import DAY_NS
 from twin.monitor.period_statistics import PERIOD_NS
 from twin.store import Store
 from twin.util.formatting import Z_95, significant
@@ -54,8 +55,8 @@ def channels(
     """The ten-minute statistics of every channel, and every indicator."""
     store = running.archive
     end_ns = (store.monitored_period() or (0, 0))[1]
-    start_ns = end_ns - round(days * 86_400 * SECOND_NS)
-    width_ns = PERIOD_NS * -((start_ns - end_ns) // (_MOST_BUCKETS * PERIOD_NS))
+    start_ns = end_ns - round(days * DAY_NS)
+    width_ns = PERIOD_NS * math.ceil((end_ns - start_ns) / (_MOST_BUCKETS * PERIOD_NS))
     rows = _rows(store, start_ns, end_ns + PERIOD_NS).partition_by(_KEY, as_dict=True)
     return SlowTraces(
         start=start_ns // MILLISECOND_NS,

@@ -1,4 +1,4 @@
-"""Stands before every route: it checks the rights, signs browsers in and out, and compresses the answers."""
+"""The middleware of every route. It checks rights, signs browsers in and out, and compresses answers."""
 
 from pathlib import Path
 

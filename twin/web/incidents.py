@@ -1,4 +1,4 @@
-"""The routes behind the Events view: the list, one incident's story, and the deck's motion."""
+"""The routes behind the Events view: the list, one incident's details, and the deck's motion."""
 
 from itertools import chain
 from typing import Annotated
@@ -51,11 +51,11 @@ class Incident(schema.Message):
     alarms: list[IncidentAlarm]
 
 
-class Story(Incident):
+class IncidentDetails(Incident):
     """All that is known of one incident."""
 
     period: tuple[int, int] | None
-    """The start and the end of the data that tells of it, if any is stored."""
+    """The start and the end of its data, if any is stored."""
     is_complete: bool
     """If not, later data may still belong to it."""
     worst: list[schema.Peak]
@@ -88,9 +88,9 @@ def latest(running: NamedSite, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 
 
 @router.get("/incident")
-def story(
+def details(
     running: NamedSite, id: Annotated[str, Query(description="A capture's id, or an `alarm_id`.")]
-) -> Story:
+) -> IncidentDetails:
     """What happened in one incident, its worst values, and who did what."""
     store = running.archive
     if not (incident := incidents.find_incident(store, id)):
@@ -99,7 +99,7 @@ def story(
     own = [event for alarm in incident.alarms for event in alarm]
     events = {event.id: event for event in (*(store.events(*period, _MOST_EVENTS) if period else ()), *own)}
     in_order = sorted(events.values(), key=lambda event: event.time_ns)
-    return Story(
+    return IncidentDetails(
         **dict(_message(incident)),
         period=(period[0] // MILLISECOND_NS, -(-period[1] // MILLISECOND_NS)) if period else None,
         is_complete=bool(period and period[1] == incident.end_ns),

@@ -15,7 +15,7 @@ from twin.web.running import BUSY_AFTER_S, HUNG_AFTER_S, AllSites, RunningSite
 
 _SENSOR_STATES = get_args(schema.Sensor.model_fields["state"].annotation)
 _HELP = {
-    "loop_idle_seconds": "Since the site's loop last came round.",
+    "loop_idle_seconds": "The time since the site's loop last ran.",
     "live": "1 while current estimates arrive.",
     "newest_estimate_timestamp_seconds": "The time of the newest estimate; 0 before the first.",
     "alarms": "Alarms that stand, shelved ones included.",
@@ -42,13 +42,13 @@ def is_ready(site: RunningSite) -> bool:
 
 @health_router.get("/live", responses={503: {"model": schema.Health, "description": "Restart it"}})
 def live(sites: AllSites, response: Response) -> schema.Health:
-    """Fails when a site's loop has not come round for two minutes. Needs no token."""
+    """Fails when a site's loop has not run for two minutes. Needs no token."""
     return _health([is_live(site) for site in sites], response)
 
 
 @health_router.get("/ready", responses={503: {"model": schema.Health, "description": "Wait"}})
 def ready(sites: AllSites, response: Response) -> schema.Health:
-    """Fails until each site has started, and while a loop has not come round for 15 s. Needs no token."""
+    """Fails until each site has started, and while a loop has not run for 15 s. Needs no token."""
     return _health([is_ready(site) for site in sites], response)
 
 
@@ -111,10 +111,7 @@ def _samples(site: RunningSite) -> Iterator[tuple[str, dict[str, str], float]]:
     for name, count in {**status.counters, **site.feed.counts()}.items():
         yield f"{name}_total", {}, count
     for level in LEVELS:
-        yield (
-            "alarms",
-            {"level": level},
-            sum(alarm.level == level and not alarm.cleared for alarm in overview.alarms),
-        )
+        standing = sum(alarm.level == level and not alarm.cleared for alarm in overview.alarms)
+        yield "alarms", {"level": level}, standing
     for state in _SENSOR_STATES:
         yield "sensors", {"state": state}, sum(sensor.state == state for sensor in overview.sensors)

@@ -76,6 +76,10 @@ def structure(running: NamedSite) -> Structure:
     except SiteError as error:
         raise HTTPException(503, str(error)) from error
     frequencies, alarm = site_trends.frequencies, site_trends.frequencies.standing
+    standing = None
+    if alarm:
+        onset = alarm.onset_ns // MILLISECOND_NS
+        standing = StructuralAlarm(level=alarm.level, onset=onset, message=alarm.message)
     return Structure(
         time=(frequencies.time_ns // MILLISECOND_NS).tolist(),
         width=frequencies.width_ns // MILLISECOND_NS,
@@ -84,11 +88,7 @@ def structure(running: NamedSite) -> Structure:
         learning_since=frequencies.learning_since_ns and frequencies.learning_since_ns // MILLISECOND_NS,
         temperature=column(frequencies.temperature_c),
         modes=[_mode(trend) for trend in frequencies.modes],
-        alarm=StructuralAlarm(
-            level=alarm.level, onset=alarm.onset_ns // MILLISECOND_NS, message=alarm.message
-        )
-        if alarm
-        else None,
+        alarm=standing,
         switches=[(time_ns // MILLISECOND_NS, version.version) for time_ns, version in site_trends.in_use],
         parameters=[Parameter(name=name, factor=factors) for name, factors in site_trends.parameters.items()],
         log=[

@@ -18,7 +18,7 @@ from testbed.alarms import rule
 from testbed.fleet import SAME_M, Fleet, Loggers, Replayed, bodies, estimate_table, timed, until
 from testbed.influx_server import influx_server
 from testbed.kafka_broker import PASSWORD, USERNAME, Broker
-from testbed.servers import free_port, receiving
+from testbed.servers import attempt_once, free_port, receiving
 from testbed.service import gusty, make_site, message, seconds_of, source
 from testbed.synthetic_results import results
 from testbed.synthetic_site import (
@@ -370,7 +370,7 @@ def test_the_look_up_of_the_last_message_tells_quantities_with_the_same_times_ap
                 outbox = memory_outbox()
                 outbox.add(messages[:count])
                 sender.attach(outbox)
-                sender.attempt_once()
+                attempt_once(sender)
                 assert (sender.problem, len(outbox)) == (None, 0)
         with closing(Reader(fleet.cluster)) as reader:
             sent = list(reader.read(topic, 0, *reader.offset_range(topic, 0)))

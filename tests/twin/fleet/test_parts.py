@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from streams import wire
 from streams.block import RawBlock
-from testbed.servers import free_port, until
+from testbed.servers import attempt_once, free_port, until
 from testbed.service import gusty, make_site, message, post, seconds_of
 from twin.errors import SiteError
 from twin.fleet.clients import Batch, Message, OffsetOutOfRange
@@ -147,9 +147,9 @@ def test_what_a_broken_connection_did_deliver_is_not_sent_again():
     sender = TopicSender(SimpleNamespace(topic="alarms", send=send, last_id=lambda key: ids[-1]))
     sender.attach(outbox := memory_outbox())
     outbox.add(Message(b"river", b"", {"id": name}) for name in "abcde")
-    sender.attempt_once()
+    attempt_once(sender)
     assert sender.problem == "The topic alarms takes nothing (reset)."
-    sender.attempt_once()
+    attempt_once(sender)
     assert ("".join(ids), len(outbox), sender.problem) == ("abcde", 0, None)
 
 

@@ -120,7 +120,7 @@ def test_the_live_page(fleet):
 
     newest = fleet.estimates.cast({"time": pl.Int64}).row(-1, named=True)
     assert (newest["extrapolated"], newest["lacks_slow_part"], newest["lacks_dynamic_part"]) == (0, 1, 1)
-    caveats = "lacks the slow part, lacks the dynamic part, coasting"
+    caveats = "lacks slow part, lacks dynamic part, coasting"
     numbers = (approx(1000 * newest["value_m"], abs=1e-3), approx(1960 * newest["std_m"], abs=1e-3))
     assert shown.table("Latest estimates").rows() == [("z", "midspan", newest["time"], *numbers, caveats)]
 
@@ -192,7 +192,7 @@ def test_the_twin_page(fleet):
 
 def test_the_fleet_page(fleet):
     shown = Answers(fleet, "Fleet")
-    titles = ("Bridges not reporting", "Gravest alarm", "Unacknowledged", "Sensors out")
+    titles = ("Bridges not reporting", "Most severe alarm", "Unacknowledged", "Sensors out")
     assert [shown.value(title) for title in titles] == [2, "WARNING", 2, 1]
     assert [shown.value(title) for title in (SITE, "calm", "stopped", "new")] == [
         "WARNING",

@@ -1,4 +1,4 @@
-"""The one way into InfluxDB: a call returns once the server has acknowledged every point, or raises."""
+"""Writes to InfluxDB. A call returns once the server has acknowledged every point, or raises."""
 
 import gzip
 import re

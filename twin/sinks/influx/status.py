@@ -28,7 +28,7 @@ def status_lines(site: Site, monitor: Monitor, now_ns: int) -> list[str]:
     health, last_sample_ns, unarmed = monitor.sensor_health, monitor.last_sample_ns, monitor.unarmed
     names = alarm_names(site)
     if DEFAULT_GAP.name in set(names) - monitor.rule_names:
-        unarmed = unarmed | {DEFAULT_GAP.name: "There is no BNN yet. Teach one with twin train."}
+        unarmed = unarmed | {DEFAULT_GAP.name: "There is no BNN yet. Run twin train."}
 
     def age_s(time_ns: int | None) -> float | None:
         return None if time_ns is None else round((now_ns - time_ns) / SECOND_NS, 3)

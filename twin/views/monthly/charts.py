@@ -7,6 +7,8 @@ from twin.views.charts import Chart, Curve, Role, Scale
 from twin.views.monthly.daily import EARLIER_MONTHS, DailyFigures, DailySeries
 from twin.views.time_charts import SMALL
 
+_MONTH_LABEL = "%b \N{RIGHT SINGLE QUOTATION MARK}%y"
+
 
 def month_chart(month: DailySeries, scale: float) -> Chart | None:
     """Each day's mean and range."""
@@ -28,9 +30,7 @@ def year_chart(daily: DailyFigures, value: Floats, least_share: float = 0.0) -> 
     day, now = np.arange(len(value), dtype=float), daily.is_in_month
     months = [ago for ago in range(EARLIER_MONTHS + 1) if daily.days_of(ago).stop > known[0]]
     ticks = {
-        float(
-            daily.days_of(ago).start
-        ): f"{daily.month.plus(-ago).first_day:%b \N{RIGHT SINGLE QUOTATION MARK}%y}"
+        float(daily.days_of(ago).start): daily.month.plus(-ago).first_day.strftime(_MONTH_LABEL)
         for ago in months[:: 1 + len(months) // 5]
     }
     shown = np.r_[value, np.median(value[known]) * np.array([1 - least_share, 1 + least_share])]

@@ -41,6 +41,7 @@ _MEANINGS = {
 }
 # The section that has a finding's details, where that is not the list of events.
 _SECTIONS = {"cable-force-loss": "cables", "bearing-sticking": "bearings", "fatigue-damage": "fatigue"}
+_REPAIR = "Have the monitoring system checked and repaired."
 _ANY_OTHER = ("A limit was passed.", "Have an engineer review it.")
 
 
@@ -83,7 +84,8 @@ def summarise(
         *_of_alarms(record),
         *_of_fatigue(record),
         *_of_changes(channels),
-        *_of_the_monitoring(record, channels),
+        *_of_gaps(record, channels),
+        *_of_the_alarm_system(record),
     ]
     findings.sort(key=lambda one: not one.is_urgent)
     urgent = sum(one.is_urgent for one in findings)
@@ -91,7 +93,8 @@ def summarise(
         headline = f"There are no data for {record.month.label}, so this tells nothing."
     elif urgent:
         headline = f"{_matters(urgent)} action now."
-        headline += f" {len(findings) - urgent} more should be followed up." * (len(findings) > urgent)
+        if len(findings) > urgent:
+            headline += f" {len(findings) - urgent} more should be followed up."
     elif findings:
         headline = f"Nothing that was measured is urgent. {_matters(len(findings))} following up."
     else:
@@ -127,7 +130,8 @@ def _of_alarms(record: MonthlyRecord) -> Iterator[Finding]:
         worst = alarms[0]
         if standing:
             state = f"has stood since {moment(standing[0].raised_ns)[:10]}"
-            state += ", and nobody has acknowledged it" * (not any(one.acknowledged_by for one in standing))
+            if not any(one.acknowledged_by for one in standing):
+                state += ", and nobody has acknowledged it"
         elif len(alarms) > 1:
             state = f"was raised {len(alarms)} times, and has cleared"
         else:
@@ -190,26 +194,28 @@ def _of_changes(channels: Sequence[ChannelMonth]) -> Iterator[Finding]:
         yield Finding(False, title, evidence, action, "channels")
 
 
-def _of_the_monitoring(record: MonthlyRecord, channels: Sequence[ChannelMonth]) -> Iterator[Finding]:
+def _of_gaps(record: MonthlyRecord, channels: Sequence[ChannelMonth]) -> Iterator[Finding]:
     shares: dict[str, float] = {}
     for one in sorted(channels, key=lambda one: one.available):
         shares.setdefault(one.channel.sensor, one.available)
-    repair = "Have the monitoring system checked and repaired."
     if poor := [f"{name} ({percent(share)})" for name, share in shares.items() if share < LEAST_AVAILABLE]:
         title = f"{len(poor)} of {counted(len(shares), 'sensor')} had no data for over a tenth of the month."
         evidence = f"The share of hours with data was low for {listed(poor, 5)}. The gaps were not watched."
-        hours = np.flatnonzero(np.any([one.hours for one in channels], axis=0))
+        action, hours = _REPAIR, np.flatnonzero(np.any([one.hours for one in channels], axis=0))
         if len(hours) and hours[-1] + 24 < min(record.expected_hours.stop, len(channels[0].hours)):
             last_day = moment(record.month.start_ns + int(hours[-1]) * HOUR_NS)[:10]
             title, evidence = f"All data stopped on {last_day}.", "The bridge was not watched after that."
-            repair = "Have the monitoring started again, unless it was meant to stop."
-        yield Finding(max(shares.values()) < 0.5, title, evidence, repair, "availability")
+            action = "Have the monitoring started again, unless it was meant to stop."
+        yield Finding(max(shares.values()) < 0.5, title, evidence, action, "availability")
+
+
+def _of_the_alarm_system(record: MonthlyRecord) -> Iterator[Finding]:
     own = _monitoring_rules(record)
     if standing := [one for one in record.alarms if one.cleared_ns is None and one.worst.rule in own]:
         evidence = " ".join(f"{one.worst.rule}: {one.worst.message}" for one in standing[:2])
         is_urgent = standing[0].level == "critical"
         yield Finding(
-            is_urgent, "The monitoring system had a fault at the month's end.", evidence, repair, "events"
+            is_urgent, "The monitoring system had a fault at the month's end.", evidence, _REPAIR, "events"
         )
     if record.unarmed:
         title = (
@@ -278,4 +284,4 @@ def _limits(
         yield "No thermometer worked, so slow changes could not be told from the seasons."
     elif not any(one.change for one in channels):
         yield f"Slow changes are looked for once a gauge has {FEWEST_EARLIER_DAYS} earlier days."
-    yield "This report speaks only for what the sensors can feel. It does not replace an inspection."
+    yield "This report speaks only for what the sensors can measure. It does not replace an inspection."

@@ -7,9 +7,11 @@ from datetime import UTC, datetime, time
 
 from models.outputs import Quantity
 from streams.block import SECOND_NS
+from streams.times import DAY_NS
 from twin.assessments import DECK, FATIGUE_DAMAGE, VEHICLE_WEIGHT
 from twin.config.bearings import BEARING_MOVEMENT, BEARING_STICKING, BEARING_TRAVEL, SLIDING
 from twin.config.cables import AXIAL, CABLE_FORCE_LOSS, MEASURED_CABLE_FORCE
+from twin.config.details import Detail
 from twin.results import statistics_group
 from twin.util.formatting import AXIS_WORDS, Z_95, duration, listed, moment, significant
 from twin.views.assessment_tables import TextTable, crossing_table, damage_percent, fatigue_table
@@ -39,33 +41,23 @@ def estimate_tables(record: MonthlyRecord) -> Iterator[TextTable]:
 def fatigue_with_the_month(record: MonthlyRecord) -> TextTable:
     """The table of fatigue, with what the month has added in place of the time of each total."""
     table = fatigue_table(list(record.assessment.fatigue.values()))
-
-    opened = {each.name: each.opened for each in record.site.details}
-
-    def added(detail: str) -> str:
-        key = FATIGUE_DAMAGE.name, detail, "estimate"
-        if detail not in opened:
-            return "—"
-        now, before = (
-            record.daily.of(key, 0).last_day.highest,
-            record.daily.before_month(key).last_day.highest,
-        )
-        if day := opened[detail]:  # The totals hold the years before monitoring, which change with the count.
-            totals, opened_s = (
-                record.assessment.fatigue[detail],
-                datetime.combine(day, time(), UTC).timestamp(),
-            )
-            now_s, before_s = totals.time_ns / SECOND_NS, record.month.start_ns / SECOND_NS
-            first_s = now_s - 86_400 * (totals.counted_days + totals.gap_days)
-            if opened_s < first_s:
-                now *= (now_s - first_s) / (now_s - opened_s)
-                before *= (before_s - first_s) / (before_s - opened_s)
-        growth = now - before
-        return damage_percent(max(growth, 0)) if math.isfinite(growth) else "—"
-
-    rows = [(*row[:-1], added(row[0])) for row in table.rows]
+    added = {detail.name: _damage_in_the_month(record, detail) for detail in record.site.details}
+    rows = [(*row[:-1], added.get(row[0], "—")) for row in table.rows]
     note = f"Totals since monitoring began. {table.note}"
     return replace(table, note=note, headings=(*table.headings[:-1], "Damage this month, %"), rows=rows)
+
+
+def _damage_in_the_month(record: MonthlyRecord, detail: Detail) -> str:
+    key, totals = (FATIGUE_DAMAGE.name, detail.name, "estimate"), record.assessment.fatigue.get(detail.name)
+    now = record.daily.of(key, 0).last_day.highest
+    before = record.daily.before_month(key).last_day.highest
+    if totals and detail.opened:  # The totals hold the years before monitoring, which change with the count.
+        opened_ns = datetime.combine(detail.opened, time(), UTC).timestamp() * SECOND_NS
+        first_ns = totals.time_ns - DAY_NS * (totals.counted_days + totals.gap_days)
+        if opened_ns < first_ns:
+            now *= (totals.time_ns - first_ns) / (totals.time_ns - opened_ns)
+            before *= (record.month.start_ns - first_ns) / (record.month.start_ns - opened_ns)
+    return damage_percent(max(now - before, 0)) if math.isfinite(now - before) else "—"
 
 
 def cable_table(record: MonthlyRecord) -> TextTable:

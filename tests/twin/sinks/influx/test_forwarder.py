@@ -8,7 +8,7 @@ import pytest
 
 from streams.block import SECOND_NS
 from testbed import service
-from testbed.servers import until
+from testbed.servers import attempt_once, until
 from testbed.synthetic_results import START_NS, results, revise_as, times
 from testbed.synthetic_site import GNSS, write_site
 from testbed.trial_output import ROTATION, add_rotation
@@ -65,7 +65,7 @@ class Site:
 
     def send_and_save(self):
         """One round, as if the service stopped after it."""
-        self.forwarder.attempt_once()
+        attempt_once(self.forwarder)
         self.forwarder.save_position()
 
     def produce(self, *minutes):
@@ -105,7 +105,7 @@ def test_a_killed_server_gets_what_it_missed_from_files_and_from_memory(influx, 
     try:
         for number in (1, 2, 500_000, 500_001):  # a year's gap must cost no more than a round
             site.produce(number)
-            site.forwarder.attempt_once()
+            attempt_once(site.forwarder)
             assert "does not answer" in site.forwarder.problem
             if number < 500_001:
                 site.store.commit()
@@ -156,7 +156,7 @@ def test_another_quantity_is_sent_live_and_from_the_backlog(influx, site, monkey
         rotation = results([second], [second * 1.25e-9], [Series("mid", "y")], quantity=ROTATION)
         site.store.write(rotation)
         site.forwarder.publish(rotation)
-        site.forwarder.attempt_once()
+        attempt_once(site.forwarder)
 
     add_rotation(monkeypatch)
     site.settle()
@@ -198,7 +198,7 @@ def test_an_alarm_with_an_old_stamp_outlasts_a_crash(influx, site):
 def test_heartbeats_made_in_an_outage_outlast_a_restart(influx, site):
     influx.before_write = lambda: 503
     site.forwarder.heartbeat(Monitor(site.site, load_predictors(site.site)))
-    site.forwarder.attempt_once()
+    attempt_once(site.forwarder)
     influx.before_write = lambda: None
     site.restart()
     site.settle()
