@@ -35,7 +35,7 @@ def service(tmp_path):
     return Service(tmp_path / "river")
 
 
-def test_one_click_leads_from_an_alarm_to_its_story(show, service):
+def test_one_click_leads_from_an_alarm_to_its_own_page(show, service):
     service.measure(20).measure(3, sag_m=0.12, wind_m_s=(0, -15)).measure(10, sag_m=0.07)
     page = show(service)
     page.fill("#operator", "night shift")
@@ -44,15 +44,15 @@ def test_one_click_leads_from_an_alarm_to_its_story(show, service):
     page.locator(".alarm").get_by_role("link").click()
     page.reload()  # the address holds the event
 
-    expect(page.locator("#story-title")).to_have_text("sagcritical")
-    expect(page.locator("#story-alarms")).to_contain_text("it still stands")
+    expect(page.locator("#incident-title")).to_have_text("sagcritical")
+    expect(page.locator("#incident-alarms")).to_contain_text("it still stands")
     peak = service.store.estimates().sort("value_m").row(0, named=True)
-    displacement, wind = page.locator("#story-worst > div").all()
+    displacement, wind = page.locator("#incident-worst > div").all()
     expect(displacement).to_contain_text(f"95 % interval {interval(peak['value_m'], peak['std_m'])} mm")
     expect(displacement).to_contain_text(f"{peak['point']}, {peak['time']:%Y-%m-%d %H:%M:%S}")
     expect(wind).to_contain_text("15.0 m/s")
-    expect(page.locator("#story-rows canvas")).to_have_count(2)
-    expect(page.locator("#story-events tr", has_text="acknowledged")).to_contain_text("By night shift")
+    expect(page.locator("#incident-rows canvas")).to_have_count(2)
+    expect(page.locator("#incident-events tr", has_text="acknowledged")).to_contain_text("By night shift")
 
     # The playback opens at the peak, and at the start the deck is at rest.
     mid = page.locator('#playback .elevation [data-point="mid"]:not(.unknown)')
@@ -79,10 +79,10 @@ def test_the_events_view_lists_storms_and_alarms_and_each_has_a_page(show, tmp_p
     page = show(service, query="?view=events")
     expect(page.locator("#incidents a")).to_have_text([re.compile("silent-sensor"), re.compile("storm")])
     page.get_by_role("link", name="storm").click()
-    expect(page.locator("#story-worst")).to_contain_text("25.0 m/s")
+    expect(page.locator("#incident-worst")).to_contain_text("25.0 m/s")
     page.go_back()
     page.get_by_role("link", name="silent-sensor").click()
-    expect(page.locator("#story-alarms")).to_contain_text("east laser")
+    expect(page.locator("#incident-alarms")).to_contain_text("east laser")
 
 
 @pytest.mark.parametrize(("after_s", "longest_s", "sag_m"), [(1200, 3600, 0.0), (5, 60, 0.12)])
@@ -114,7 +114,7 @@ def test_the_response_to_load_is_on_the_page_and_in_the_report(show, service):
     expect(page.locator("#axes .motion figcaption")).to_contain_text("Load alone")
 
     page.locator(".alarm").get_by_role("link").click()
-    expect(page.locator("#story-worst")).to_contain_text("Load alone: −4.60 ± 0.20 mm")
+    expect(page.locator("#incident-worst")).to_contain_text("Load alone: −4.60 ± 0.20 mm")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the report").click()
     assert re.search(r"thermal movement, was\s+<strong>−4.60 mm", download.value.path().read_text())

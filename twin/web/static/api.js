@@ -38,3 +38,18 @@ export function getCurrent(path, query, onLate) {
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * Returns a function that keeps a view's data fresh. It calls `ask` when its `key` has changed, and every `refreshMs`.
+ * It gives the answer or the error, or null if it has not asked or has since asked again.
+ */
+export function refresher(refreshMs) {
+  let asked = null;
+  return async (key, ask) => {
+    const question = JSON.stringify([key, Math.floor(Date.now() / refreshMs)]);
+    if (question === asked) return null;
+    asked = question;
+    const answer = await ask().catch((error) => error);
+    return question === asked ? answer : null;
+  };
+}

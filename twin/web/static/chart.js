@@ -120,7 +120,7 @@ export class Chart {
     return Object.assign(context, { lineJoin: "round", lineCap: "round" });
   }
 
-  /** The vertical range, which stays put while it fits the data, so that the eye can rest. */
+  /** The vertical range, which is kept for as long as it fits the data, so that the chart does not jump. */
   #fit(values, [first, stop], fromZero, reaching = [Infinity, -Infinity]) {
     let [low, high] = reaching;
     for (const valueOf of values) {

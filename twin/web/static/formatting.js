@@ -5,6 +5,8 @@ export const iso = (time) => new Date(time).toISOString();
 /** Formats a time in UTC, to the second. */
 export const moment = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 
+export const minute = (time) => moment(time).slice(0, 16);
+
 export function duration(ms) {
   const seconds = Math.round(ms / 1000);
   if (seconds < 120) return `${seconds} s`;
@@ -30,7 +32,7 @@ export function peakValue({ text, half_width: halfWidth, quantity }, unit) {
 /** Words the response to load that comes with a reading or a peak. It is empty if there is none. */
 export const loadAlone = ({ load }) => (load ? `Load alone: ${load}` : "");
 
-export const peakTime = ({ time, is_time_exact: isExact }) => (isExact ? moment(time) : `in the minute from ${moment(time).slice(0, 16)}`);
+export const peakTime = ({ time, is_time_exact: isExact }) => (isExact ? moment(time) : `in the minute from ${minute(time)}`);
 
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 

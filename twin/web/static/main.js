@@ -18,7 +18,7 @@ import { showSession } from "./views/session.js";
 import { shapeView } from "./views/shape.js";
 import { showSites } from "./views/sites.js";
 import { showStatus, statusView } from "./views/status.js";
-import { storyView } from "./views/story.js";
+import { incidentView } from "./views/incident.js";
 import { structureView } from "./views/structure.js";
 import { windView } from "./views/wind.js";
 
@@ -26,7 +26,7 @@ const FRAME_MS = 30;
 const RETRY_MS = 2000;
 const VIEWS = [
   ...[statusView, alarmsView, sensorsView, windView, shapeView, pointView],
-  ...[historyView, incidentsView, storyView, structureView, channelsView, fatigueView, eventsView],
+  ...[historyView, incidentsView, incidentView, structureView, channelsView, fatigueView, eventsView],
 ];
 
 /** A plain click on a link to another view of the site does not load the page again. */

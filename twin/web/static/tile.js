@@ -13,5 +13,19 @@ export function tile(title, latest, detail, drawing, [start, end]) {
 
 export const traceOf = (time, step) => Object.assign(new Trace(), { columns: { time }, step });
 
-/** Changes whenever tiles must be drawn again. */
-export const appearance = () => `${innerWidth} ${matchMedia("(prefers-color-scheme: dark)").matches}`;
+/** The tiles of one view. They are drawn again only when the window's width or its colours have changed. */
+export class Tiles {
+  #tiles = [];
+  #drawn = null;
+
+  replace(tiles) {
+    [this.#tiles, this.#drawn] = [tiles, null];
+  }
+
+  /** A canvas that is hidden has no size, so it is drawn when it is next shown. */
+  draw(isShown = true) {
+    const appearance = isShown ? `${innerWidth} ${matchMedia("(prefers-color-scheme: dark)").matches}` : null;
+    if (isShown && appearance !== this.#drawn) for (const { draw } of this.#tiles) draw();
+    this.#drawn = appearance;
+  }
+}

@@ -1,4 +1,4 @@
-const GAP_STEPS = 1.5;
+export const GAP_STEPS = 1.5;
 
 /** The entry of a map, which is made if it is missing. */
 export const within = (map, key, Kind) => map.get(key) ?? map.set(key, new Kind()).get(key);

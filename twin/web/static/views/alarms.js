@@ -5,7 +5,7 @@ import { counted, when } from "../formatting.js";
 import { allClear } from "./status.js";
 
 /** The rank of a card: what nobody has seen comes first. The server's order decides among equals. */
-const attention = ({ acknowledged, shelved_until: until }) => (until === null ? Number(acknowledged) : 2);
+const rank = ({ acknowledged, shelved_until: until }) => (until === null ? Number(acknowledged) : 2);
 
 export function alarmsView(store) {
   const mayAct = store.session.rights.includes("act");
@@ -46,7 +46,7 @@ export function alarmsView(store) {
     return element(
       "li",
       { className: `alarm ${shelved ? "shelved" : alarm.acknowledged ? "acknowledged" : ""} ${alarm.cleared ? "cleared" : ""}`, tone: alarm.level },
-      element("h3", {}, element("span", {}, alarm.cleared ? `${alarm.level}, cleared` : alarm.level), link(alarm.story, element("b", {}, alarm.rule), `${alarm.subject && ` ${alarm.subject}`} ›`)),
+      element("h3", {}, element("span", {}, alarm.cleared ? `${alarm.level}, cleared` : alarm.level), link(alarm.address, element("b", {}, alarm.rule), `${alarm.subject && ` ${alarm.subject}`} ›`)),
       element("p", { className: "message" }, alarm.message),
       alarm.stale && element("p", { className: "message" }, element("b", {}, "Its data is missing, so it cannot clear.")),
       element("p", { className: "detail" }, alarm.timeline),
@@ -65,11 +65,11 @@ export function alarmsView(store) {
   return {
     update() {
       const cards = store.alarms
-        .toSorted((a, b) => attention(a) - attention(b))
-        .map((alarm) => ({ ...alarm, timeline: timeline(alarm), story: store.address("event", { id: alarm.alarm_id }).href }));
+        .toSorted((a, b) => rank(a) - rank(b))
+        .map((alarm) => ({ ...alarm, timeline: timeline(alarm), address: store.address("event", { id: alarm.alarm_id }).href }));
       setChildren(byId("alarm-list"), cards, card);
       const before = unseen;
-      unseen = cards.filter((alarm) => !attention(alarm)).map((alarm) => alarm.event_id);
+      unseen = cards.filter((alarm) => !rank(alarm)).map((alarm) => alarm.event_id);
       const newest = byId("alarm-list").children[unseen.findIndex((id) => !before.includes(id))];
       if (newest) byId("alarm-list").scrollTop = newest.offsetTop + newest.offsetHeight > byId("alarm-list").clientHeight ? newest.offsetTop : 0;
       setMessage(byId("no-alarms"), store.alarms.length ? "" : allClear(store.status));

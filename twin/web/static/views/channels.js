@@ -1,13 +1,13 @@
 // Every indicator, and every channel's ten-minute statistics.
 
+import { refresher } from "../api.js";
 import { byId, element, setMessage } from "../dom.js";
-import { moment } from "../formatting.js";
-import { appearance, tile, traceOf } from "../tile.js";
+import { minute } from "../formatting.js";
+import { Tiles, tile, traceOf } from "../tile.js";
 
 const REFRESH_MS = 60_000;
 const DAYS = { "1 day": 1, "1 week": 7, "30 days": 30 };
 
-const minute = (time) => moment(time).slice(0, 16);
 const short = (value) => String(Number(value.toPrecision(5))).replace("-", "−");
 
 function seriesTile({ label, unit, is_channel, latest, latest_time, time, value, low, high }, { start, end, width }) {
@@ -23,37 +23,31 @@ function seriesTile({ label, unit, is_channel, latest, latest_time, time, value,
 }
 
 export function channelsView(store) {
-  let [range, asked, tiles, drawn] = ["1 day", null, [], null];
+  const [tiles, refresh] = [new Tiles(), refresher(REFRESH_MS)];
+  let range = "1 day";
 
   function show(answer) {
-    [tiles, drawn] = [[], null];
+    const all = [];
     const cards = [...Map.groupBy(answer.series, ({ heading }) => heading)].map(([heading, members]) => {
       const own = members.map((series) => seriesTile(series, answer));
-      tiles.push(...own);
+      all.push(...own);
       const band = members[0].is_channel ? "The mean, and the range of the readings" : "With the 95 % band";
       const title = element("div", { className: "heading" }, element("h2", {}, heading), element("p", {}, band));
       return element("section", { className: "card" }, title, element("div", { className: "tiles" }, ...own.map(({ node }) => node)));
     });
     byId("channel-groups").replaceChildren(...cards);
-  }
-
-  function draw() {
-    if (appearance() !== drawn) for (const { draw: drawTile } of tiles) drawTile();
-    drawn = appearance();
+    tiles.replace(all);
   }
 
   async function update() {
-    if (store.view !== "channels") return void (drawn = null);
-    draw();
+    tiles.draw(store.view === "channels");
+    if (store.view !== "channels") return;
     for (const button of byId("channel-ranges").children) button.ariaPressed = String(button.textContent === range);
-    const key = `${range} ${Math.floor(Date.now() / REFRESH_MS)}`;
-    if (key === asked) return;
-    asked = key;
-    const answer = await store.get("api/channels", { days: DAYS[range] }).catch((error) => error);
-    if (key !== asked) return;
+    const answer = await refresh(range, () => store.get("api/channels", { days: DAYS[range] }));
+    if (!answer) return;
     setMessage(byId("channels-problem"), answer instanceof Error ? answer.message : "");
     if (!(answer instanceof Error)) show(answer);
-    draw();
+    tiles.draw();
   }
 
   function choose(label) {

@@ -1,5 +1,6 @@
 // The alarm history: the latest events, or those of the range that the history shows.
 
+import { refresher } from "../api.js";
 import { byId, element, link, setChildren, setText, tableRow } from "../dom.js";
 import { iso, moment } from "../formatting.js";
 
@@ -14,18 +15,16 @@ export function eventRow(store, { time, level, event, rule, subject, message, op
 }
 
 export function eventsView(store) {
-  let asked = null;
+  const refresh = refresher(REFRESH_MS);
 
   return {
     async update() {
       const range = store.view === "history" ? store.range : null;
       if (!range && store.view !== "alarms") return;
-      const key = JSON.stringify([range, store.alarms, Math.floor(Date.now() / REFRESH_MS)]);
-      if (key === asked) return;
-      asked = key;
       const period = range && { start: iso(range[0]), end: iso(range[1]) };
-      const events = await store.get("api/events", { limit: LIMIT, ...period }).catch(() => null);
-      if (key !== asked) return;
+      const answer = await refresh([range, store.alarms], () => store.get("api/events", { limit: LIMIT, ...period }));
+      if (!answer) return;
+      const events = answer instanceof Error ? null : answer;
       setChildren(byId("events").querySelector("tbody"), events?.reverse() ?? [], (event) => eventRow(store, event));
       const count = events?.length === LIMIT ? `The latest ${LIMIT} events` : events?.length ? "Every event" : "No event";
       setText(byId("events-note"), events ? `${count}${range ? " in this range" : ""}` : "It cannot be read just now");

@@ -1,5 +1,6 @@
 // Each detail's fatigue, and the heaviest and the latest crossings.
 
+import { refresher } from "../api.js";
 import { byId, element, setChildren, setMessage, tableRow } from "../dom.js";
 
 const REFRESH_MS = 10_000;
@@ -13,15 +14,13 @@ function card({ title, note, headings, rows }) {
 }
 
 export function fatigueView(store) {
-  let asked = null;
+  const refresh = refresher(REFRESH_MS);
 
   return {
     async update() {
-      const key = Math.floor(Date.now() / REFRESH_MS);
-      if (store.view !== "fatigue" || key === asked) return;
-      asked = key;
-      const tables = await store.get("api/fatigue").catch((error) => error);
-      if (key !== asked) return;
+      if (store.view !== "fatigue") return;
+      const tables = await refresh(null, () => store.get("api/fatigue"));
+      if (!tables) return;
       setMessage(byId("fatigue-message"), tables instanceof Error ? tables.message : tables.length ? "" : NOTHING);
       if (!(tables instanceof Error)) setChildren(byId("fatigue-tables"), tables, card);
     },

@@ -2,8 +2,8 @@
 
 import { Chart } from "../chart.js";
 import { caveatTag, element, fromTemplate, setText } from "../dom.js";
-import { figure, iso, moment, peakTime, peakValue, titleOf } from "../formatting.js";
-import { Trace } from "../trace.js";
+import { figure, iso, minute, moment, peakTime, peakValue, titleOf } from "../formatting.js";
+import { GAP_STEPS, Trace } from "../trace.js";
 import { axisHeading } from "./chooser.js";
 
 const MINUTE_MS = 60_000;
@@ -48,7 +48,7 @@ class HistoryRow {
     const middle = (start) => (Math.max(start, range[0]) + Math.min(start + width, range[1])) / 2;
     this.trace = Object.assign(new Trace(), {
       columns: { time: time.map(middle), ...columns },
-      step: step > 1.01 * width ? (step + width) / 1.5 : width,
+      step: step > 1.01 * width ? (step + width) / GAP_STEPS : width,
     });
 
     this.node.dataset.axis = axis;
@@ -112,7 +112,7 @@ class HistoryRow {
 
 /** Says which parts of the range have been estimated again. */
 function revisedSpans(spans) {
-  const listed = spans.slice(0, 5).map((span) => span.map((time) => moment(time).slice(0, 16)).join(" to "));
+  const listed = spans.slice(0, 5).map((span) => span.map(minute).join(" to "));
   const more = spans.length > listed.length ? `, and ${spans.length - listed.length} more` : "";
   return { label: "revised in hindsight", meaning: `Estimated again with later samples: ${listed.join(", ")}${more}. The rest is live.` };
 }

@@ -1,5 +1,6 @@
 // The Events view: every storm, earthquake and alarm, each with a link to its own page.
 
+import { refresher } from "../api.js";
 import { byId, element, link, setChildren, setText, tableRow } from "../dom.js";
 import { duration, moment } from "../formatting.js";
 import { byLevel } from "./status.js";
@@ -22,16 +23,14 @@ function row(store, incident) {
 }
 
 export function incidentsView(store) {
-  let asked = null;
+  const refresh = refresher(REFRESH_MS);
 
   return {
     async update() {
       if (store.view !== "events") return;
-      const key = JSON.stringify([store.alarms, Math.floor(Date.now() / REFRESH_MS)]);
-      if (key === asked) return;
-      asked = key;
-      const incidents = await store.get("api/incidents", { limit: LIMIT }).catch(() => null);
-      if (key !== asked) return;
+      const answer = await refresh(store.alarms, () => store.get("api/incidents", { limit: LIMIT }));
+      if (!answer) return;
+      const incidents = answer instanceof Error ? null : answer;
       setChildren(byId("incidents").querySelector("tbody"), incidents ?? [], (incident) => row(store, incident));
       const older = `The latest ${LIMIT}. History lists the alarms of any range`;
       const count = incidents?.length === LIMIT ? older : incidents?.length ? "Every storm, earthquake and alarm" : "There has been none";

@@ -12,7 +12,7 @@ const LONGEST_FRAME_MS = 250;
 export class Playback {
   displacements = new Map(); // point -> axis -> Trace
   selected = null;
-  #story = null;
+  #incident = null;
   #time = 0;
   #loaded = null; // [start, end] of what the traces hold
   #isLoading = false;
@@ -26,16 +26,16 @@ export class Playback {
     this.shape = canDrawShape(store.site) ? new DeckShape(byId("playback"), this) : null;
     byId("playback-play").onclick = () => (this.#frame ? this.pause() : this.#play());
     byId("playback-peak").onclick = () => this.#seek(this.#peak.time);
-    byId("playback-time").oninput = ({ target }) => this.#seek(this.#story.period[0] + target.valueAsNumber);
+    byId("playback-time").oninput = ({ target }) => this.#seek(this.#incident.period[0] + target.valueAsNumber);
   }
 
-  /** Takes a story, or a later state of the same one. A new one opens on its largest displacement. */
-  show(story) {
-    const isNew = story.id !== this.#story?.id || !this.#peak;
-    this.#story = story;
+  /** Takes an incident, or a later state of the same one. A new one opens on its largest displacement. */
+  show(incident) {
+    const isNew = incident.id !== this.#incident?.id || !this.#peak;
+    this.#incident = incident;
     byId("playback").hidden = !(this.shape && this.#peak);
     if (byId("playback").hidden) return;
-    byId("playback-time").max = story.period[1] - story.period[0];
+    byId("playback-time").max = incident.period[1] - incident.period[0];
     if (!isNew) return;
     this.selected = this.#peak.point;
     this.#seek(this.#peak.time);
@@ -53,18 +53,18 @@ export class Playback {
   }
 
   draw() {
-    if (!this.#story || byId("playback").hidden || !byId("playback").offsetWidth) return;
+    if (!this.#incident || byId("playback").hidden || !byId("playback").offsetWidth) return;
     const scale = this.shape.fit(Math.abs(this.#peak.value)) ?? "Nothing moved";
     const pace = this.#speed > 1 ? `, and played at ${this.#speed} times its speed` : "";
     setText(byId("playback-scale"), this.#problem || `${scale}${pace}. Grey is at rest; a hollow point has no estimate.`);
     setText(byId("playback-clock"), `${moment(this.#time)} UTC`);
-    byId("playback-time").value = this.#time - this.#story.period[0];
+    byId("playback-time").value = this.#time - this.#incident.period[0];
     this.shape.draw(this.#time);
     this.onTime(this.#time);
   }
 
   get #peak() {
-    const displacements = this.#story?.worst.filter(({ quantity }) => quantity === this.site.quantities[0].name);
+    const displacements = this.#incident?.worst.filter(({ quantity }) => quantity === this.site.quantities[0].name);
     return displacements?.[0]; // the largest comes first
   }
 
@@ -73,11 +73,11 @@ export class Playback {
   }
 
   get #isLoadedAhead() {
-    return this.#isLoaded && this.#loaded[1] >= Math.min(this.#time + LEAD_MS * this.#speed, this.#story.period[1]);
+    return this.#isLoaded && this.#loaded[1] >= Math.min(this.#time + LEAD_MS * this.#speed, this.#incident.period[1]);
   }
 
   #play() {
-    const [start, end] = this.#story.period;
+    const [start, end] = this.#incident.period;
     if (this.#time === this.#peak.time) this.#seek(Math.max(this.#time - LEAD_MS * this.#speed, start));
     if (this.#time >= end) this.#seek(start);
     setText(byId("playback-play"), "Pause");
@@ -87,7 +87,7 @@ export class Playback {
       const elapsed = Math.min(now - (before ?? now), LONGEST_FRAME_MS);
       before = now;
       if (this.#isLoaded) this.#seek(Math.min(this.#time + elapsed * this.#speed, this.#loaded[1]));
-      if (this.#time >= this.#story.period[1] || this.#problem) this.pause();
+      if (this.#time >= this.#incident.period[1] || this.#problem) this.pause();
     };
     this.#frame = requestAnimationFrame(advance);
     this.#load();
@@ -115,7 +115,7 @@ export class Playback {
     // A piece begins a little before the time on show, which may lie between two rows.
     const oldest = Math.floor(this.#time - 2 * LONGEST_ROW_MS * this.#speed);
     const start = goesOn ? this.#loaded[1] : oldest;
-    const { end, series } = await this.store.get("api/motion", { start: iso(start), end: iso(this.#story.period[1]) });
+    const { end, series } = await this.store.get("api/motion", { start: iso(start), end: iso(this.#incident.period[1]) });
     if (!goesOn) this.displacements.clear();
     for (const { point, axis, step, ...columns } of series) {
       const trace = within(within(this.displacements, point, Map), axis, Trace);

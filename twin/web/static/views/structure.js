@@ -1,13 +1,13 @@
 // Frequencies, FE parameters and versions over the site's whole life.
 
+import { refresher } from "../api.js";
 import { byId, setChildren, setMessage, setText, tableRow } from "../dom.js";
-import { duration, figure, moment } from "../formatting.js";
+import { duration, figure, minute, moment } from "../formatting.js";
 import { DAY_MS } from "../scales.js";
-import { appearance, tile, traceOf } from "../tile.js";
+import { Tiles, tile, traceOf } from "../tile.js";
 
 const REFRESH_MS = 30_000;
 
-const minute = (time) => moment(time).slice(0, 16);
 
 function frequencyTiles({ time, width, temperature, modes, alarm, not_judged }) {
   const remark = (row) => (not_judged.includes(row) ? ", not judged" : "");
@@ -56,13 +56,13 @@ function parameterTiles({ switches, parameters }) {
 const logRow = ({ time, what, person, detail }) => tableRow([time && moment(time), what, person, detail]);
 
 export function structureView(store) {
-  let [asked, tiles, drawn] = [null, [], null];
+  const [tiles, refresh] = [new Tiles(), refresher(REFRESH_MS)];
 
   function show(answer) {
     const [frequencies, parameters] = [frequencyTiles(answer), parameterTiles(answer)];
     byId("frequency-tiles").replaceChildren(...frequencies.map(({ node }) => node));
     byId("parameter-tiles").replaceChildren(...parameters.map(({ node }) => node));
-    [tiles, drawn] = [[...frequencies, ...parameters], null];
+    tiles.replace([...frequencies, ...parameters]);
     byId("no-frequencies").hidden = answer.modes.length > 0;
     byId("frequency-legend").hidden = !answer.modes.length;
     byId("no-parameters").hidden = parameters.length > 0;
@@ -73,23 +73,15 @@ export function structureView(store) {
     setChildren(byId("versions").querySelector("tbody"), answer.log, logRow);
   }
 
-  function draw() {
-    if (appearance() !== drawn) for (const { draw: drawTile } of tiles) drawTile();
-    drawn = appearance();
-  }
-
   return {
     async update() {
-      if (store.view !== "structure") return void (drawn = null);
-      draw();
-      const key = JSON.stringify([store.alarms.map(({ event_id }) => event_id), Math.floor(Date.now() / REFRESH_MS)]);
-      if (key === asked) return;
-      asked = key;
-      const answer = await store.get("api/structure").catch((error) => error);
-      if (key !== asked) return;
+      tiles.draw(store.view === "structure");
+      if (store.view !== "structure") return;
+      const answer = await refresh(store.alarms.map(({ event_id }) => event_id), () => store.get("api/structure"));
+      if (!answer) return;
       setMessage(byId("structure-problem"), answer instanceof Error ? answer.message : (answer.alarm?.message ?? ""));
       if (!(answer instanceof Error)) show(answer);
-      draw();
+      tiles.draw();
     },
   };
 }

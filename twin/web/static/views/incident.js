@@ -21,8 +21,8 @@ function alarmItem({ rule, level, subject, message, raised, cleared }) {
   return element("li", {}, levelTag(level), element("b", {}, rule), ` ${subject}: ${message} `, element("span", { className: "detail" }, course));
 }
 
-export function storyView(store) {
-  const setDownloads = downloadLinks(byId("story-downloads"), store);
+export function incidentView(store) {
+  const setDownloads = downloadLinks(byId("incident-downloads"), store);
   const quantityOf = (peak) => store.site.quantities.find(({ name }) => name === peak.quantity) ?? WIND_SPEED;
   let [asked, shownId, isLoading, isComplete, rows] = [null, null, false, false, []];
   const playback = new Playback(store, (time) => rows.forEach(({ chart }) => chart.markTime(time)));
@@ -43,40 +43,40 @@ export function storyView(store) {
     );
   }
 
-  function show(story) {
-    const { id, worst, period } = story;
-    byId("story-title").replaceChildren(incidentName(story), levelTag(story.level));
-    setText(byId("story-period"), periodInWords(story));
-    setChildren(byId("story-alarms"), story.alarms, alarmItem);
-    setChildren(byId("story-worst"), worst, peakTile);
-    setChildren(byId("story-events").querySelector("tbody"), story.events, (event) => eventRow(store, event));
+  function show(incident) {
+    const { id, worst, period } = incident;
+    byId("incident-title").replaceChildren(incidentName(incident), levelTag(incident.level));
+    setText(byId("incident-period"), periodInWords(incident));
+    setChildren(byId("incident-alarms"), incident.alarms, alarmItem);
+    setChildren(byId("incident-worst"), worst, peakTile);
+    setChildren(byId("incident-events").querySelector("tbody"), incident.events, (event) => eventRow(store, event));
     setDownloads({ id });
-    byId("story-downloads").hidden = !period;
-    byId("story-events").hidden = !story.events.length;
-    byId("story-charts").hidden = !worst.length;
-    byId("story").hidden = false;
-    playback.show(story);
+    byId("incident-downloads").hidden = !period;
+    byId("incident-events").hidden = !incident.events.length;
+    byId("incident-charts").hidden = !worst.length;
+    byId("incident").hidden = false;
+    playback.show(incident);
   }
 
   async function load(id) {
-    const story = await store.get("api/incident", { id });
+    const incident = await store.get("api/incident", { id });
     if (id !== store.incidentId) return;
-    show(story);
-    const [{ point, quantity } = {}] = story.worst;
+    show(incident);
+    const [{ point, quantity } = {}] = incident.worst;
     const inHistory = (range) => store.address("history", { point, quantity: quantity ?? undefined, range });
-    byId("story-history").href = inHistory(story.period);
-    const subjects = story.worst.map((peak) => ({ ...peak, quantity: quantityOf(peak) }));
-    const loaded = story.period ? await historyRows(store, subjects, story.period, (...range) => store.go(inHistory(range))) : [];
+    byId("incident-history").href = inHistory(incident.period);
+    const subjects = incident.worst.map((peak) => ({ ...peak, quantity: quantityOf(peak) }));
+    const loaded = incident.period ? await historyRows(store, subjects, incident.period, (...range) => store.go(inHistory(range))) : [];
     if (id !== store.incidentId) return;
-    [rows, isComplete] = [loaded, story.is_complete];
-    byId("story-rows").replaceChildren(...rows.map(({ node }) => node));
+    [rows, isComplete] = [loaded, incident.is_complete];
+    byId("incident-rows").replaceChildren(...rows.map(({ node }) => node));
   }
 
   async function refresh(id) {
     isLoading = true;
     const failure = await load(id).catch((error) => error);
     isLoading = false;
-    if (id === store.incidentId) setMessage(byId("story-problem"), failure?.message ?? "");
+    if (id === store.incidentId) setMessage(byId("incident-problem"), failure?.message ?? "");
     store.changed();
   }
 
@@ -86,8 +86,8 @@ export function storyView(store) {
       if (store.incidentId !== shownId) {
         [shownId, isComplete, rows] = [store.incidentId, false, []];
         playback.pause();
-        byId("story").hidden = true;
-        byId("story-rows").replaceChildren();
+        byId("incident").hidden = true;
+        byId("incident-rows").replaceChildren();
       }
       const key = JSON.stringify([shownId, store.alarms]);
       const isDue = key !== asked?.key || (!isComplete && Date.now() - asked.at > REFRESH_MS);
