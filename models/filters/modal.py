@@ -103,9 +103,12 @@ class ModalFilter:
         # The filter reads (reading − offset) / unit.
         offset, unit = np.zeros(readings.shape), np.empty(readings.shape)
         offset[:, gauges] = zeros.by_row if zeros else 0
+        unloaded = offset[:, gauges]
         for start, stop in pairwise([*self.strain_scales, len(readings)]):
-            unit[start:stop] = system.channel_scale
-            unit[start:stop, gauges] /= self.strain_scales[start].factor
+            rows, scale = slice(start, stop), self.strain_scales[start]
+            unit[rows] = system.channel_scale
+            unit[rows, gauges] /= scale.factor
+            offset[rows, gauges] -= scale.relief(readings[rows, gauges] - unloaded[rows]) / scale.factor
 
         age_before = state.availability.age
         reporting = state.availability.run(present, state.schedule.sample_fraction)
@@ -118,7 +121,7 @@ class ModalFilter:
         steps = runs[0] if len(runs) == 1 else Steps(*map(np.concatenate, zip(*runs, strict=True)))
 
         completed = np.where(present, readings, steps.mean @ self._space.observation.T * unit + offset)
-        strain = GaugeReadings((completed - offset)[:, gauges], self.strain_scales, zeros)
+        strain = GaugeReadings(completed[:, gauges] - unloaded, self.strain_scales, zeros)
         bias_step = steps.mean[:, self._sensor_errors] - steps.error_before_outage
         completed -= zero_where_missing(bias_step) * system.sensor_error_scale
         return self._outputs.estimate(state, steps, reporting, strain), completed

@@ -10,6 +10,7 @@ accelerometer's double integral is exact, and the gauges must agree with it (Par
    the FE model, so they stay valid when it is updated and no correction of the model can count twice.
 3. With the kriging weights T, each average gives one equation Σ T h s = 1 for the factors s on the gauges'
    readings. The factors are the posterior mean under a normal prior, with Student's t for the equations.
+   On a tied arch they include what a sticking bearing takes; see `models.statespace.tie`.
 """
 
 from collections.abc import Sequence
@@ -21,8 +22,8 @@ from scipy.linalg import eigh
 
 from fem.modal import ModalModel, Probe
 from models.arrays import Floats, Integers, Mask, symmetric
-from models.learning.kriging import Kriging, first_vertical_hz, kriging
 from models.learning.segments import FLAT_BAND, Complexes, Segment
+from models.statespace.kriging import Kriging, first_vertical_hz, kriging
 from models.statespace.strain_scale import StrainScale
 
 _LEAST_BAND_STD = 0.005
@@ -71,7 +72,7 @@ class Equations:
     """Measurements of the factors s: `coefficients` s = 1, with an error of this variance."""
 
     reference: Integers  # (equations,), which are equal where equations share a sensor's error
-    coefficients: Floats  # (equations, gauges)
+    coefficients: Floats  # (equations, parameters)
     variance: Floats  # (equations,)
 
     def joined(self, other: "Equations") -> "Equations":
@@ -94,15 +95,19 @@ def posterior(prior: StrainScale, equations: Equations, reference_std: float) ->
         return prior
     coefficients, variance = equations.coefficients, equations.variance
     shared = reference_std**2 * np.equal.outer(equations.reference, equations.reference)
-    misfit, cross = 1 - coefficients @ prior.factor, coefficients @ prior.covariance
+    misfit, cross = 1 - coefficients @ prior.parameters, coefficients @ prior.covariance
     for _ in range(_ITERATIONS):
         covariance = cross @ coefficients.T + shared + np.diag(variance)
         multipliers = np.linalg.solve(covariance, misfit)
         variance = equations.variance + (variance * multipliers) ** 2 / _DEGREES_OF_FREEDOM
     explained = cross.T @ np.linalg.solve(covariance, cross)
-    factor = prior.factor + cross.T @ multipliers
-    scatter = _scatter(1 - coefficients @ factor, equations.variance + reference_std**2)
-    return StrainScale(factor, symmetric(prior.covariance - explained) + scatter)
+    parameters = prior.parameters + cross.T @ multipliers
+    covariance, gauges = symmetric(prior.covariance - explained), slice(len(prior.factor))
+    if prior.tie and parameters[-1] < 0:  # A bearing can only take tension away.
+        parameters = parameters - parameters[-1] * covariance[-1] / covariance[-1, -1]
+    scatter = _scatter(1 - coefficients @ parameters, equations.variance + reference_std**2)
+    covariance[gauges, gauges] += scatter
+    return StrainScale(parameters, covariance, prior.tie)
 
 
 def _scatter(residuals: Floats, variance: Floats) -> float:
@@ -129,11 +134,14 @@ class ScaleRegression:
         references: Sequence[Probe],
         is_acceleration: Mask,
         frequency_hz: Floats,
+        prior: StrainScale,
     ) -> None:
-        self._model, self._gauges = model, model.rows(gauges)
+        self._model, self._gauges, self._prior = model, model.rows(gauges), prior
+        self._least_slope = 1 / _LARGEST_FACTOR ** (2 if prior.tie else 1)
         self._targets = np.eye(len(model.probes))[model.rows(references)]
         self._is_acceleration, self._frequency_hz = is_acceleration, frequency_hz
-        self._bands = _bands(frequency_hz, first_vertical_hz(model))
+        self._bands = _bands(frequency_hz, first_mode_hz := first_vertical_hz(model))
+        self._quasi_static_hz = _BAND_EDGES[1] * first_mode_hz
         centres_hz = np.array([frequency_hz[band].mean() for band in self._bands])
         self._krigings = [self._kriging(centre_hz) for centre_hz in centres_hz]
         # The reference and the frequency of each row of the `StrainRatios`.
@@ -154,14 +162,16 @@ class ScaleRegression:
             strain, displacement = np.hsplit(lines[band] * is_valid, [count])
             rows = slice(number * len(self._targets), (number + 1) * len(self._targets))
             is_low = self._is_acceleration & (self._frequency_hz[band.start] < _HIGH_PASS_HZ)
-            weight, ratios, bias_variance = _regress(strain, displacement, is_valid[:count], fit, is_low)
+            weight, ratios, bias_variance = _regress(
+                strain, displacement, is_valid[:count], fit, is_low, self._least_slope
+            )
             measured.weight[rows], measured.bias_variance[rows] = weight, weight * bias_variance
             measured.ratios[rows] = weight[:, None] * ratios
         return measured
 
     def equations(self, sums: StrainRatios) -> Equations:
         """The equations of the rows that have any weight."""
-        return _equations(sums, self.reference, self._weights)
+        return self._equations(sums, self.reference, self.centre_hz, self._weights)
 
     def earlier_equations(
         self, sums: StrainRatios, reference: Sequence[int], centre_hz: Sequence[float]
@@ -169,7 +179,20 @@ class ScaleRegression:
         """The same for sums from any rate and any model, whose rows have these references and frequencies."""
         by_frequency = {at_hz: self._kriging(at_hz).weights for at_hz in set(centre_hz)}
         weights = [by_frequency[at_hz][:, column] for at_hz, column in zip(centre_hz, reference, strict=True)]
-        return _equations(sums, np.array(reference, np.int64), np.reshape(weights, sums.ratios.shape))
+        return self._equations(
+            sums, np.array(reference, np.int64), np.array(centre_hz), np.reshape(weights, sums.ratios.shape)
+        )
+
+    def _equations(
+        self, sums: StrainRatios, reference: Integers, centre_hz: Floats, weights: Floats
+    ) -> Equations:
+        used = sums.is_used
+        weight = sums.weight[used]
+        variance = (1 + sums.bias_variance[used]) / weight + _LEAST_BAND_STD**2
+        ratios, weights = self._prior.terms(sums.ratios[used] / weight[:, None], weights[used])
+        # In a resonance the gauges show a tie's tension poorly, since that is small beside the bending.
+        ratios[centre_hz[used] > self._quasi_static_hz, len(self._gauges) :] = 0
+        return Equations(reference[used], weights * ratios, variance)
 
     def _kriging(self, frequency_hz: float) -> Kriging:
         return kriging(self._model, self._gauges, self._targets, frequency_hz)
@@ -190,7 +213,12 @@ def _bands(frequency_hz: Floats, first_mode_hz: float) -> list[slice]:
 
 
 def _regress(
-    strain: Complexes, displacement: Complexes, has_gauge: Mask, fit: Kriging, may_be_high_passed: Mask
+    strain: Complexes,
+    displacement: Complexes,
+    has_gauge: Mask,
+    fit: Kriging,
+    may_be_high_passed: Mask,
+    least_slope: float,
 ) -> tuple[Floats, Floats, Floats]:
     """One band's weight (references,), ratios (references, gauges) and variance of bias (references,).
 
@@ -225,13 +253,6 @@ def _regress(
     bias_variance += may_be_high_passed * phase**4
 
     is_usable = (incoherence < _LARGEST_INCOHERENCE) & (np.abs(phase) < _LARGEST_PHASE_RAD)
-    is_usable &= (np.abs(slope) < _LARGEST_FACTOR) & (np.abs(slope) > 1 / _LARGEST_FACTOR)
+    is_usable &= (np.abs(slope) < _LARGEST_FACTOR) & (np.abs(slope) > least_slope)
     weight = is_usable / (random_variance + bias_variance + _LEAST_BAND_STD**2)
     return weight, ratios * is_usable[:, None], bias_variance * is_usable
-
-
-def _equations(sums: StrainRatios, reference: Integers, weights: Floats) -> Equations:
-    used = sums.is_used
-    weight = sums.weight[used]
-    variance = (1 + sums.bias_variance[used]) / weight + _LEAST_BAND_STD**2
-    return Equations(reference[used], weights[used] * sums.ratios[used] / weight[:, None], variance)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from fem.modal import ModalModel
+from fem.modal import ModalModel, Probe
 from models.arrays import Floats, Integers, Mask, consecutive_slices
 from models.outputs import Output, in_band, largest_of_quantity
 from models.sensors import Observation
@@ -20,6 +20,7 @@ from models.statespace.state_blocks import BlockName, ModalStates
 from models.statespace.strain_scale import StrainScale
 from models.statespace.supports import SupportReadings
 from models.statespace.system import StateSpace
+from models.statespace.tie import tie_of
 from models.statespace.unmodelled import unmodelled
 
 _REGIME_MODES = 6  # the number of modes whose amplitude helps to tell the regimes apart
@@ -146,7 +147,8 @@ def modal_system(
     gauges, calm = None, regimes[load_priors.CALM]
     if separate_zeros or (len(gauge_channels) and not any(position_axes)):
         gauges = gauge_system(model, observations, gauge_channels, rows.flexibility, calm, priors)
-    tiltmeters = None
+    strains = [Probe(each.place, "strain") for each in observations if each.is_gauge]
+    tie, tiltmeters = tie_of(model, strains) if gauges else None, None
     if len(tilt_channels):
         tiltmeters = gauge_system(model, observations, tilt_channels, rows.flexibility, calm, priors)
     slow = (blocks["temperatures"], blocks["settlement"])
@@ -169,9 +171,7 @@ def modal_system(
         slow_groups={name: members for name, members in slow_groups.items() if len(members)},
         standing_error=priors.stiffness_error * np.abs(output[:, slices["standing_loads"]]),
         gauge_channels=gauge_channels,
-        strain_scale=StrainScale.unknown(
-            len(gauge_channels), priors.strain_scale_error, priors.gauge_gain_error
-        ),
+        strain_scale=StrainScale.unknown(len(gauge_channels), priors, tie),
         gauges=gauges,
         lasting_covariance=np.array([lasting, lasting * np.outer(is_channel, is_channel)]),
         separate_zeros=separate_zeros,

@@ -41,8 +41,10 @@ class Priors:
     """The fraction by which all gauges differ from the model, as when the neutral axis lies elsewhere."""
     gauge_gain_error: float = 0.04
     """The same for each gauge alone."""
+    tie_relief: float = 0.6
+    """The tension that a sticking bearing takes from the deck of a tied arch, over what it leaves."""
     reference_gain_error: float = 0.015
-    """The same for an accelerometer or a position sensor, against which the gauges' scale is learned."""
+    """The gain error of an accelerometer or a position sensor, against which the gauges' scale is learned."""
     apparent_strain_um_m: float = 20.0
     """What temperature adds to all gauges at once."""
     gauge_drift_um_m: float = 2.2

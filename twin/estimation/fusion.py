@@ -4,8 +4,8 @@ import numpy as np
 
 from fem.modal import ModalModel
 from models.estimator import PredictorFusion
-from models.learning.kriging import first_vertical_hz
 from models.learning.network_evidence import NetworkEvidence, Reference
+from models.statespace.kriging import first_vertical_hz
 from models.uncertainty.calibration import STAGES, FusionCalibration
 from twin.config.site import Site
 from twin.estimation.predictors import usable_predictors

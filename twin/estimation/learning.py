@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fem.modal import ModalModel
 from models.arrays import Floats
-from models.learning.kriging import first_vertical_hz
 from models.learning.segments import Segment, Segmenter, SegmenterState
 from models.statespace.assembly import ModalSystem
+from models.statespace.kriging import first_vertical_hz
 from models.statespace.strain_scale import StrainScale
 from streams.block import Block
 from twin.config.site import Site
@@ -74,7 +76,14 @@ class SiteLearning:
 
     def scaled(self, segment: Segment) -> Segment:
         """The segment with the present scale applied to its gauges."""
-        return Segment(segment.transform * self.factors, segment.is_valid)
+        lines = np.where(segment.is_valid, segment.transform, np.nan)
+        return Segment(np.where(segment.is_valid, self.at_scale(lines), segment.transform), segment.is_valid)
+
+    def at_scale(self, readings: NDArray[Any]) -> NDArray[Any]:
+        """Readings or spectral lines (rows, the filter's channels), with the gauges at the present scale."""
+        scaled, gauges = readings * self.factors, self._system.gauge_channels
+        scaled[:, gauges] += self.scale.relief(readings[:, gauges])
+        return scaled
 
     @property
     def scale(self) -> StrainScale:

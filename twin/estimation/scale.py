@@ -46,6 +46,7 @@ class RunningScale:
             [probe_of(channel) for channel in references],
             np.array([channel.traits.is_acceleration for channel in references], bool),
             segmenter.frequency_hz,
+            prior,
         )
         self._stored = self._regression.earlier_equations(*self._unpacked(stored))
         self.state = StrainRatios.empty(len(self._regression.reference), len(gauges))

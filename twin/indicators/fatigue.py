@@ -18,8 +18,8 @@ import numpy as np
 from models.arrays import zero_where_missing
 from models.fatigue.denoising import MARGIN_S
 from models.gauges import STRAIN_DRIFT
-from models.learning.kriging import first_vertical_hz
 from models.outputs import Quantity
+from models.statespace.kriging import first_vertical_hz
 from streams.block import SECOND_NS, Block, Floats, Times, concatenate
 from streams.timing.grid import Grid
 from twin.config.details import STRESS

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from fem.modal import ModalModel
 from models.influence import InfluenceLines
-from models.learning.kriging import first_vertical_hz
+from models.statespace.kriging import first_vertical_hz
 from models.weighing.moving_loads import LineSpectra, MovingLoad, Passage
 from streams.block import SECOND_NS, Block, Floats, Mask
 from twin.assessments import Crossing

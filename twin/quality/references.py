@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fem.modal import TWISTING, UPWARD, ModalModel, Probe
-from models.learning.kriging import kriging
+from models.statespace.kriging import kriging
 from streams.block import Floats, Mask
 from streams.quality.clock_offsets import ClockPair
 from streams.quality.explanations import Patterns

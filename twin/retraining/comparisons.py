@@ -12,9 +12,9 @@ import numpy as np
 from fem.modal import ModalModel
 from models.evaluation.paired_comparison import FEWEST_SAMPLES
 from models.evaluation.scores import SETTLING_S, dynamic_part_across_gaps
-from models.learning.kriging import first_vertical_hz
 from models.learning.segments import Complexes, Segmenter
 from models.predictors.bnn import Bnn
+from models.statespace.kriging import first_vertical_hz
 from streams.block import Block, Floats
 from streams.times import DAY_NS
 from streams.timing.grid import Grid, choose_grid

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from models.evaluation.paired_comparison import paired_rms
-from models.learning.kriging import first_vertical_hz
 from models.learning.leave_one_out import Withheld
+from models.statespace.kriging import first_vertical_hz
 from streams.block import Floats, Mask
 from twin.estimation.filters import system_of
 from twin.estimation.learning import SiteLearning

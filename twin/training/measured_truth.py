@@ -1,14 +1,15 @@
 """The best displacement that a site's own records give in hindsight, for the networks to learn from."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fem.modal import ModalModel
 from models.learning.estimate_error import error_at_accelerometers
-from models.learning.kriging import kriging
 from models.outputs import DISPLACEMENT, probe_weights
+from models.statespace.kriging import kriging
 from streams.block import Block, Floats, Mask
 from twin.config.site import Site
 from twin.estimation.filters import ModalPhysics
@@ -33,7 +34,7 @@ def with_measured_truth(
     """
     physics, learned = ModalPhysics(site, model, step_s, learned), learned.valid_for(site)
     names = [channel.name for channel in site.filter_channels]
-    factors = dict(zip(names, SiteLearning(site, model, physics.system, learned).factors, strict=True))
+    learning = SiteLearning(site, model, physics.system, learned)
     accelerometers = {
         column: channels[0]
         for column, series in enumerate(site.displacement_series)
@@ -41,7 +42,8 @@ def with_measured_truth(
     }
     measured = []
     for run in runs:
-        rows = Block(run.channels, run.time_ns, run.values * [factors.get(name, 1) for name in run.channels])
+        rows = replace(run, values=run.values.copy())
+        rows.values[:, [run.channels.index(name) for name in names]] = learning.at_scale(run.columns(names))
         physics.filter.restart()
         estimate, _ = physics.run(rows)
         truth_m = estimate.value

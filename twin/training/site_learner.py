@@ -57,9 +57,10 @@ class SiteLearner:
         """What was learned, in words."""
         learned, scale = self.learned, self._learning.scale
         if learned.ratios:
+            gauges = slice(len(scale.factor))
             yield (
                 f"Displacement from the gauges is scaled by {scale.factor.mean():.3f} ± "
-                f"{math.sqrt(scale.covariance.mean()):.3f}, to agree with the other sensors."
+                f"{math.sqrt(scale.covariance[gauges, gauges].mean()):.3f}, to agree with the other sensors."
             )
         elif self._system.gauges:
             yield (

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from models.learning.strain_scale import Equations, posterior
+from models.statespace.priors import DEFAULT_PRIORS
 from models.statespace.strain_scale import StrainScale
 
 
 def learned(slopes):
     """One gauge, which gives these fractions of the displacement that each reference measures to 2 %."""
     equations = Equations(np.arange(len(slopes)), np.array(slopes)[:, None], np.full(len(slopes), 0.02**2))
-    scale = posterior(StrainScale.unknown(1, 0.12, 0.04), equations, reference_std=0.012)
+    scale = posterior(StrainScale.unknown(1, DEFAULT_PRIORS), equations, reference_std=0.012)
     return scale.factor[0], scale.covariance[0, 0] ** 0.5
 
 
