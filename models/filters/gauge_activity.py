@@ -21,6 +21,7 @@ class Windowing(NamedTuple):
     lag_periods: int  # readings that lie so far apart carry unrelated loads
     forgetting: float  # of the least noise, in one period
     white_limits: Floats  # (2, gauges), the least and the most noise that a period's mean may have
+    load_shape: Floats  # C (gauges, gauges), the covariance of the strains of loads, with a trace of 1
 
 
 class Activity(NamedTuple):
@@ -31,6 +32,7 @@ class Activity(NamedTuple):
     slow: Floats  # the semivariance of the means at the lag, less the noise
     lag_periods: Floats  # of that
     vibration: Floats  # the variance within the periods, less the noise
+    shared: Floats  # (periods,), the multiple of C that best fits the covariances between the gauges' means
 
 
 def moments_of(readings: Floats) -> Floats:
@@ -46,7 +48,7 @@ def moments_of(readings: Floats) -> Floats:
 
 def activity_of(windowing: Windowing, moments: Floats, periods: int, white: Floats) -> Activity:
     """That of the last `periods` of the `moments`, where the noise before them was `white` (gauges,)."""
-    activity = Activity(*np.zeros((5, periods, len(white))))
+    activity = Activity._make([*np.zeros((5, periods, len(white))), np.zeros(periods)])
     _measure(windowing, moments, white.copy(), activity)
     return activity
 
@@ -57,6 +59,7 @@ def _measure(windowing: Windowing, moments: Floats, white: Floats, activity: Act
         stop = len(moments) - len(activity.reading) + period + 1
         window = moments[max(stop - windowing.window_periods, 0) : stop]
         lag = min(windowing.lag_periods, max(len(window) // 2, 1))
+        activity.shared[period] = _shared_variance(window, windowing.load_shape)
         for gauge in range(len(white)):
             # The noise is the least that the means have lately varied from one period to the next (minimum
             # statistics). A few periods may be quiet by chance, so that is remembered only of whole windows.
@@ -78,6 +81,26 @@ def _measure(windowing: Windowing, moments: Floats, white: Floats, activity: Act
                 if not math.isnan(window[each, 1, gauge]):
                     total, count = total + window[each, 1, gauge], count + 1
             activity.vibration[period, gauge] = total / count - idle * windowing.period_rows
+
+
+@compiled
+def _shared_variance(window: Floats, load_shape: Floats) -> float:
+    """Noise and drift add nothing to it, so it shows loads on a deck that is never quiet."""
+    periods, _, gauges = window.shape
+    deviations, overlap, square = np.zeros((gauges, periods)), 0.0, 0.0
+    for gauge in range(gauges):
+        total, count = 0.0, 0
+        for period in range(periods):
+            if not math.isnan(window[period, 0, gauge]):
+                total, count = total + window[period, 0, gauge], count + 1
+        for period in range(periods):
+            if not math.isnan(window[period, 0, gauge]):
+                deviations[gauge, period] = window[period, 0, gauge] - total / count
+        for other in range(gauge):
+            square += load_shape[gauge, other] ** 2 * count
+            for period in range(periods):
+                overlap += load_shape[gauge, other] * deviations[gauge, period] * deviations[other, period]
+    return overlap / square if square else 0.0
 
 
 @compiled

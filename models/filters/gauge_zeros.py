@@ -13,8 +13,8 @@ The white noise is measured in the quietest seconds. The drift is found by multi
 1965): one filter runs for each of several levels of drift, and they are weighted by their likelihood.
 
 A deck that is never quite empty leaves some mean load in the zeros. That bias b is carried as Schmidt (1966)
-carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is the mean strain of traffic with
-this activity. It belongs to the zeros' variance.
+carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is the mean strain of traffic or
+wind with this activity. It belongs to the zeros' variance.
 
 A load that builds up over minutes, as a crowd does, cannot be told from drift while it does so. Where the
 zeros have lately moved further than drift explains, the part with a load's shape joins their variance.
@@ -45,6 +45,7 @@ _LOAD_WEIGHT = 150.0  # κ; a load lasts for many periods, and its mean is not z
 _NOISE_RANGE = 4.0  # the noise is within this factor of what the site file says
 _USUAL_SIGMAS = 3.0  # an innovation within this many of its standard deviations has no excess
 _LOADS_AT_ONCE = 10.0  # on a deck that is never empty; their mean grows as n, and their spread as √n
+_MEAN_TO_SPREAD = 5.5  # of wind or of a stream of walkers, whose spread is that within one window
 _STILL_FRACTION = 0.01  # of the excess; with less activity than this, the strains stand still
 _MEMORY_S = 1800.0  # of the noise, of the zeros' movement, and of the likelihood of each level of drift
 _USUAL_LEVEL = 2  # the level of drift that is nearest above the prior
@@ -155,6 +156,7 @@ class GaugeZeros:
             lag_periods=max(round(_LAG_CROSSINGS * system.crossing_s / period_s), 1),
             forgetting=math.exp(-period_s / _MEMORY_S),
             white_limits=np.outer([_NOISE_RANGE**-2, _NOISE_RANGE**2], self.stated_white),
+            load_shape=np.ascontiguousarray(system.load_shape),
         )
         # The variance of `moved` in the direction that drift and temperature move most.
         recent = system.priors[_USUAL_LEVEL] * _MEMORY_S / (_MEMORY_S + system.time_constant_s)
@@ -213,11 +215,12 @@ class GaugeZeros:
         present, white = np.isfinite(activity.reading), NOISE_MARGIN * activity.white / 2
         slow, trace = activity.slow.sum(axis=1), present @ self.system.load_shape.diagonal()
         traffic = np.maximum(slow, 0) / np.where(trace, trace, 1)  # Light traffic passes for drift.
+        mean_load = np.sqrt(np.maximum(_LOADS_AT_ONCE * traffic, _MEAN_TO_SPREAD**2 * activity.shared))
         columns = (
             activity.reading,
             present,
             white[:, None] * np.eye(present.shape[1]),
-            np.sqrt(_LOADS_AT_ONCE * traffic)[:, None] * self.system.mean_load,
+            mean_load[:, None] * self.system.mean_load,
             activity.lag_periods / 2 @ self.drift.diagonal(axis1=1, axis2=2).T,
             slow.tolist(),
             activity.vibration.sum(axis=1).tolist(),
