@@ -14,7 +14,7 @@ The white noise is measured in the quietest seconds. The drift is found by multi
 
 A deck that is never quite empty leaves some mean load in the zeros. That bias b is carried as Schmidt (1966)
 carries a parameter that is not estimated, b ← (I − K H) b + K m, where m is the mean strain of traffic or
-wind with this activity. It belongs to the zeros' variance.
+wind with this activity. It belongs to the error bar, and changes no estimate.
 
 A load that builds up over minutes, as a crowd does, cannot be told from drift while it does so. Where the
 zeros have lately moved further than drift explains, the part with a load's shape joins their variance.
@@ -71,7 +71,8 @@ class History(NamedTuple):
 
     weights: Floats  # (levels,), the probability of each level of drift
     zeros: Floats  # (gauges,)
-    covariance: Floats  # (gauges, gauges) of the zeros, with the bias and the scatter among the levels
+    covariance: Floats  # (gauges, gauges) of the zeros, with the scatter among the levels
+    biases: Floats  # b (levels, states)
     warming: Floats  # the mean of the states that are temperatures
     warming_covariance: Floats
     moved: Floats
@@ -116,7 +117,9 @@ class FollowedZeros:
         """That of the zeros, with their drift since the period that was read and any load that they hold."""
         history, follower, periods_since = self.history, self.follower, (self.periods_read[:, None] + 1) / 2
         drift = np.einsum("pl,lij->pij", periods_since * history.weights, follower.drift)
-        covariance, squares = history.covariance + drift, np.vecdot(history.moved, history.moved)
+        biases = history.biases @ follower.system.observation.T
+        of_bias = biases.mT * history.weights[:, None] @ biases
+        covariance, squares = history.covariance + drift + of_bias, np.vecdot(history.moved, history.moved)
         unexplained = squares - _USUAL_SIGMAS**2 * follower.usual_move
         for entry in np.flatnonzero(unexplained > 0):
             load = _nearest_load(follower.system.influence, history.moved[entry])
@@ -274,7 +277,15 @@ class GaugeZeros:
     def _entry(self, filters: Filters, moved: Floats) -> History:
         weights, mean, covariance, zeros, of_zeros = mixture(filters, self._observation)
         warming = self.system.warming
-        return History(weights, zeros, of_zeros, mean[warming], covariance[warming, warming].copy(), moved)
+        return History(
+            weights,
+            zeros,
+            of_zeros,
+            filters.biases.copy(),
+            mean[warming],
+            covariance[warming, warming].copy(),
+            moved,
+        )
 
 
 def _is_a_load(influence: Floats, strain: Floats) -> bool:

@@ -87,9 +87,9 @@ def update(
 def mixture(filters: Filters, observation: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The probability of each level, and with those the mean and covariance of the states and of the zeros.
 
-    The covariance of the zeros also has the bias, and the scatter among the levels.
+    The covariance of the zeros also has the scatter among the levels.
     """
-    means, biases, covariances, log_weights = filters
+    means, _, covariances, log_weights = filters
     (levels, states), total = means.shape, 0.0
     weights, mean, zeros = np.empty(levels), np.empty(states), np.empty(len(observation))
     covariance, whole = np.empty((states, states)), np.empty((states, states))
@@ -105,11 +105,11 @@ def mixture(filters: Filters, observation: Floats) -> tuple[Floats, Floats, Floa
     whole.fill(0)
     for level in range(levels):
         for row in range(states):
-            bias, offset = biases[level, row], means[level, row] - mean[row]
+            offset = means[level, row] - mean[row]
             for column in range(states):
                 own, scatter = covariances[level, row, column], offset * (means[level, column] - mean[column])
                 covariance[row, column] += weights[level] * own
-                whole[row, column] += weights[level] * (own + bias * biases[level, column] + scatter)
+                whole[row, column] += weights[level] * (own + scatter)
     zeros.fill(0)
     for gauge in range(len(zeros)):
         for state in range(states):

@@ -31,7 +31,7 @@ class StrainScale:
         covariance = priors.strain_scale_error**2 + priors.gauge_gain_error**2 * np.eye(gauges)
         if not tie:
             return cls(np.ones(gauges), covariance)
-        return cls(np.r_[np.ones(gauges), 0], block_diag(covariance, priors.tie_relief**2), tie)
+        return cls(np.r_[np.ones(gauges), 0], block_diag(covariance, np.array([[priors.tie_relief**2]])), tie)
 
     @property
     def factor(self) -> Floats:

@@ -83,7 +83,7 @@ class SiteLearning:
         """Readings or spectral lines (rows, the filter's channels), with the gauges at the present scale."""
         scaled, gauges = readings * self.factors, self._system.gauge_channels
         scaled[:, gauges] += self.scale.relief(readings[:, gauges])
-        return scaled
+        return np.asarray(scaled)
 
     @property
     def scale(self) -> StrainScale:

@@ -15,7 +15,7 @@ def scored(folder, seed, minutes, event="none", from_s=60):
 
 
 def test_a_lengthwise_mode_that_no_sensor_reads_does_not_hold_a_viaduct_in_an_earthquake(tmp_path):
-    load = scored(tmp_path, 13, 2).load
+    load = scored(tmp_path, 13, 6, "settlement").load
     assert load.mean_std_m < 3 * load.rmse_m
 
 
@@ -26,4 +26,4 @@ def test_the_tension_that_a_sticking_bearing_takes_from_a_tied_arch_is_learned(t
 
 
 def test_the_steady_lift_of_a_storm_that_the_gauges_zeros_take_up_is_in_the_error_bar(tmp_path):
-    assert scored(tmp_path, 18, 3, "storm").load.coverage > 0.8
+    assert scored(tmp_path, 18, 6, "storm").load.coverage > 0.8
