@@ -162,23 +162,25 @@ class Estimates:
         """Those of `LOAD_COLUMNS` that it has, by name."""
         return {name: array for name in LOAD_COLUMNS if (array := getattr(self, name)) is not None}
 
+    @property
+    def _array_names(self) -> list[str]:
+        return [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+
     @staticmethod
     def joined(pieces: Sequence["Estimates"]) -> "Estimates":
         """Consecutive pieces from one estimator, as one."""
         first = pieces[0]
         if len(pieces) == 1:
             return first
-        names = [name for name, value in vars(first).items() if isinstance(value, np.ndarray)]
         arrays: dict[str, Any] = {
-            name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in names
+            name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in first._array_names
         }
         parts = {name: np.concatenate([piece.parts[name] for piece in pieces]) for name in first.parts}
         return replace(first, parts=parts, **arrays)
 
     def rows(self, which: Mask) -> "Estimates":
         """The same estimates at some of their times."""
-        names = ("time_ns", "value", "std", "caveats", "expected_std", "dynamic_std", *LOAD_COLUMNS)
-        arrays = {name: array[which] for name in names if (array := getattr(self, name)) is not None}
+        arrays: dict[str, Any] = {name: vars(self)[name][which] for name in self._array_names}
         return replace(self, parts={name: part[which] for name, part in self.parts.items()}, **arrays)
 
 

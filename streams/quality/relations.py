@@ -22,8 +22,8 @@ from streams.quality.sequential import MOST_EVIDENCE, cusum
 _MEMORY_S = 3600.0  # of the learned covariance and of the evidence, since trains may be far apart
 _SMOOTHING_S = 0.5
 _RIDGE = 0.01  # the share of its variance that a channel is taken to have for itself
-_LEAST_EXPLAINED = 0.7
-_MOST_MISFIT_LEFT = 0.35
+_LEAST_EXPLAINED = 0.7  # the share of a channel's variance that the others must imply for it to be judged
+_MOST_MISFIT_LEFT = 0.35  # as a share of the worst channel's, once that is left out
 _AGREEING, _UNRELATED = 0.7, 0.3  # correlations of a channel with what the others imply
 _LEAST_IMPLIED_SHARE = 0.25  # of the channel's power
 _UNEXPLAINED_FACTOR = 6.0  # an accelerometer's unexplained share may be this many times the usual one
@@ -77,10 +77,8 @@ class RelationTest:
         vibration = _outcome(moments, learned, present & is_acceleration, state.is_flagged, by_sign=False)
 
         failed = (static.failed & in_band) | vibration.failed
-        is_repeat, state.failed_in_spell = (
-            state.failed_in_spell & is_strong,
-            (state.failed_in_spell | failed) & is_strong,
-        )
+        is_repeat = state.failed_in_spell & is_strong
+        state.failed_in_spell = (state.failed_in_spell | failed) & is_strong
         decay = np.exp(-len(changes) * self._step_s / _MEMORY_S)
         state.evidence *= decay
         outcome = 1.0 * (failed & ~is_repeat) - (static.passed | vibration.passed)
@@ -117,6 +115,7 @@ def _outcome(moments: Floats, covariance: Floats, present: Mask, flagged: Mask, 
 
 
 def _test(moments: Floats, covariance: Floats, by_sign: bool) -> tuple[Mask, Mask]:
+    """Which channels correlate too little with what the others imply, and which correlate well."""
     precision = np.asarray(np.linalg.inv(covariance))
     own = np.diag(precision)
     weights = np.eye(len(own)) - precision / own[:, None]  # row i gives what the others imply for channel i
@@ -133,6 +132,7 @@ def _test(moments: Floats, covariance: Floats, by_sign: bool) -> tuple[Mask, Mas
 
 
 def _is_culprit(moments: Floats, precision: Floats) -> Mask:
+    """The channel with the largest misfit, if leaving it out removes most of the others' too."""
     misfits = _misfits(moments, precision)
     runner_up, worst = misfits.argsort()[-2:]
     without = precision - np.outer(precision[worst], precision[worst]) / precision[worst, worst]

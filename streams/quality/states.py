@@ -4,7 +4,7 @@
                      -> MOVED         another sensor confirms it, so the bridge has moved
                      -> UNCONFIRMED   no other sensor can tell, so it is believed and marked
 
-A channel is sound again when its readings return. Stored tags never change, so some differ from names.
+A channel is sound again when its readings return.
 """
 
 from dataclasses import dataclass

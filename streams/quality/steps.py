@@ -161,9 +161,8 @@ class StepTest:
 
     def _open(self, channel: int, row: StepInputs, working: Mask) -> Step | None:
         references, mean_before = self._references, row.recent_mean[channel]
-        if references.has_known_zero[channel] and abs(row.value[channel]) < _UNDONE_FRACTION * abs(
-            mean_before
-        ):
+        is_near_zero = abs(row.value[channel]) < _UNDONE_FRACTION * abs(mean_before)
+        if references.has_known_zero[channel] and is_near_zero:
             return None
         change, residual, interval_s = row.change[channel], row.residual[channel], row.interval_s[channel]
         least_residual = OUTLIER_SIGMAS * row.residual_std[channel]
@@ -179,12 +178,9 @@ class StepTest:
                 # A train strains several gauges at once, though after other traffic none counts as shaken.
                 calm &= not (calm & (np.abs(row.change) > _FELT_SHARE * abs(change))).any()
         else:
-            unmoved = np.abs(row.latest - row.recent_mean) < _FELT_SHARE * abs(
-                row.value[channel] - mean_before
-            )
-            calm = (
-                references.neighbours[channel] & working & unmoved & (interval_s <= _LONGEST_COMPARED_GAP_S)
-            )
+            moved = abs(row.value[channel] - mean_before)
+            calm = references.neighbours[channel] & working & (interval_s <= _LONGEST_COMPARED_GAP_S)
+            calm &= np.abs(row.latest - row.recent_mean) < _FELT_SHARE * moved
         step.is_contradicted = is_in_residual or bool(calm.any())
         if references.is_acceleration[channel]:
             # A wave reaches one accelerometer first, so the others get a moment to respond.

@@ -22,8 +22,8 @@ def clipped(values: Floats) -> Mask | None:
     before = values[start[:, None] + np.arange(CONTEXT - 2), channel[:, None]]
     before = before * np.sign(before[:, -1:] - before[:, -2:-1])  # so that every run is upwards
     steps = np.diff(before)
-    # If readings repeat on the way up, the smallest step is the resolution. If not, second differences give
-    # it.
+    # If readings repeat on the way up, the smallest step is the resolution. Otherwise the smallest change
+    # of a step is.
     within = (before.min(axis=1)[:, None] < before) & (before < before[:, -1:])
     increments = np.abs(
         np.where(((steps == 0) & within[:, 1:]).any(axis=1)[:, None], steps[:, 1:], np.diff(steps))

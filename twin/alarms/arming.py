@@ -29,6 +29,7 @@ _HARMLESS_SHARE = 0.05  # of a rule's window; an outage of this length hardly ch
 _SETTLING_NS = 10 * SECOND_NS  # A filter's first intervals are those of its prior.
 # A first value is awaited for this long, plus the time that half fills the rule's window, up to a limit.
 _FIRST_VALUE_S, _LONGEST_FILLING_S = 60.0, 300.0
+_ARMED, _DOUBTFUL, _LOST = range(3)
 _NEVER = -(2**62)
 
 _NO_DATA = "its sensors send no usable data, or send it too late"
@@ -130,10 +131,10 @@ class Arming:
                 latest_ns[...] = time_ns[-1]
             return []
 
-        condition = np.where(self._is_lost(time_ns, bounds), 2, self._is_doubtful(time_ns, bounds))
+        condition = np.where(self._is_lost(time_ns, bounds), _LOST, self._is_doubtful(time_ns, bounds))
         if not (state.reason or np.count_nonzero(condition)):
             return []
-        before = [0 if not cause else 1 if cause == self._too_wide else 2 for cause in state.causes]
+        before = [{"": _ARMED, self._too_wide: _DOUBTFUL}.get(cause, _LOST) for cause in state.causes]
         has_changed = condition != np.vstack([before, condition[:-1]])
         changes = []
         for row in np.flatnonzero(has_changed.any(axis=1)).tolist():
@@ -174,7 +175,7 @@ class Arming:
         return is_doubtful
 
     def _change(self, time_ns: int, causes: list[str]) -> list[ArmingChange]:
-        """Takes each member's cause. A further member that loses its data is news, as is a further cause."""
+        """Takes each member's cause. Notice is given of a further cause, or member without data."""
         state = self.state
         before, state.causes, told = state.causes, causes, state.reason
         subjects: dict[str, list[str]] = {}

@@ -19,7 +19,7 @@ BASELINE_PREFIX = "baseline/"
 class Pipeline:
     """The zeros, the health checks, the estimator, and the baseline that the gap alarm measures from.
 
-    Building one takes a second or two, and any thread may do it.
+    Building one can take a second, and any thread may do it.
     """
 
     def __init__(self, site: Site, predictors: ModelVersion, grid: Grid) -> None:

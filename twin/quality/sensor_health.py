@@ -12,7 +12,7 @@ from streams.geo.fix_quality import POOR
 from streams.quality.clock_offsets import ClockFinding
 from streams.quality.consistency import WINDOW_S, ConsistencyChecksState
 from streams.quality.detector import FaultDetector
-from streams.quality.faults import CODES, FAULTS, MESSAGES, Fault, HealthChange
+from streams.quality.faults import CODES, FAULTS, MESSAGES, HealthChange
 from streams.quality.sequential import period_rows
 from streams.quality.signal_checks import Marks, SignalChecksState
 from streams.timing.align import Rows
@@ -107,12 +107,6 @@ class HealthChecks:
                 state.consistency,
                 self._grid.step_s,
             )
-
-    @property
-    def faults(self) -> dict[str, Fault]:
-        """The fault of each channel that has one now."""
-        codes = zip(self._channels, self.state.codes.tolist(), strict=True)
-        return {channel.name: FAULTS[code - 1] for channel, code in codes if code}
 
     def screen(self, rows: Rows, zeroed: Block) -> ScreenedRows:
         """Checks the aligner's next `rows`. `zeroed` holds the same rows less their zeros."""

@@ -135,6 +135,11 @@ class Bounds(NamedTuple):
         return cls(values, values, lambda row, member: "")
 
 
+def watched_size(value: Floats, direction: str) -> Floats:
+    """How far each value lies in the `direction` that a rule watches: "positive", "negative" or "both"."""
+    return np.abs(value) if direction == "both" else -value if direction == "negative" else value
+
+
 def with_caveats(message: str, caveats: int) -> str:
     """Adds a sentence to an alarm's message that names these bits of `Caveat`, if there are any."""
     labels = [name.replace("_", " ") for name, flag in CAVEAT_COLUMNS.items() if caveats & flag]

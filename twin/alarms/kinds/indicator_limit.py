@@ -4,7 +4,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from twin.alarms.kinds.evaluator import AlarmContext, AlarmInputs, Bounds, Member, SignalEvaluator
+from twin.alarms.kinds.evaluator import (
+    AlarmContext,
+    AlarmInputs,
+    Bounds,
+    Member,
+    SignalEvaluator,
+    watched_size,
+)
 from twin.config.rules.estimates import IndicatorLimit
 from twin.results import Series
 from twin.util.formatting import Z_95
@@ -21,7 +28,7 @@ class IndicatorEvaluator(SignalEvaluator):
             rule, [Member(point, f"{self._quantity.name} {part}") for point, part in self._series]
         )
         self._column = {series: column for column, series in enumerate(self._series)}
-        self._sign = {"positive": 1, "negative": -1}.get(rule.direction)
+        self._direction = rule.direction
         self._z, self._valid_ns = NormalDist().inv_cdf(rule.confidence), rule.valid_s * 1e9
         self.arrays = [np.full((3, len(self._series)), np.nan)]  # the latest time, value and deviation
 
@@ -36,7 +43,7 @@ class IndicatorEvaluator(SignalEvaluator):
         self.arrays = [held[:, -1].copy()]
         since_ns, value, std = held
         value = np.where(time_ns[:, None] - since_ns <= self._valid_ns, value, np.nan)
-        size = self._sign * value if self._sign else np.abs(value)
+        size = watched_size(value, self._direction)
 
         def describe(row: int, member: int) -> str:
             point, component = self._series[member]

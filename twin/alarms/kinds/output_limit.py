@@ -16,6 +16,7 @@ from twin.alarms.kinds.evaluator import (
     Bounds,
     Member,
     SignalEvaluator,
+    watched_size,
     with_caveats,
 )
 from twin.config.channels import Channel
@@ -44,12 +45,12 @@ class EstimateEvaluator(SignalEvaluator):
         quantity: Quantity,
         series: Sequence[Series],
         members: Sequence[Member],
-        sign: int | None = None,
+        direction: str = "both",
     ) -> None:
-        """Each member takes an equal share of the `series`. With a `sign`, sign × y replaces |y|."""
+        """Each member takes an equal share of the `series`. With one `direction`, ± y replaces |y|."""
         super().__init__(rule, members)
         site = context.site
-        self._quantity, self._sign = quantity, sign
+        self._quantity, self._direction = quantity, direction
         self._columns = np.array([context.series[quantity].index(one) for one in series])
         self._z = NormalDist().inv_cdf(rule.confidence)
         self._is_dynamic, self._is_load = rule.part == "dynamic", rule.part == "load"
@@ -108,7 +109,7 @@ class EstimateEvaluator(SignalEvaluator):
             estimates.dynamic_std if self._is_dynamic and estimates.dynamic_std is not None else estimates.std
         )
         value, std = self.combine(value, std.take(self._columns, axis=1))
-        size = self._sign * value if self._sign else np.abs(value)
+        size = watched_size(value, self._direction)
         margin = self._z * std
 
         def describe(row: int, member: int) -> str:
@@ -152,8 +153,7 @@ class OutputEvaluator(EstimateEvaluator):
         # Rules for two quantities may share a name, a point and a component, and must not share a member.
         prefix = "" if quantity == DISPLACEMENT else f"{quantity.name} "
         members = [Member(point, prefix + component) for point, component in self._series]
-        sign = {"positive": 1, "negative": -1}.get(rule.direction)
-        super().__init__(rule, context, quantity, self._series, members, sign)
+        super().__init__(rule, context, quantity, self._series, members, rule.direction)
 
     def label(self, member: int) -> str:
         point, component = self._series[member]

@@ -11,13 +11,14 @@ from twin.alarms.kinds.evaluator import (
     Bounds,
     Member,
     SignalEvaluator,
+    watched_size,
     with_caveats,
 )
 from twin.config.rules.readings import ChannelRule, Rate, Reading
 from twin.results import Caveat
 from twin.util.formatting import listed
 
-_MOST_UNEVEN = 0.05
+_MOST_UNEVEN = 0.05  # the share of a window by which the mean times of two windows may be too near or far
 
 
 class _ChannelEvaluator(SignalEvaluator):
@@ -28,13 +29,13 @@ class _ChannelEvaluator(SignalEvaluator):
         super().__init__(rule, [Member(one.sensor, one.component) for one in self._channels], window_s)
         self._columns = context.columns(self._channels)
         self._unit_si = np.array([rule.size_of_unit(channel) for channel in self._channels], float)
-        self._sign = {"positive": 1, "negative": -1}.get(rule.direction)
+        self._direction = rule.direction
 
     def _readings(self, inputs: AlarmInputs) -> Floats:
         return np.asarray(inputs.readings(self._columns) / self._unit_si)
 
     def _size(self, inputs: AlarmInputs, value: Floats) -> Floats:
-        return inputs.where_working(self._columns, self._sign * value if self._sign else np.abs(value))
+        return inputs.where_working(self._columns, watched_size(value, self._direction))
 
     def _marked(self, message: str, inputs: AlarmInputs, row: int, member: int) -> str:
         state = State.SOUND if inputs.states is None else inputs.states[row, self._columns[member]]

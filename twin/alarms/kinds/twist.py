@@ -33,9 +33,8 @@ class TwistEvaluator(EstimateEvaluator):
     def combine(self, value: Floats, std: Floats) -> tuple[Floats, Floats]:
         if self._is_output:
             return value * self._scale, std * self._scale
-        return (value[:, ::2] - value[:, 1::2]) * self._per_m, np.hypot(
-            std[:, ::2], std[:, 1::2]
-        ) * self._per_m
+        difference_m, std_m = value[:, ::2] - value[:, 1::2], np.hypot(std[:, ::2], std[:, 1::2])
+        return difference_m * self._per_m, std_m * self._per_m
 
     def label(self, member: int) -> str:
         return f"The twist from {self.members[member].subject}"
