@@ -93,3 +93,12 @@ def test_a_replay_tabulates_and_reports_a_quantity_that_is_added_to_the_output_k
     assert abs(float(reported.replace("−", "-"))) == pytest.approx(
         1e6 * np.abs(table["value_rad"]).max(), abs=0.5
     )
+
+
+def test_a_sound_record_has_no_gaps_and_its_twist_is_between_two_points(tmp_path):
+    site = load_site(EXAMPLES / "sutong")
+    simulate(site, "storm", 0.1, 0, tmp_path / "simulated")
+    replay(site, [tmp_path / "simulated" / "sensors"], tmp_path)
+    text = words((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "Gaps:" not in text
+    assert "Largest from deck-4-left to deck-4-right" in text
