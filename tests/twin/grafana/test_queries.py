@@ -17,7 +17,7 @@ from streams.block import SECOND_NS
 from testbed.grafana import AWKWARD, as_shown, ask, bridge, panels, state_of
 from testbed.influx_server import influx_server
 from testbed.synthetic_site import START_NS, during, record, saved
-from twin.config.alarm_rules import alarm_names
+from twin.config.alarm_rules import DEFAULT_GAP, alarm_names
 from twin.config.influx import Influx
 from twin.config.site_file import load_site
 from twin.grafana.alerts import rule_groups
@@ -95,7 +95,7 @@ class Answers:
 
     def check_status(self):
         titles = ("Alarm level", "Alarms standing", "Unacknowledged", "Rules not armed", "Sensors out")
-        assert [self.value(title) for title in titles] == ["WARNING", 2, 2, 2, 1]
+        assert [self.value(title) for title in titles] == ["WARNING", 2, 2, 3, 1]
         assert self.value("Age of the newest data") == approx(0, abs=0.1)
 
 
@@ -144,6 +144,7 @@ def test_the_alarms_page(fleet):
         "wind": "WARNING",
         "silent-sensor": "WARNING",
         "gap": "Not armed",
+        DEFAULT_GAP.name: "Not armed",
     }
     columns = ("subject", "acknowledged", "shelved", "data missing")
     assert now.filter(rule="silent-sensor").select(columns).row(0) == ("gnss", 0, 0, 0)
@@ -201,7 +202,7 @@ def test_the_fleet_page(fleet):
         None,
     ]
     reporting = shown.table("Bridges reporting").drop("time", "data age, s").sort("level")
-    assert reporting.rows() == [("calm", "No alarm", 0, 0, 1, 0), (SITE, "WARNING", 2, 2, 2, 1)]
+    assert reporting.rows() == [("calm", "No alarm", 0, 0, 2, 0), (SITE, "WARNING", 2, 2, 3, 1)]
     last_s = {site: round((at - START_NS) / 1e10) * 10 for site, at, _ in shown.table("Last heard").rows()}
     assert last_s == {SITE: 130, "calm": 130, "stopped": 20}
     history = shown.table("Alarm history")
