@@ -37,7 +37,9 @@ def windows_and_ranges(rows: Floats, starts: Integers, length: int) -> tuple[NDA
         for row in range(length):
             for channel in range(channels):
                 windows[number, row, channel] = value = window[row, channel]
-                highest[channel], lowest[channel] = max(highest[channel], value), min(lowest[channel], value)
+                # Unlike `max` and `min`, these become vector instructions.
+                highest[channel] = value if value > highest[channel] else highest[channel]
+                lowest[channel] = value if value < lowest[channel] else lowest[channel]
         for channel in range(channels):
             ranges[number, channel] = highest[channel] - lowest[channel]
     return windows, ranges

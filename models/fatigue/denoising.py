@@ -32,7 +32,7 @@ def octaves_of(strain: Floats, levels: int) -> tuple[Floats, Floats]:
     octaves = np.empty((levels, *strain.shape))
     for level in range(levels):
         step = 2**level
-        padded = np.pad(strain, ((3 * step, 3 * step), (0, 0)), "symmetric")
+        padded = np.concatenate([strain[3 * step - 1 :: -1], strain, strain[: -3 * step - 1 : -1]])
         smooth = sum(tap * padded[n * step :][: len(strain)] for n, tap in enumerate(_KERNEL) if tap)
         octaves[level], strain = strain - smooth, np.asarray(smooth)
     return octaves, strain

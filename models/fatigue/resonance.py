@@ -32,7 +32,7 @@ class ResonantStrains:
         self._variances = np.diag(traffic_covariance(model, model.load_shapes)) / stiffness**2
 
     def weights(self, place: int, static_weights: Floats, works: Mask, hz: float) -> Floats:
-        """Those (gauges,) of the probe numbered `place`, in the octave around this frequency."""
+        """The weights (gauges,) of the probe numbered `place`, in the octave around this frequency."""
         used, weights = np.flatnonzero(works), static_weights.copy()
         gains = _RESONANT_GAIN * np.exp(-((np.log2(self._frequency_hz / hz) / _SPREAD_OCTAVES) ** 2) / 2)
         shapes = self._shapes[used]

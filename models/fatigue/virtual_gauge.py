@@ -52,7 +52,7 @@ class VirtualGauge:
 
     @classmethod
     def reading(cls, gauge: int, gauges: int) -> "VirtualGauge":
-        """That of a place which has a gauge of its own."""
+        """The virtual gauge of a place that has a real one, which it simply reads."""
         weights = np.eye(gauges)[gauge]
         return cls(weights, GAIN_ERROR, GAIN_ERROR**2 * np.diag(weights))
 
@@ -69,7 +69,7 @@ class TypicalStrains:
         self._crossings = [lane[:: -(-len(lane) // _MOST_PLACES)] for each in responses for lane in each]
 
     def virtual_gauge(self, place: int, works: Mask, error: Floats) -> VirtualGauge | None:
-        """That of the probe numbered `place`, from the gauges that work. None if no vehicle strains them.
+        """Fits the probe numbered `place` to the gauges that work, or is None if no vehicle strains them.
 
         `error` (gauges,) is the strain by which each errs whatever the load, from its noise and its drift.
         """
@@ -79,7 +79,7 @@ class TypicalStrains:
         gauges = [each[:, used] / size for each, size in zip(self._crossings, ranges, strict=True)]
         wanted = [each[:, place] / size for each, size in zip(self._crossings, ranges, strict=True)]
 
-        # Each vehicle has the same say in all.
+        # Every vehicle has the same total weight in the fit.
         root = np.concatenate([np.sqrt(np.abs(each) / np.abs(each).sum() / len(wanted)) for each in wanted])
         x, y = np.vstack(gauges) * root[:, None], np.concatenate(wanted) * root
         peaks = np.mean([np.abs(each).max(axis=0) ** 2 for each in gauges], axis=0)

@@ -47,7 +47,7 @@ def moments_of(readings: Floats) -> Floats:
 
 
 def activity_of(windowing: Windowing, moments: Floats, periods: int, white: Floats) -> Activity:
-    """That of the last `periods` of the `moments`, where the noise before them was `white` (gauges,)."""
+    """The activity in the last `periods` of the `moments`. Before them the noise was `white` (gauges,)."""
     activity = Activity._make([*np.zeros((5, periods, len(white))), np.zeros(periods)])
     _measure(windowing, moments, white.copy(), activity)
     return activity

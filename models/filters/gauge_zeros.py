@@ -114,7 +114,7 @@ class FollowedZeros:
 
     @cached_property
     def _covariance(self) -> Floats:
-        """That of the zeros, with their drift since the period that was read and any load that they hold."""
+        """The zeros' covariance, with their drift since they were read and any load that they may hold."""
         history, follower, periods_since = self.history, self.follower, (self.periods_read[:, None] + 1) / 2
         drift = np.einsum("pl,lij->pij", periods_since * history.weights, follower.drift)
         biases = history.biases @ follower.system.observation.T

@@ -19,7 +19,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from models.arrays import Floats, Mask
+from models.arrays import Floats, Mask, zero_where_missing
 from models.outputs import Estimate
 from models.sensors import MULTIPATH
 
@@ -242,15 +242,12 @@ class KinematicFilter:
         """The measurement update. Returns the variance to add where positions keep being rejected."""
         state, sigma_m2 = self.state, self._sigma_m2
         present, noise = np.isfinite(position_m), noise_scale[:, None] ** 2
-        fix_error_m = np.sqrt(
-            (noise_scale**2 - 1) * self._noise_m2
-        )  # a poor fix's error does not average out
+        # A poor fix's error does not average out.
+        fix_error_m = np.sqrt((noise_scale**2 - 1) * self._noise_m2)
         if np.count_nonzero(is_first := present & np.isinf(state.position_age_s)):
             self._start(is_first, position_m)
-            state.centre_m[is_first], state.fix_error_m[is_first] = (
-                position_m[is_first],
-                fix_error_m[is_first],
-            )
+            state.centre_m[is_first] = position_m[is_first]
+            state.fix_error_m[is_first] = fix_error_m[is_first]
             present &= ~is_first
         if np.count_nonzero(is_better := present & (state.fix_error_m > 2 * fix_error_m)):
             # A better fix can correct what the estimate took on from poor ones.
@@ -304,7 +301,7 @@ class KinematicFilter:
         unknown_m2 = np.array([0, self._step_s, self._step_s**2]) ** 2
         variances = np.minimum(unknown_m2 / self._noise_m2[which, None], 1e8) + np.array([1, 0, 0])
         state.covariance[which] = (variances[:, :, None] * np.eye(3))[:, None]
-        bias = np.nan_to_num(state.acceleration)  # it may hold gravity
+        bias = zero_where_missing(state.acceleration)  # it may hold gravity
         state.mean[which] = np.column_stack([position_m, np.zeros_like(bias), bias])[which, None]
         state.position_age_s[which] = state.outlier_s[which] = state.acceleration_variance[which] = 0
 

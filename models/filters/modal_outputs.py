@@ -116,7 +116,7 @@ class ModalOutputs:
         return of_zeros, of_scale
 
     def _sensitivity_to_gauges(self, is_live: bytes) -> tuple[Floats, Floats]:
-        """That to a passing error (outputs, gauges), and those to a lasting one (2, outputs, gauges)."""
+        """The sensitivity (outputs, gauges) to a passing error, and the two to a lasting one."""
         gauges, live = self._system.gauges, np.frombuffer(is_live, bool)
         assert gauges
         to_lasting = [gauges.sensitivity(live, lasting) for lasting in self._system.lasting_covariance]

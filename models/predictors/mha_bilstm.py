@@ -44,16 +44,12 @@ class MhaBiLstm:
 
     def predict(self, inputs: PredictorInputs) -> Prediction:
         metadata, channel_map, filtered = self.metadata, self._channel_map, inputs.filtered
-        rows = np.concatenate(
-            [channel_map.inputs(inputs.completed), channel_map.from_site(filtered.value)], axis=1
-        )
-        joined, no_variance = (
-            np.ascontiguousarray(np.concatenate([self.state, rows])),
-            np.zeros(filtered.value.shape),
-        )
+        shape, no_variance = filtered.value.shape, np.zeros(filtered.value.shape)
+        rows = np.hstack([channel_map.inputs(inputs.completed), channel_map.from_site(filtered.value)])
+        joined = np.ascontiguousarray(np.concatenate([self.state, rows]))
         self.state = joined[len(rows) :].copy()
         if not len(wanted := self._usable_windows(joined, inputs.aided)):
-            return Prediction(no_variance + np.nan, no_variance, no_variance, no_variance > 0, 0.0)
+            return Prediction(np.full(shape, np.nan), no_variance, no_variance, np.zeros(shape, bool), 0.0)
         correction_m, motion_level = self._corrections(joined, wanted)
         bound_m = _LARGEST_CORRECTION_SIGMAS * np.sqrt(filtered.variance)
         correction_m = channel_map.to_site(correction_m).clip(-bound_m, bound_m)
@@ -90,7 +86,7 @@ class MhaBiLstm:
             batch = wanted[start : start + _WINDOWS_AT_ONCE]
             windows, ranges = windows_and_ranges(joined, batch * hop, length)
             proposed_m, motion_level[batch] = self._network(windows)
-            # It may sharpen the movement that the filter shows in the window, and never invent any.
+            # A correction is at most the amplitude that the filter shows in the window.
             amplitude_m = ranges[:, None, -series:] / 2
             correction_m[batch] = proposed_m.clip(-amplitude_m, amplitude_m)
         return correction_m.reshape(-1, series), motion_level.repeat(hop)

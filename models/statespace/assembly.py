@@ -27,6 +27,7 @@ _REGIME_MODES = 6  # the number of modes whose amplitude helps to tell the regim
 # A point that the model holds still never quite is. So every output has at least this standard deviation,
 # as a fraction of the largest steady response among the outputs of its quantity.
 _SHAPE_FLOOR = 0.003
+_ROUNDING = 1e-15  # The matrix exponential leaves such entries where A has zeros, and each would cost time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +120,9 @@ def modal_system(
         # A storm's steady wind would take up the mean traffic for the first hour.
         steady = slices["steady_loads"]
         prior[:, steady, steady] = np.array(covariances)[:, steady, steady]
+    transition = transition * state_scale / state_scale[:, None]
     space = StateSpace(
-        transition=transition * state_scale / state_scale[:, None],
+        transition=np.where(np.abs(transition) > _ROUNDING, transition, 0),
         observation=channel_readout / channel_scale[:, None],
         output=output,
         slow_output=slow_output,

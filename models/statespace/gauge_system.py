@@ -80,7 +80,7 @@ def gauge_system(
     typical: load_priors.Regime,
     priors: Priors,
 ) -> GaugeSystem:
-    """That of these `channels`, which are the strain gauges or else the tiltmeters.
+    """The model of the zeros of these `channels`, which are the strain gauges or else the tiltmeters.
 
     `flexibility` (3, stations, rows) is the static response of all channels and outputs to a unit load.
     """

@@ -1,4 +1,4 @@
-"""Which position sensors vouch for each output, by the axis along which they read.
+"""Which position sensors check each output, by the axis along which they read.
 
 Position sensors are the only check on the model. Where they fall silent, the outputs that rest on them are
 unaided. Where they disagree with the model, those outputs are less certain than the filter says.

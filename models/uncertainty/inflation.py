@@ -82,5 +82,7 @@ class VarianceInflation:
 
 def output_factors(axis_factors: Floats, variance_per_m2: Floats) -> Floats:
     """Each output's factor (rows, outputs): the largest among the axes that it depends on."""
-    by_axis = axis_factors.T[:, :, None] * (variance_per_m2.T[:, None] > 0)
-    return np.asarray(by_axis.max(axis=0, initial=1.0))
+    factors = np.ones((len(axis_factors), len(variance_per_m2)))
+    for axis in np.flatnonzero((axis_factors > 1).any(axis=0)):
+        np.maximum(factors, axis_factors[:, axis, None] * (variance_per_m2[:, axis] > 0), out=factors)
+    return factors

@@ -45,7 +45,7 @@ class MovingLoad:
     speed_m_s: float
     at_s: Floats  # when each of its loads enters the deck
     tonnes: Floats
-    gain: float  # by how much it lowers the sum of squared residuals
+    explained: float  # by how much it lowers the sum of squared residuals
 
     @property
     def weight(self) -> float:
@@ -121,7 +121,7 @@ class Passage:
         self._measured = self._all_measured[: len(self._hz)]
         # Each frequency but 0 stands for its negative too. The taper keeps the band's edge from ringing.
         self._taper = np.cos(np.pi / 2 * (self._hz / static_hz).clip(0.6, 1) / 0.4 - 0.75 * np.pi) ** 2
-        self._say = self._taper * np.where(self._hz > 0, 1, 0.5)
+        self._weights = self._taper * np.where(self._hz > 0, 1, 0.5)
         self._speeds = SPEEDS_M_S[0.4 * lines.length_m / self._duration_s < SPEEDS_M_S]
 
     def misfit(self, loads: list[MovingLoad]) -> float:
@@ -148,10 +148,10 @@ class Passage:
         peaks = np.argwhere((explained >= padded[:, :-2]) & (explained >= padded[:, 2:]))
         likeliest = sorted(peaks.tolist(), key=lambda peak: -explained[peak[0], peak[1]])[:4]
         best = max(
-            (fitted(self.lines.tracks[a], self._speeds[b]) for a, b in likeliest), key=lambda x: x.gain
+            (fitted(self.lines.tracks[a], self._speeds[b]) for a, b in likeliest), key=lambda x: x.explained
         )
         found = minimize_scalar(
-            lambda change: -fitted(best.track, best.speed_m_s * np.exp(change)).gain,
+            lambda change: -fitted(best.track, best.speed_m_s * np.exp(change)).explained,
             bounds=(-1.5 * _SPEED_STEP, 1.5 * _SPEED_STEP),
             options={"xatol": 4e-3},
         )
@@ -161,14 +161,14 @@ class Passage:
         """The short rows of loads that fit best, in the order in which they enter."""
         found: list[MovingLoad] = []
         speeds = self._speeds[self._speeds <= max(_FASTEST_LORRY_M_S, self._speeds[0])]
-        search = _MatchedFilter(self.lines, speeds, self._hz, self._say, self._duration_s)
+        search = _MatchedFilter(self.lines, speeds, self._hz, self._weights, self._duration_s)
         while len(found) < _MOST_LORRIES:
             residual = self._residual(found)
             new = max(
-                (self._lorry(*guess, residual) for guess in search.best(residual)), key=lambda x: x.gain
+                (self._lorry(*guess, residual) for guess in search.best(residual)), key=lambda x: x.explained
             )
             lightest = max(_LIGHTEST_TONNES, _LIGHTEST_SHARE * max((x.weight for x in found), default=0))
-            if new.weight < lightest or new.gain < 0.05 * self._squares(residual):
+            if new.weight < lightest or new.explained < 0.05 * self._squares(residual):
                 break
             found.append(new)
             if near := [number for number, each in enumerate(found[:-1]) if self.share_the_deck(each, new)]:
@@ -204,7 +204,7 @@ class Passage:
             for factor in np.exp([-change, change])
         )
         at_best = self._loads_at(load.track, load.speed_m_s, load.at_s, residual)
-        curvature = max((1 - (slower.gain + faster.gain) / 2 / at_best.gain) / change**2, 1e-4)
+        curvature = max((1 - (slower.explained + faster.explained) / 2 / at_best.explained) / change**2, 1e-4)
         of_speed = min(misfit / curvature, 1.0)
         return float(np.sqrt(of_speed)), float(np.sqrt(of_speed + misfit))
 
@@ -226,8 +226,8 @@ class Passage:
         """Each gauge's measured strain over its fitted one, drawn toward 1 where that is small."""
         residual = self._residual(loads)
         fitted = self._measured - residual
-        power = self._say @ np.abs(fitted) ** 2
-        return np.asarray(1 + self._say @ (fitted.conj() * residual).real / (power + 0.05 * power.max()))
+        power = self._weights @ np.abs(fitted) ** 2
+        return np.asarray(1 + self._weights @ (fitted.conj() * residual).real / (power + 0.05 * power.max()))
 
     def _refit(self, found: list[MovingLoad], which: list[int]) -> None:
         for number in which:
@@ -249,7 +249,9 @@ class Passage:
             return self._loads_at(track, speed, at_s, residual)
 
         bounds = (-2 * _SPEED_STEP, 2 * _SPEED_STEP)
-        return fitted(minimize_scalar(lambda x: -fitted(x).gain, bounds=bounds, options={"xatol": 3e-3}).x)
+        return fitted(
+            minimize_scalar(lambda x: -fitted(x).explained, bounds=bounds, options={"xatol": 3e-3}).x
+        )
 
     def _loads_at(self, track: Track, speed_m_s: float, at_s: Floats, residual: Spectra) -> MovingLoad:
         """Solves for the loads that enter at these evenly spaced times."""
@@ -268,9 +270,8 @@ class Passage:
     ) -> tuple[Spectra, Floats]:
         """At each frequency, a tonne's product with the residual and with itself, summed over the gauges."""
         unit = self.lines.of_one_tonne(track, speed_m_s, self._hz)
-        return self._say * np.sum(unit.conj() * residual, axis=-1), self._say * np.sum(
-            np.abs(unit) ** 2, axis=-1
-        )
+        cross, power = np.vecdot(unit, residual), np.vecdot(unit, unit).real
+        return self._weights * cross, self._weights * power
 
     def _spectrum(self, load: MovingLoad, hz: Floats) -> Spectra:
         acting = load.tonnes > 0
@@ -281,7 +282,7 @@ class Passage:
         return np.asarray(self._measured - np.sum([self._spectrum(load, self._hz) for load in loads], axis=0))
 
     def _squares(self, spectra: Spectra) -> float:
-        return float(self._say @ np.sum(np.abs(spectra) ** 2, axis=1))
+        return float(self._weights @ np.sum(np.abs(spectra) ** 2, axis=1))
 
     def _in_time(self, spectra: Spectra) -> Floats:
         return np.fft.irfft(spectra, self._rows, axis=0) / self._step_s
@@ -291,13 +292,13 @@ class _MatchedFilter:
     """Correlates strains with those of a typical lorry on every track, at every speed and time."""
 
     def __init__(
-        self, lines: LineSpectra, speeds_m_s: Floats, hz: Floats, say: Floats, duration_s: float
+        self, lines: LineSpectra, speeds_m_s: Floats, hz: Floats, weights: Floats, duration_s: float
     ) -> None:
         self._lines, self._speeds, self._duration_s = lines, speeds_m_s, duration_s
         spread = np.exp(-2 * (np.pi * _LORRY_SPREAD_M * hz / speeds_m_s[:, None]) ** 2)[..., None]
         lorries = np.array([lines.of_one_tonne(track, speeds_m_s, hz) * spread for track in lines.tracks])
-        size = np.sqrt(np.sum(np.abs(lorries) ** 2, axis=-1) @ say)
-        self._filters = lorries.conj() * say[:, None] / size[..., None, None]
+        size = np.sqrt(np.sum(np.abs(lorries) ** 2, axis=-1) @ weights)
+        self._filters = lorries.conj() * weights[:, None] / size[..., None, None]
 
     def best(self, residual: Spectra) -> list[tuple[Track, float, float]]:
         """For each track, the speed and the time of entering at which the correlation is highest."""

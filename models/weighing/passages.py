@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Floats, zero_where_missing
 
 CELL_S = 0.25
 LONGEST_S = 180.0  # a passage is cut here, in traffic that never ends
@@ -67,17 +67,15 @@ class PassageDetector:
             state.unloaded = None
         threshold, distance = max(self._threshold, _NOISES * state.noise), _rms(strain - state.level)
         if state.first is None and distance <= threshold:
-            following = state.level + np.nan_to_num(strain - state.level) * CELL_S / _FOLLOWING_S
+            following = state.level + zero_where_missing(strain - state.level) * CELL_S / _FOLLOWING_S
             state.level = np.where(np.isnan(following), strain, following)
             state.noise *= 1.01 if distance > state.noise else 1 / 1.01  # This settles on the median.
             return None
         if state.first is None:
             state.first, state.resting_cells, state.steady_cells = cell - self.rest_cells, 0, 0
             state.recent, state.peak = [], 0.0
-        state.recent, state.peak = (
-            [*state.recent[1 - 2 * self.rest_cells :], strain],
-            max(state.peak, distance),
-        )
+        state.recent = [*state.recent[1 - 2 * self.rest_cells :], strain]
+        state.peak = max(state.peak, distance)
         state.resting_cells = state.resting_cells + 1 if distance <= threshold else 0
         first = state.first
         if state.resting_cells >= self.rest_cells:

@@ -83,7 +83,7 @@ class DetailStrains:
         )
 
     def of(self, gauges: Floats, at_rest: Floats) -> DetailStrain:
-        """From the strains (rows, gauges), which are NaN where a gauge does not work.
+        """The details' strains from the gauges' (rows, gauges), which are NaN where one does not work.
 
         What they read `at_rest` is NaN where it is unknown, and stays only in a detail's own gauge.
         """
@@ -153,5 +153,5 @@ def _uses(site: Site) -> list[Use]:
 
 
 def gauged_stress(site: Site, version: ModelVersion) -> DetailStrains | None:
-    """It is None for a site with no details, or with no gauges, where the filter gives their stress."""
+    """The stress from gauges, or None without details or gauges. Without gauges the filter gives it."""
     return DetailStrains(site, version) if site.details and site.strain_channels else None

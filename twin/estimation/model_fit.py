@@ -110,7 +110,7 @@ class RunningFit:
 
     @state.setter
     def state(self, state: FitState) -> None:
-        """`recent_misfit` is that of the kind and axis that have lately fitted worst, or 0 while unknown."""
+        """Also sets `recent_misfit`: that of the kind and axis that lately fit worst, or 0 while unknown."""
         misfits = [group_medians(sums.misfit, self._alike) for sums in state.recent]
         self._state, self.recent_misfit = state, float(np.fmax.reduce(misfits, axis=None, initial=0))
 
@@ -128,8 +128,9 @@ class RunningFit:
         label = f"{channel.kind} readings" + f" along {channel.component}" * channel.traits.is_motion
         others = "the other kinds of sensor" if by_kind else "the other sensors"
         message = (
-            f"{_OPENINGS[verdict]} Predicted from {others}, the {label} are {errors[worst]:.0%} off, "
-            f"with a misfit of {misfit:.0%} beyond what the model expects."
+            f"{_OPENINGS[verdict]} The {label} fit least well. Predicted from {others}, they are "
+            f"{errors[worst]:.0%} off, or {misfit:.0%} without the error that the model itself expects. "
+            f"Up to {GOOD_MISFIT:.0%} is good."
         )
         pairs = zip(self._channels, whole[0].misfit.tolist(), strict=True)
         by_name = {each.name: value for each, value in pairs if not math.isnan(value)}

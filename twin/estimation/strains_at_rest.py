@@ -27,22 +27,19 @@ class RestState:
 class StrainsAtRest:
     def __init__(self, site: Site, version: ModelVersion, step_s: float) -> None:
         self.gauges = tuple(channel.name for channel in site.strain_channels)
-        self._zeros, self._settings = (
-            None,
-            (step_s, is_relative(site), [one.zero for one in site.strain_channels]),
-        )
+        self._settings = step_s, is_relative(site), [one.zero for one in site.strain_channels]
+        self._zeros: GaugeZeros | None = None
         if version.model and site.details and self.gauges:
             system = system_of(site, version.model, step_s, version.learned)
-            self._zeros = (
-                GaugeZeros(system.gauges, step_s) if system.gauges and system.separate_zeros else None
-            )
+            if system.gauges and system.separate_zeros:
+                self._zeros = GaugeZeros(system.gauges, step_s)
         self.state = RestState(np.full(len(self.gauges), np.nan))
 
     def component(self, key: str) -> Component:
         return Component.of(key, self, RestState, self.gauges, self._settings)
 
     def restart(self) -> None:
-        """Learns them anew, after a gap."""
+        """Learns the zeros anew, as it must after a gap in the rows."""
         self.state.zeros = None
 
     def run(self, zeroed: Block) -> Floats:

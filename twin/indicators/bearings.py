@@ -103,10 +103,8 @@ class _ThermalMovement:
         is_new_hour, state.end_ns = end_ns // HOUR_NS > state.end_ns // HOUR_NS, end_ns
         # A mean of fewer thermometers would step, so those that missed much of the last day are left out.
         known = np.isfinite(state.means[-_DAY:, 1:]).sum(axis=0)
-        position_m, temperature_c = (
-            state.means[:, 0],
-            state.means[:, 1:][:, known >= 0.9 * known.max()].mean(axis=1),
-        )
+        position_m, is_used = state.means[:, 0], known >= 0.9 * known.max()
+        temperature_c = state.means[:, 1:][:, is_used].mean(axis=1)
         if not (is_new_hour and (fit := thermal_fit(position_m, temperature_c, PERIOD_NS / SECOND_NS, _DAY))):
             return
         if len(state.baseline) < _BASELINE_FITS:

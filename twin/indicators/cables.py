@@ -87,7 +87,7 @@ class CableStage(IndicatorStage):
             yield from self._results()
 
     def _results(self) -> Iterator[Indicator]:
-        """Those of the periodograms in hand, which it then drops."""
+        """The force and its loss from the periodograms that have been gathered, which it then drops."""
         periodograms, self.state.periodograms, end_ns = self.state.periodograms, [], self.state.last_end_ns
         if len(periodograms) < _FEWEST_AVERAGES:
             return
@@ -98,7 +98,7 @@ class CableStage(IndicatorStage):
             yield from self._loss(end_ns, found)
 
     def _periodogram(self, end_ns: int, time_ns: Times, values: Floats) -> Floats | None:
-        """That of a segment, with a Hann window, or None if the samples cover too little of it."""
+        """A segment's periodogram, with a Hann window, or None if the samples cover too little of it."""
         step_s = float(np.median(np.diff(time_ns))) / SECOND_NS if len(time_ns) > 1 else 0.0
         if len(time_ns) * step_s < _LEAST_COVERED * self._segment_s:
             return None
@@ -110,9 +110,8 @@ class CableStage(IndicatorStage):
 
     def _loss(self, end_ns: int, found: CableForce) -> Iterator[Indicator]:
         state, first_n = self.state, self.state.first_forces_n
-        if (
-            state.fitted_as != state.recorded_as
-        ):  # An edit of the cable's table must leave its loss as it was.
+        # An edit of the cable's table must leave its loss as it was.
+        if state.fitted_as != state.recorded_as:
             first_n[:] = [each * found.force_n / state.last_force_n for each in first_n]
         state.last_force_n, state.fitted_as = found.force_n, state.recorded_as
         if stated_kn := self._cable.reference_kn:

@@ -40,9 +40,8 @@ class DetailTotals:
     first_ns: Annotated[int | None, "first_ns"] = None
     last_ns: Annotated[int, "last_ns"] = 0  # of the last sample that was counted
     counted_s: Annotated[float, "counted_s"] = 0.0
-    blind_s: Annotated[float, "blind_s"] = (
-        0.0  # of that, with sensors that cannot see a vehicle's whole range
-    )
+    # The part of that time in which the sensors could not measure a vehicle's whole range.
+    blind_s: Annotated[float, "blind_s"] = 0.0
     # The sums of each stretch's cubed range, and of that times the range's error. They weight it by damage.
     cubes: Annotated[float, "cubes"] = 0.0
     errors: Annotated[float, "errors"] = 0.0

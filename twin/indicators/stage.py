@@ -32,7 +32,7 @@ class IndicatorStage:
         return 0
 
     def use(self, version: ModelVersion) -> None:
-        """Goes on with this version's model."""
+        """Uses this version's model from the next row on."""
 
     def components(self) -> list[Component]:
         """Its state, which outlasts every edit of the site file that its own fingerprints leave out."""
