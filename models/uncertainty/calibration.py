@@ -16,6 +16,7 @@ from models.stored import StoredModel
 
 STAGES = ("mha_bilstm", "mfnn", "bnn")  # the kinds of predictor, in the order in which they are fused
 _CENTRE_S, _MEAN_SQUARE_S = 10.0, 3.0  # the time constants of the mean, and of the mean square about it
+_LEAST_MOTION_M = 1e-9  # Less is the rounding error of an estimate that no sensor informs.
 _HALF_LEVEL_SIGMAS = 2.0  # movement of this many nominal standard deviations gives a motion level of a half
 
 
@@ -89,6 +90,7 @@ class MotionLevel:
         """
         dynamic_m = value_m - self.mean_m.update(time_ns, value_m, _CENTRE_S)[0]
         dynamic_m2 = zero_where_missing(self.dynamic_m2.update(time_ns, dynamic_m**2, _MEAN_SQUARE_S)[0])
+        dynamic_m2 *= dynamic_m2 > _LEAST_MOTION_M**2
         axis_m2 = dynamic_m2 @ by_axis
         half_level_m2 = _HALF_LEVEL_SIGMAS**2 * zero_where_missing(nominal_m2) @ by_axis
         return np.array([nominal_m2, nominal_m2 * axis_m2 / (axis_m2 + half_level_m2 + 1e-30), dynamic_m2])

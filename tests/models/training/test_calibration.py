@@ -71,6 +71,13 @@ def test_a_vibrating_axis_has_a_high_motion_level_and_a_steady_offset_has_not():
     assert basis[2, 300:].mean(axis=0) == pytest.approx([0, 0.005, 0.005], abs=3e-4)
 
 
+def test_the_rounding_errors_of_a_series_that_stands_still_are_no_motion():
+    """A calibration would scale them by 10²⁸, and a smoother's larger ones would then give bars of metres."""
+    value_m = np.random.default_rng(0).normal(0, 1e-15, (600, 1))
+    nominal_m2 = np.full((600, 1), 1e-6)
+    assert not MotionLevel.empty(1).basis(np.arange(600) * 10**8, value_m, nominal_m2, np.eye(1))[1:].any()
+
+
 def test_a_correction_that_helps_some_bridges_and_harms_as_many_is_not_used():
     records = [validation_errors(seed) for seed in range(6)]
     for record, sign in zip(records, [1, -1] * 3, strict=True):
