@@ -33,11 +33,9 @@ class Deck:
         flexible = self._shapes / model.angular_frequency
         self._rigidity = 1 / max(float(np.linalg.norm(self._bending @ flexible, 2)) ** 2, 1e-30)
         self.supports = _supports(np.sum(flexible**2, axis=1))
+        places_m = [_place_of_support(x_m, flexible, station) for station in self.supports]
+        self.span_ends_m: Floats = np.unique([x_m[0], *places_m, x_m[-1]])
         self._turning = np.asarray(np.gradient(np.eye(len(x_m)), x_m, axis=0))
-
-    @property
-    def span_ends_m(self) -> Floats:
-        return np.unique(self.x_m[[0, *self.supports, -1]])
 
     def share_within(self, start_m: float, end_m: float) -> Floats:
         """How much of the length that each station covers lies between these places."""
@@ -110,3 +108,17 @@ def _supports(flexibility: Floats) -> NDArray[np.intp]:
     before, after = np.maximum.accumulate(flexibility), np.maximum.accumulate(flexibility[::-1])[::-1]
     before[0], after[-1] = np.inf, np.inf
     return np.flatnonzero(is_minimum & (flexibility < _RIGID_BELOW * np.minimum(before, after)))
+
+
+def _place_of_support(x_m: Floats, deflections: Floats, station: int) -> float:
+    """Returns where the `deflections` (stations, modes) pass through zero beside this station.
+
+    A pier may lie between two stations. It is then on the side on which the deck moves the other way.
+    """
+    if not 0 < station < len(x_m) - 1:
+        return float(x_m[station])
+    own = deflections[station]
+    other = min(station - 1, station + 1, key=lambda each: own @ deflections[each])
+    step = own - deflections[other]
+    share = np.clip(own @ step / (step @ step), 0, 1)
+    return float(x_m[station] + share * (x_m[other] - x_m[station]))

@@ -16,7 +16,7 @@ from fem.static.shapes import TRAFFIC_BANDS_HZ, Shape, fitted_to, most_distinct
 
 _SHAPE_ERROR = 0.01  # keeps the least noisy channel from setting a shape's factor alone
 _MOST_SCATTER = 0.1  # a channel that is less certain in one window says nothing
-_MOST_MODES, _LEAST_MAC = 4, 0.9
+_MOST_MODES, _LEAST_MAC = 8, 0.9
 _LEAST_PRESENCE = 0.5  # of the windows of the most often seen mode
 _HOUR_NS = 3600 * 10**9
 _FEWEST_HOURS, _LEAST_SWING_C, _LAG_H = 20, 3.0, 3.0

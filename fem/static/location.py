@@ -21,7 +21,9 @@ from fem.static.prediction import Channels, Prediction
 _LOSS, _SHARE_OF_SPAN, _STRETCHES = 0.15, 0.1, 10
 # The error of a signature, as a share of each of its values and of the typical change.
 _OWN_ERROR, _TYPICAL_ERROR = 0.25, 0.5
-_WORST_MISFIT = 3.0  # the χ² for each feature above which no stretch explains a change
+# No stretch explains a change if the best leaves this χ² for each feature, and this share of it all.
+_WORST_MISFIT, _MOST_UNEXPLAINED = 3.0, 0.5
+_MISLEADING_MODEL = 0.1  # the probability that the model is too wrong to tell the spans apart
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class DamageSignatures:
             [
                 (at_m, at_m + _SHARE_OF_SPAN * (end_m - start_m))
                 for start_m, end_m in pairwise(deck.span_ends_m)
-                for at_m in np.linspace(start_m, end_m, _STRETCHES, endpoint=False)
+                for at_m in np.linspace(start_m, end_m - _SHARE_OF_SPAN * (end_m - start_m), _STRETCHES)
             ]
         )
         sound, _ = prediction(model)
@@ -89,9 +91,12 @@ class DamageSignatures:
             total = covariance + free @ free.T + np.diag((_OWN_ERROR * signature) ** 2 + typical**2)
             misfits[number] = (change - signature) @ np.linalg.solve(total, change - signature)
             log_likelihood[number] = -(misfits[number] + np.linalg.slogdet(total).logabsdet) / 2
-        if misfits.min() > _WORST_MISFIT * len(change):
+        unexplained = change @ np.linalg.solve(covariance + typical**2 * np.eye(len(change)), change)
+        if misfits.min() > max(_WORST_MISFIT * len(change), _MOST_UNEXPLAINED * unexplained):
             return None
         weights = np.exp(log_likelihood - log_likelihood.max()).reshape(self._spans, _STRETCHES)
         span = int(weights.sum(axis=1).argmax())
         start_m, end_m = self._stretches_m[span * _STRETCHES + weights[span].argmax()].tolist()
-        return Location(span, self._spans, float(weights[span].sum() / weights.sum()), start_m, end_m)
+        share = float(weights[span].sum() / weights.sum())
+        probability = (1 - _MISLEADING_MODEL) * share + _MISLEADING_MODEL / self._spans
+        return Location(span, self._spans, probability, start_m, end_m)

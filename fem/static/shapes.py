@@ -19,7 +19,7 @@ Band = tuple[float, float]
 
 # A crossing's response is its influence line, drawn in time. These bands hold the area and the peak of that.
 TRAFFIC_BANDS_HZ: tuple[Band, ...] = ((0.025, 0.12), (0.12, 0.5))
-RESONANCES_HZ = (0.0625, 16.0)
+RESONANCES_HZ = (0.0625, 32.0)
 _LEAST_PEAK = 0.003  # of the power of the highest
 _RESONANCE_WIDTH, _RESONANCE_LINES = 0.02, 2  # on each side of a mode, whichever is wider
 _SAME_MODE_WITHIN, _SAME_MODE_MAC = 2.0, 0.9  # a ratio of frequencies, and a likeness of shapes
