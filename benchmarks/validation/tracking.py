@@ -17,7 +17,7 @@ from streams.times import HOUR_NS
 from testbed.seasons import Bridge, Year, long_span, short_span, year
 from twin.config.tracking import TrackingSettings
 
-SEEDS = range(8000, 8020)
+SEEDS = range(9000, 9020)
 DRIFT_HOURS = 182 * 24
 _LEAST_CHANGE = TrackingSettings().least_change
 _DROPS, _DROP_ROWS = 4, 120

@@ -1,7 +1,7 @@
 """The regressors of the environmental regression: the temperature, wind and traffic of each window.
 
-The response to each is piecewise linear, written as a sum of hinge functions max(x − knot, 0) and min(x −
-knot, 0). Each regressor has a normal prior on its slope, with a mean of zero.
+The response to each is piecewise linear. It is a sum of the hinge functions max(x − knot, 0) and
+min(x − knot, 0). Each regressor has a normal prior on its slope, with a mean of zero.
 """
 
 from collections.abc import Iterable, Iterator
@@ -49,15 +49,15 @@ class Features:
     slow_prior_std: Floats
 
 
-def features(history: FeatureSeries) -> Features:
+def features(series: FeatureSeries) -> Features:
     """Computes the regressors. Each row depends only on that window and earlier ones."""
-    temperature_c = _without_stuck_values(history.temperature_c)
+    temperature_c = _without_stuck_values(series.temperature_c)
     air = _forward_filled(temperature_c, REFERENCE_C)
-    temperatures = np.array([air, *(_first_order_lag(history.time_ns, air, hours) for hours in _LAGS_H)])
-    wind = _forward_filled(history.wind_m_s, 0.0)
-    log_rms = np.log(history.vibration_rms)
+    temperatures = np.array([air, *(_first_order_lag(series.time_ns, air, hours) for hours in _LAGS_H)])
+    wind = _forward_filled(series.wind_m_s, 0.0)
+    log_rms = np.log(series.vibration_rms)
     traffic = _forward_filled(log_rms - log_rms[np.isfinite(log_rms).argmax()], 0.0)
-    day_angle = 2 * np.pi * (history.time_ns % DAY_NS) / DAY_NS
+    day_angle = 2 * np.pi * (series.time_ns % DAY_NS) / DAY_NS
     values, prior_std = _regressors(temperatures, wind, traffic, day_angle)
     colder, _ = _regressors(temperatures - _DIFFERENCE_STEP_C, wind, traffic, day_angle)
     warmer, _ = _regressors(temperatures + _DIFFERENCE_STEP_C, wind, traffic, day_angle)
@@ -67,10 +67,10 @@ def features(history: FeatureSeries) -> Features:
         prior_std,
         (warmer - colder) / (2 * _DIFFERENCE_STEP_C),
         known,
-        _gap_effect(history.time_ns, known),
-        _frost_c(history.time_ns, temperatures),
-        _unseen_c(history.time_ns, np.where(known, temperatures[2], np.nan)),
-        *_slow_regressors(history.time_ns, air, known),
+        _gap_effect(series.time_ns, known),
+        _frost_c(series.time_ns, temperatures),
+        _unseen_c(series.time_ns, np.where(known, temperatures[2], np.nan)),
+        *_slow_regressors(series.time_ns, air, known),
     )
 
 

@@ -76,13 +76,11 @@ class ModeHistory:
         cells = observations.row[kept], modes.searchsorted(observations.mode[kept])
         log_hz, relative_std = np.full((2, count, len(modes)), np.nan)
         log_hz[cells] = np.log(observations.frequency_hz[kept])
-        relative_std[cells] = np.nan_to_num(observations.std_hz / observations.frequency_hz, nan=_USUAL_STD)[
-            kept
-        ]
+        shares = observations.std_hz / observations.frequency_hz
+        relative_std[cells] = np.nan_to_num(shares[kept], nan=_USUAL_STD)
         temperature_c, wind_m_s, vibration_rms = weather.T
-        mode_count = np.bincount(observations.row[np.isfinite(observations.std_hz)], minlength=count).astype(
-            float
-        )
+        identified_here = observations.row[np.isfinite(observations.std_hz)]
+        mode_count = np.bincount(identified_here, minlength=count).astype(float)
         return cls(
             time_ns,
             temperature_c,

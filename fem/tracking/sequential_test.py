@@ -28,6 +28,8 @@ _DRIFT_OCTAVES, _DRIFTS_IN_OCTAVE = range(5, 11), 2
 _DRIFT_H = 90 * 24.0  # A drift of unit size takes this long to add 1.
 _TRANSIENT_STD, _TRANSIENT_WINDOWS = 4e-3, 3  # a traffic jam, a downpour or low sun
 _FRONT_SHARE = 0.5  # This share of an unmeasured temperature can arrive at once, with a front, and stay.
+# Without a thermometer, frost and heat may move a frequency by this share in a season that has not been seen.
+_FIRST_SEASONS_STD, _SEASON_H, _YEAR_H = 0.02, 90 * 24.0, 365 * 24.0
 _MISTAKEN_H = 12.0  # One mode can be taken for another for about this long.
 _FEW_OBSERVATIONS = 4  # With fewer, one spurious pole can be the mean.
 # These are the shares of the weather's variance that all frequencies may have in common, and that any
@@ -124,11 +126,8 @@ class SequentialTest:
         """Tests the hypotheses, and absorbs the most significant. The end of an earlier fall is no change."""
         change, variance, noise_variance, counts = self._filter.estimates()
         scale = signatures[:, None]
-        transient = (_TRANSIENT_STD * np.minimum(_TRANSIENT_WINDOWS / np.maximum(counts.max(1), 1), 1)) ** 2
-        allowance = transient[:, None] + (_FRONT_SHARE * self._filter.unmeasured_std) ** 2
-        estimates = Estimates(
-            change * scale, variance * scale**2 + allowance, noise_variance * scale**2, counts
-        )
+        variance = variance * scale**2 + self._unmodelled_variance(index, counts)
+        estimates = Estimates(change * scale, variance, noise_variance * scale**2, counts)
         if not (found := self._most_significant(estimates, index, self._onsets.age_h(index) < _MISTAKEN_H)):
             return None
         hypothesis, shift, fitted = found
@@ -141,6 +140,18 @@ class SequentialTest:
             if total < max(fitted.max() / 2, self._least_change):
                 return None
         return Detection(kind, onset, int(self._periods.stops[index]), shift, fitted)
+
+    def _unmodelled_variance(self, index: int, counts: Floats) -> Floats:
+        """Returns the variance (hypotheses, features) of effects that look like a change to the filter."""
+        periods, unmeasured_std = self._periods, self._filter.unmeasured_std
+        transient_std = _TRANSIENT_STD * np.minimum(_TRANSIENT_WINDOWS / np.maximum(counts.max(1), 1), 1)
+        variance = transient_std[:, None] ** 2 + (_FRONT_SHARE * unmeasured_std) ** 2
+        if periods.without_temperature[index]:
+            age_h = self._onsets.age_h(index)[:, None]
+            variance += (age_h < 24) * unmeasured_std**2  # A hot afternoon passes with the night.
+            if self._series.are_frequencies and periods.elapsed_h[index] < _YEAR_H:
+                variance += (_FIRST_SEASONS_STD * np.clip(age_h / _SEASON_H, 0, 1)) ** 2
+        return np.asarray(variance)
 
     def _is_decided(self, change: Detection, period_start: int) -> bool:
         """Says whether a person had this change before them at the last decision."""
@@ -170,13 +181,7 @@ class SequentialTest:
         return Detection("standing", onset, stop, found.shift, found.fitted)
 
     def _most_significant(self, estimates: Estimates, index: int, is_young: Mask) -> _Significant | None:
-        """Fits every pattern p to every estimated change d by generalised least squares.
-
-            amount = hᵀ d / hᵀ p        z = hᵀ d / √(hᵀ Σ h)        h = Σ⁻¹ p
-
-        For frequencies, Σ has the correlation that the innovations have shown, so a mode is judged against
-        those that usually move with it. They may share more of their error, and z allows for either.
-        """
+        """Returns the most significant pattern of any hypothesis, if one passes its threshold."""
         is_large = np.abs(estimates.change) > np.maximum(2 * np.sqrt(estimates.variance), self._least_change)
         if not len(hypotheses := np.flatnonzero(is_large.any(axis=1))):
             return None
@@ -184,25 +189,15 @@ class SequentialTest:
         std, is_sparse = np.sqrt(variance), counts < _FEW_OBSERVATIONS
         # The worst sparsely observed feature is left out, so that one spurious pole decides nothing.
         is_used = counts > 0
-        is_used[np.arange(len(change)), (is_sparse * np.abs(change) / std).argmax(axis=1)] &= ~is_sparse.any(
-            1
-        )
-        standardised = is_used * change / std
+        worst = (is_sparse * np.abs(change) / std).argmax(axis=1)
+        is_used[np.arange(len(change)), worst] &= ~is_sparse.any(axis=1)
         patterns = (is_used / std)[:, :, None] * self._patterns  # (hypotheses, features, patterns)
 
         learned = np.zeros_like(std)
         if self._series.are_frequencies:
             learned = is_used * _factor_loadings(self._filter.innovation_covariance)
         prior = np.sqrt(_PRIOR_SHARED * self._series.are_frequencies * (1 - noise_variance / variance))
-        own = 1 - learned**2
-        ratio = learned / own
-        shared = ratio[:, None] @ patterns / (1 + (ratio * learned).sum(axis=1))[:, None, None]
-        filters = patterns / own[:, :, None] - ratio[:, :, None] * shared  # by Woodbury's identity
-        information = (filters * patterns).sum(axis=1) + 1e-12
-        least_own = np.minimum(own, 1 - prior**2)
-        prior_variance = (prior[:, None] @ filters)[:, 0] ** 2 + (least_own[:, None] @ filters**2)[:, 0]
-        score = (standardised[:, None] @ filters)[:, 0]
-        amounts, stds = score / information, score / np.sqrt(np.maximum(information, prior_variance))
+        amounts, stds = _fitted_patterns(is_used * change / std, patterns, learned, prior)
 
         significance = np.abs(stds) / _ALARM_STDS
         if self._series.are_frequencies:
@@ -223,6 +218,29 @@ class SequentialTest:
         shift = Shift(np.arange(len(loadings)), change[row], covariance).subset(is_used[row])
         fitted = is_used[row] * self._patterns[:, pattern] * amounts[row, pattern]
         return _Significant(int(hypotheses[row]), shift, fitted)
+
+
+def _fitted_patterns(
+    change: Floats, patterns: Floats, learned: Floats, prior: Floats
+) -> tuple[Floats, Floats]:
+    """Fits every pattern p to every standardised change d by generalised least squares.
+
+        amount = hᵀ d / hᵀ p        z = hᵀ d / √(hᵀ Σ h)        h = Σ⁻¹ p
+
+    Σ is the correlation that one common factor with the `learned` loadings gives, so a mode is judged against
+    those that usually move with it. They may share as much as the `prior` loadings, and z allows for either.
+    `patterns` is (hypotheses, features, patterns), and the others are (hypotheses, features). The amounts and
+    the z-scores are (hypotheses, patterns).
+    """
+    own = 1 - learned**2
+    ratio = learned / own
+    shared = ratio[:, None] @ patterns / (1 + (ratio * learned).sum(axis=1))[:, None, None]
+    filters = patterns / own[:, :, None] - ratio[:, :, None] * shared  # by Woodbury's identity
+    information = (filters * patterns).sum(axis=1) + 1e-12
+    least_own = np.minimum(own, 1 - prior**2)
+    prior_variance = (prior[:, None] @ filters)[:, 0] ** 2 + (least_own[:, None] @ filters**2)[:, 0]
+    score = (change[:, None] @ filters)[:, 0]
+    return score / information, score / np.sqrt(np.maximum(information, prior_variance))
 
 
 def _factor_loadings(covariance: Floats) -> Floats:

@@ -253,10 +253,8 @@ class WeatherFilter:
                 )
             self._scale(_ICE, _FROST_GAIN * excess * frost_c / _DEEP_FROST_C)
             return
-        else:
-            self._scale(
-                [_DAILY, _SEASONAL], gain * excess
-            )  # Where days are badly explained, seasons are too.
+        else:  # Where days are badly explained, seasons are too.
+            self._scale([_DAILY, _SEASONAL], gain * excess)
         moved = np.outer(is_used, is_used) * (np.outer(smoothed, smoothed) - self.innovation_covariance)
         self.innovation_covariance += gain / 2 * moved
 
