@@ -60,6 +60,11 @@ def train(
     trained.notes[:0] = recordings.notes
     if dropped := {old.name for old in stored.predictors} - {kept.name for kept in new.predictors}:
         trained.notes.append(f"Dropped, as a sensor's settings have changed: {', '.join(sorted(dropped))}.")
+    if len(current.baseline.bnns) < len(stored.baseline.bnns):
+        trained.notes.append(
+            "The gap alarm has lost its baseline, as the settings of a sensor behind it have changed. "
+            "A sag that these records already show will not be reported."
+        )
     span = Span(start_ns=int(runs[0].time_ns[0]), end_ns=int(runs[-1].time_ns[-1]))
     provenance = Provenance(made_by="train", sources=tuple(file.name for file in files), learned=span)
     trained.version = store_predictors(site, new, provenance)

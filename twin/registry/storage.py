@@ -79,12 +79,12 @@ def checked_against_site(site: Site, stored: ModelVersion) -> ModelVersion:
 
 
 def without_outdated_predictors(site: Site, stored: ModelVersion) -> ModelVersion:
-    """Drops what was learned from records, if a sensor's calibration has changed since then."""
+    """Drops what was learned from the records of a sensor whose calibration has changed since then."""
     changed = recalibrated(site, stored.calibrations)
     if not changed:
         return stored
     return replace(
-        stored.keeping(lambda predictor: not predictor.is_measured),
+        stored.keeping(lambda predictor: not predictor.learned_from_any(changed)),
         zeros={name: zero for name, zero in stored.zeros.items() if name not in changed},
         calibrations={name: setting for name, setting in stored.calibrations.items() if name not in changed},
     )

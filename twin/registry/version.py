@@ -45,6 +45,12 @@ class StoredPredictor:
         """Whether it was trained on the bridge's own records, and not on simulated ones."""
         return self.metadata.signature.origin == "measured"
 
+    def learned_from_any(self, channels: Iterable[str]) -> bool:
+        """Whether it may rest on records of any of these channels. Its assumed zeros name its references."""
+        signature = self.metadata.signature
+        used = {*signature.channels, *signature.assumed_zeros}
+        return self.is_measured and not (signature.assumed_zeros and used.isdisjoint(channels))
+
     @property
     def is_bnn(self) -> bool:
         return self.metadata.kind == "bnn"
