@@ -1,5 +1,8 @@
 """Whether the static evidence alone reports a local loss of stiffness in the population, and places it.
 
+The false alarms of an unchanged year are those of the static evidence and of the frequencies together, as
+they raise one alarm. The frequencies are those of the short span of `testbed.seasons`, in the same weather.
+
 `testbed.local_damage` says how the months are simulated. `python -m benchmarks.validation.local_damage 0 15`
 scores those seeds, for development.
 """
@@ -13,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import Figure
+from benchmarks.validation.tracking import TrackedYear, alarms
 from fem.tracking.observations import DetectorState
 from testbed import seasons
 from testbed.local_damage import SHARE_OF_SPAN, Hours, damaged, months
@@ -21,7 +25,7 @@ from testbed.population.cache import Cache, draw
 from twin.registry.storage import load_predictors
 from twin.tracking.static_evidence import StaticEvidence
 
-MINUTES, TRIALS, WEEK_H = 30, 4, 7 * 24
+MINUTES, TRIALS, WEEK_H = 30, 6, 7 * 24
 
 
 @dataclass
@@ -78,7 +82,8 @@ def outcome_of(seed: int, cache: Cache) -> Outcome:
 
     windows, static = months(bridge, site, hours, seed, seasons.HOURS)
     found = StaticEvidence(site, static, windows, model).detections(DetectorState())
-    outcome.false_alarms = sum(each.kind != "standing" for each in found)
+    modes = TrackedYear(seasons.year(seasons.short_span(), seed), []).history()
+    outcome.false_alarms = sum(each.kind != "standing" for each in found) + len(alarms(modes))
     return outcome
 
 
@@ -103,7 +108,7 @@ def figures_of(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    return figures_of(range(2 * FIRST_FINAL_SEED, 2 * FIRST_FINAL_SEED + 32), folder)
+    return figures_of(range(3 * FIRST_FINAL_SEED, 3 * FIRST_FINAL_SEED + 32), folder)
 
 
 def main() -> None:

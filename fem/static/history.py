@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from fem.modal import Floats
-from fem.static.shapes import TRAFFIC_BANDS_HZ, Shape, fitted_to, most_distinct
+from fem.static.shapes import TRAFFIC_BANDS_HZ, Shape, fitted_to, most_distinct, rms_of_kinds
 
 _SHAPE_ERROR = 0.01  # keeps the least noisy channel from setting a shape's factor alone
 _MOST_SCATTER = 0.1  # a channel that is less certain in one window says nothing
@@ -108,7 +108,7 @@ class Departures:
 
     def __init__(self, usual: Shape, kinds: NDArray[np.intp]) -> None:
         self.usual = usual
-        self.unit = Shape(usual.values, 0 * usual.std).tolerance(kinds, 1.0)
+        self.unit = rms_of_kinds(usual.values, kinds)
         self.is_used = usual.std < _MOST_SCATTER * self.unit
         sets_factor = self.is_used & (kinds == 0) if (self.is_used & (kinds == 0)).any() else self.is_used
         self._tolerance = np.where(sets_factor, usual.tolerance(kinds, _SHAPE_ERROR), np.nan)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fem.modal import Floats
-from fem.static.history import Departures
+from fem.static.history import Departures, ShapeHistory
 
 # These errors last: that of each sensor's gain, and each feature's own in a mode and under traffic, whose
 # lanes and speeds change from week to week.
@@ -30,11 +30,13 @@ def gain_signatures(departures: Sequence[Departures]) -> Floats:
 
 
 class Indicators:
-    """`values` (windows, features) are those of each of `departures` in turn, and are NaN where missing."""
+    """The features are those of each of the `histories` in turn, measured by its `departures`."""
 
-    def __init__(self, departures: Sequence[Departures], values: Floats, std: Floats) -> None:
-        self._values, self._std = values, std
-        self._scatter, gains = _scatter(values), _GAIN_STD * gain_signatures(departures)
+    def __init__(self, departures: Sequence[Departures], histories: Sequence[ShapeHistory]) -> None:
+        pairs = list(zip(departures, histories, strict=True))
+        self._values = np.hstack([each.of(history.values) for each, history in pairs])
+        self._std = np.hstack([each.std_of(history) for each, history in pairs])
+        self._scatter, gains = _scatter(self._values), _GAIN_STD * gain_signatures(departures)
         own_std = np.repeat(
             [_TRAFFIC_STD if each.usual.band_hz else _MODE_STD for each in departures],
             [each.is_used.sum() for each in departures],
@@ -59,7 +61,9 @@ class Indicators:
 
         seen = np.isfinite(self._values) @ (weights * signatures) / np.sum(weights * signatures, axis=0)
         seen[seen < _LEAST_SEEN] = np.nan
-        values = np.nan_to_num(self._values) @ weights / seen
+        # A missing feature counts at its recent level, or else a sensor that fails would undo a known change.
+        levels = _recent_levels(self._values)
+        values = levels @ weights + np.nan_to_num(self._values - levels) @ weights / seen
         stated = np.sqrt(np.nan_to_num(self._std) ** 2 @ weights**2) / seen
         # The stated deviations rank the windows. Their size comes from the differences between those.
         steps = np.abs(np.diff(values, axis=0)) / np.hypot(stated[1:], stated[:-1]).clip(min=1e-12)
@@ -72,6 +76,16 @@ class Indicators:
         first, second = (span.mean(axis=0).filled(np.nan) for span in spans)
         share = np.sqrt(sum(1 / span.count(axis=0).clip(min=1) for span in spans))
         return second - first, self._lasting + np.outer(share, share) * self._scatter
+
+
+def _recent_levels(values: Floats) -> Floats:
+    """Returns for each window the mean of each feature's last `_WINDOWS` values, or 0 before its first."""
+    levels = np.zeros_like(values)
+    for feature, is_seen in enumerate(np.isfinite(values).T):
+        sums, stops = np.r_[0, values[is_seen, feature].cumsum()], is_seen.cumsum()
+        starts = np.maximum(stops - _WINDOWS, 0)
+        levels[:, feature] = (sums[stops] - sums[starts]) / np.maximum(stops - starts, 1)
+    return levels
 
 
 def _scatter(values: Floats) -> Floats:

@@ -39,16 +39,20 @@ class Shape:
 
     def tolerance(self, kinds: NDArray[np.intp], share: float) -> Floats:
         """Each value's standard deviation, with a `share` of the RMS of its kind of channel added to it."""
-        is_known = np.isfinite(self.values)
-        squares = np.bincount(kinds, np.where(is_known, self.values, 0) ** 2)
-        rms = np.sqrt(squares / np.maximum(np.bincount(kinds, is_known), 1))
-        return np.hypot(self.std, share * rms[kinds])
+        return np.hypot(self.std, share * rms_of_kinds(self.values, kinds))
 
     def scatter(self, kinds: NDArray[np.intp]) -> float:
         """The mean standard deviation over the values' RMS, for the least certain kind of channel."""
-        shares = self.std / Shape(self.values, 0 * self.std).tolerance(kinds, 1.0)
+        shares = self.std / rms_of_kinds(self.values, kinds)
         is_known = np.isfinite(shares)
         return float(np.max(np.bincount(kinds, np.nan_to_num(shares)) / np.bincount(kinds, is_known).clip(1)))
+
+
+def rms_of_kinds(values: Floats, kinds: NDArray[np.intp]) -> Floats:
+    """Returns for each channel the RMS of the known values of its kind."""
+    is_known = np.isfinite(values)
+    squares = np.bincount(kinds, np.where(is_known, values, 0) ** 2)
+    return np.sqrt(squares / np.maximum(np.bincount(kinds, is_known), 1))[kinds]
 
 
 def most_distinct(shapes: Sequence[Shape], kinds: NDArray[np.intp], most: int) -> list[int]:

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from benchmarks.validation.identification import coverage, score
 from fem.identification.automated_ssi import identify
+from fem.identification.free_vibration import loaded_rows, without_rows
 from fem.identification.moments import WindowMoments
 from fem.similarity import mac
 from testbed.ambient_vibration import vibration
@@ -106,3 +107,12 @@ def test_white_or_red_noise_has_no_modes(memory, channels):
 def test_too_little_gives_nothing(rows):
     found = found_in(rows)
     assert (found.modes, found.diagrams) == ([], [])
+
+
+def test_the_time_under_a_train_is_left_out_and_its_free_decay_is_kept():
+    time_s = np.arange(30_000) / 100
+    is_on_deck, since_s = (time_s > 100) & (time_s < 110), (time_s - 110).clip(min=0)
+    strain = 2e-4 + 8e-5 * is_on_deck + 5e-6 * np.exp(-since_s / 2) * np.sin(35 * since_s)
+    chunks = np.array_split(np.c_[strain, np.nan * strain], 7)
+    is_left_out = np.isnan(np.concatenate(list(without_rows(chunks, loaded_rows(chunks, 0.01))))[:, 0])
+    assert time_s[is_left_out][[0, -1]] == pytest.approx([99.75, 110.25], abs=0.02)

@@ -28,9 +28,9 @@ def accept(
         return console.as_json(to_tagged(accepted))
     if accepted.alarm:
         console.out.print(f"The structural-change alarm ({accepted.alarm.subject}) is ended.")
-    if accepted.baseline_from_ns is None:
+    if "frequencies" not in accepted.baselines:
         console.out.print("The frequencies keep their baseline.")
-    else:
+    if accepted.baseline_from_ns is not None:
         console.out.print(f"The new baseline is the fortnight from {moment(accepted.baseline_from_ns)} UTC.")
     if accepted.version:
         console.out.print(f"The gap alarm now uses the BNN of version {accepted.version}.")

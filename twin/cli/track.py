@@ -19,7 +19,7 @@ def track(
         list[Path] | None,
         Option(metavar="FILE", help="A table of modes identified elsewhere, with a column in Hz for each."),
     ] = None,
-    every_hour: Annotated[bool, Option("--every-hour", help="Leave out no hour of a long backlog.")] = False,
+    every_hour: Annotated[bool, Option("--every-hour", help="Take over 30 days of backlog at once.")] = False,
     json: Json = False,
 ) -> None:
     """Follow the bridge's modes through time, and check them for structural change."""
@@ -59,4 +59,6 @@ def track(
         console.out.print(f"Structural change ({alarm.level}). {alarm.message}", style="red")
     else:
         console.out.print("No structural-change alarm stands.")
+    if reason := tracked.standing.unarmed_reason:
+        console.out.print(f"The alarm is not armed. {reason}", style="yellow")
     return console.notes(tracked.notes)

@@ -9,7 +9,7 @@ from twin.config.site import Site
 from twin.errors import SiteError
 from twin.retraining.acceptance import accept_bnn
 from twin.tracking import ChangeAlarm, database
-from twin.tracking.database import Decision, Verdict
+from twin.tracking.database import Decision, EvidenceKind, Verdict
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,15 @@ class Accepted:
     alarm: Annotated[ChangeAlarm | None, "alarm"]  # the structural-change alarm that it ended
     baseline_from_ns: Annotated[int | None, "baseline_from_ns"]  # where the new baseline begins, if it moved
     version: Annotated[str | None, "version"]  # whose BNN the gap alarm now uses, if that was accepted
+    baselines: Annotated[list[EvidenceKind], "baselines"]  # the kinds of evidence whose baseline has moved
 
 
 def accept(site: Site, by: str, note: str = "", keep_baseline: bool = False) -> Accepted:
     """Takes the bridge as it now is for normal. With `keep_baseline` it only dismisses the alarm as false.
 
     A small change that is dismissed is raised again when it grows, comes back, or has lasted a season.
-    Where no structural-change alarm stands the frequencies keep their baseline, so that accepting a sag does
-    not hide a drift that has yet to be reported.
+    Only the evidence that has raised the alarm gets a new baseline. So accepting a sag or a replaced gauge
+    does not hide a drift of the frequencies that has yet to be reported.
     """
     if not (by := by.strip()):
         raise SiteError("--by is empty. Give the name of the person who has decided.")
@@ -39,11 +40,13 @@ def accept(site: Site, by: str, note: str = "", keep_baseline: bool = False) -> 
             raise SiteError(
                 f"{site.folder}: no structural-change alarm stands{and_no_bnn}. Nothing was changed."
             )
-        baseline = None  # the first tracked window of the frequencies' new baseline
+        baseline = None  # the first tracked window of the new baseline
         if alarm and not keep_baseline:
             baseline = max(alarm.onset, modes_db.history().first_within(DAY_NS, len(modes_db)))
         decision: Verdict = "dismissed" if keep_baseline else "accepted"
         modes_db.put_decision(
             Decision(time.time_ns(), decision, by, note, number, len(modes_db), baseline, version)
         )
-        return Accepted(alarm, None if baseline is None else modes_db.earliest_ns(baseline), version)
+        if baseline is None or number is None:
+            return Accepted(alarm, None, version, [])
+        return Accepted(alarm, modes_db.earliest_ns(baseline), version, modes_db.evidence_of(number))

@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from fem.static.shapes import Shape
-from fem.tracking.localisation import FeSensitivity
 from fem.tracking.observations import ModeHistory
 from fem.tracking.weather_correction import correct_for_weather
 from fem.updating.pairing import Measured
@@ -20,6 +17,7 @@ from twin.tracking import database
 from twin.tracking.archive import untracked_hours, windows_of_archive
 from twin.tracking.change_alarm import modal_evidence, reference_model, update_change_alarm
 from twin.tracking.channels import tracked_channels
+from twin.tracking.coverage import modal_notes, static_notes, unarmed_reason
 from twin.tracking.database import Window
 from twin.tracking.frequency_tables import read_frequency_table
 from twin.tracking.imported_history import continuing, missing_notes
@@ -62,37 +60,54 @@ def track(
         return Tracked(0, [], [], standing(site), [f"Tracking is switched off in {site.path}."])
     recordings = Recordings(site, files) if files else None
     with database.writing(site.folder) as modes_db:
-        windows_before, static_table = len(modes_db), StaticTable(site, modes_db.connection)
-        rows = []
-        notes = recordings.notes if recordings else []
-        windows: Iterable[Window] = ()
+        windows_before, notes = len(modes_db), recordings.notes if recordings else []
         band_hz = partial(search_band_hz, site, modes_db)
+        windows: Iterable[Window] = ()
         if recordings:
             windows = windows_of_files(site, recordings, channels, band_hz, until_ns)
         elif (data_folder(site) / "store.sqlite").exists():
             store = Store(site, create=False)
             hours = untracked_hours(store, modes_db, until_ns, every_hour)
             windows = windows_of_archive(store, modes_db, hours, channels, band_hz, notes)
-        progress("Tracking modes", None)
-        for window in windows:
-            row = modes_db.find_duplicate(window)
-            rows.append(modes_db.add(window) if row is None else row)
-            if row is None and window.static:
-                static_table.add(rows[-1], window.static)
-            modes_db.commit()
-            progress(f"Tracking modes, at {moment(window.end_ns)}", None)
+        rows = _stored(site, modes_db, windows, bool(files), progress)
 
         history = modes_db.history()
         if not files and not len(history):
             notes.append("The store holds no whole hour of vibration yet, so nothing has been judged.")
         elif (files or rows) and not history.mode_count[rows].any():
             notes.append(
-                "No mode was found, so nothing has been judged. It needs a longer record of "
+                "No mode was found, so no frequency has been judged. It needs a longer record of "
                 f"{channels[0].kind} sensors, or more wind or traffic."
             )
+        if not files and (backlog := modes_db.read_value("due_hours")):
+            notes.append(f"{len(backlog):,} later hours are left for the next call, or for --every-hour.")
         wanted = rows if files else range(len(history))
         wanted = wanted if until_ns is None else sorted(modes_db.rows_until(until_ns) & set(wanted))
         return _judge(site, modes_db, history, len(modes_db) - windows_before, wanted, notes, progress)
+
+
+def _stored(
+    site: Site,
+    modes_db: database.ModeDatabase,
+    windows: Iterable[Window],
+    are_from_files: bool,
+    progress: Progress,
+) -> list[int]:
+    """Stores the windows, and returns their rows.
+
+    One from the store takes the place of an earlier one for its hour, which lacked some late samples.
+    """
+    rows, static_table = [], StaticTable(site, modes_db.connection)
+    progress("Tracking modes", None)
+    for window in windows:
+        if not are_from_files or (row := modes_db.find_duplicate(window)) is None:
+            row = modes_db.add(window, None if are_from_files else modes_db.find_within(window))
+            if window.static:
+                static_table.add(row, window.static)
+        rows.append(row)
+        modes_db.commit()
+        progress(f"Tracking modes, at {moment(window.end_ns)}", None)
+    return rows
 
 
 def track_frequencies(site: Site, files: Sequence[Path], progress: Progress = ignore_progress) -> Tracked:
@@ -118,11 +133,14 @@ def _judge(
     progress: Progress,
 ) -> Tracked:
     """Tests the whole history for structural change, and returns the modes of the newest of `rows`."""
-    static = StaticTable(site, modes_db.connection).history(len(history))
-    evidence = [static_evidence(site, modes_db, static, history)]
+    static_table = StaticTable(site, modes_db.connection)
+    static = static_table.history(len(history))
+    evidence, has_static = static_evidence(site, modes_db, static, history)
+    modes_db.write_value("unarmed_reason", unarmed_reason(modes_db, history, has_static))
+    notes += static_notes(static_table, history, has_static)
     shapes = static.medians(newest_rows(modes_db, history, rows)) if rows else []
     if not history.modes:
-        update_change_alarm(site, modes_db, evidence)
+        update_change_alarm(site, modes_db, [evidence])
         return Tracked(added, [], [], change_status(modes_db), notes, shapes)
     model = None
     try:
@@ -130,31 +148,10 @@ def _judge(
             model = reference_model(site, modes_db, history, tracked_channels(site), progress)
     except USER_ERRORS as error:  # the measured baseline needs no model
         notes.append(str(error))
-    update_change_alarm(site, modes_db, [modal_evidence(site, modes_db, history, model), *evidence])
-    notes += _caveats(site, history, model, modes_db.read_value("not_judged"))
+    update_change_alarm(site, modes_db, [modal_evidence(site, modes_db, history, model), evidence])
+    notes += modal_notes(site, modes_db, history, model)
     corrected = correct_for_weather(history, modes_db.detector_state())
     store_levels(modes_db, history, corrected)
     frequencies, modes = latest_modes(site, modes_db, history, corrected, rows)
     with_shapes = [mode for mode in modes if mode.shape and mode.shape.probes]
     return Tracked(added, frequencies, with_shapes, change_status(modes_db), notes, shapes)
-
-
-def _caveats(
-    site: Site, history: ModeHistory, model: FeSensitivity | None, not_judged: list[list[int]]
-) -> list[str]:
-    """Words what has limited the test for structural change."""
-    notes = []
-    if site.structure and history.mode_count.any() and (model is None or np.isnan(model.log_hz).all()):
-        why = (
-            "None is clearly one of its modes" if model else "That needs twin commission and bridgetwin[fem]"
-        )
-        notes.append(f"The modes are not compared with the FE model. {why}.")
-    if np.isnan(history.temperature_c[-1]):
-        notes.append("With no temperature, only sudden or large falls of the frequencies are reported.")
-    if count := sum(stop - first for first, stop in not_judged):
-        newest = ", including the newest," if not_judged[-1][1] == len(history) else ""
-        notes.append(
-            f"{count:,} of {len(history):,} windows{newest} had frost, or weather unlike any before. "
-            "They were learned from and not judged, so only a large change would have been reported in them."
-        )
-    return notes

@@ -82,11 +82,11 @@ class ModelWatcher:
         status = self._change_status(_file_stamp(database_path(self._site.folder)))
         monitor = self._applier.monitor
         condition = status.condition(monitor.clock_ns or time.time_ns())
-        change = (condition.level, condition.subject, condition.message)
+        change = (condition.level, condition.subject, condition.message, condition.unarmed_reason)
         if change == self._reported_change:
             return
         raised = {alarm.rule for alarm in monitor.active_alarms if alarm.stands}
-        if condition.level or condition.rule in raised:
+        if condition.level or condition.unarmed_reason or condition.rule in {*raised, *monitor.unarmed}:
             self._submit(condition)
         self._reported_change = change
 

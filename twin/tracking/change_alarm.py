@@ -18,18 +18,21 @@ from twin.config.channels import Channel
 from twin.config.site import Site
 from twin.registry.storage import matched_to_site, read_current
 from twin.tracking.channels import measured_shape
-from twin.tracking.database import ModeDatabase
+from twin.tracking.database import EvidenceKind, ModeDatabase
 from twin.tracking.messages import SINCE, describe_detection
 from twin.util.progress import Progress
 from twin.util.state_codec import from_tagged, to_tagged
 
 _ADVICE = "Inspect the bridge. The alarm stands until a person runs twin accept."
+# A model that has met no measured mode may be off by this share of a parameter, with the bridge sound.
+_UNFITTED_SCATTER = 0.15
 
 
 @dataclass(frozen=True)
 class Evidence:
     """The changes that one kind of feature shows, such as the frequencies."""
 
+    kind: EvidenceKind
     detections: Sequence[Detection]
     describe: Callable[[Detection], tuple[str, str]]  # It gives the alarm's subject and its message.
     critical_change: float | None = None  # By default it is that of [tracking].
@@ -57,6 +60,8 @@ def reference_model(
             measured_shape(channels, ()),
             lambda share: progress("Solving the commissioned model, once", share),
         )
+        if not (layout.factors or site.modes):
+            model_modes = replace(model_modes, scatter=_UNFITTED_SCATTER)
         tagged = to_tagged(model_modes)
         modes_db.write_value("survey", tagged)
         modes_db.commit()
@@ -71,7 +76,8 @@ def modal_evidence(
     edges = np.flatnonzero(np.diff(~findings.is_judged, prepend=False, append=False))
     modes_db.write_value("not_judged", edges.reshape(-1, 2).tolist())
     describe = partial(describe_detection, site, modes_db, history, model)
-    return Evidence(findings.detections, describe, others=list(_other_changes(findings.detections)))
+    others = list(_other_changes(findings.detections))
+    return Evidence("frequencies", findings.detections, describe, others=others)
 
 
 def _other_changes(detections: Sequence[Detection]) -> Iterator[Detection]:
@@ -115,4 +121,5 @@ def update_change_alarm(site: Site, modes_db: ModeDatabase, evidence: Sequence[E
     for source, detection in zip(evidence, largest, strict=True):
         if detection.size >= (source.critical_change or site.tracking.critical_change):
             alarm = replace(alarm, level="critical")
-    modes_db.put_alarm(replace(alarm, onset_ns=modes_db.earliest_ns(alarm.onset)))
+    alarm = replace(alarm, onset_ns=modes_db.earliest_ns(alarm.onset))
+    modes_db.put_alarm(alarm, [source.kind for source in evidence])

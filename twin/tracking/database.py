@@ -1,10 +1,8 @@
-"""`SITE/tracking/modes.sqlite`: every window's modes, the structural-change alarms, and people's
-decisions.
-"""
+"""`SITE/tracking/modes.sqlite`: every window's modes, the structural-change alarms, and the decisions."""
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -49,16 +47,31 @@ _FORMAT = SqliteFormat(
 )
 
 Verdict = Literal["accepted", "dismissed"]
+EvidenceKind = Literal["frequencies", "static"]  # Each has a baseline of its own.
 # These are the keys of the table `memory`, whose values are JSON:
 #   follower          the `ModeTracker`
 #   imported_tracks   the track of each column of the imported tables of frequencies
-#   archive_ns        the time up to which the store has been tracked
+#   archive_ns        the time up to which the store's hours have been put in `due_hours`
+#   archive_batch     the store's newest batch of samples at that time
+#   due_hours         the start and the end of each hour of the store that has yet to be tracked
+#   alarm_evidence    the kinds of evidence behind each alarm, by its number
+#   unarmed_reason    why nothing is being tested, or ""
 #   not_judged        the first row and the stop of each run of windows whose weather was too new to judge
 #   survey            the `ModelModes` of the commissioned FE model
 #   levels            the latest corrected ln(frequency) of each track
 #   retrained_levels  the same, as it was at the last retraining
 ValueName = Literal[
-    "follower", "imported_tracks", "archive_ns", "not_judged", "survey", "levels", "retrained_levels"
+    "follower",
+    "imported_tracks",
+    "archive_ns",
+    "archive_batch",
+    "due_hours",
+    "alarm_evidence",
+    "unarmed_reason",
+    "not_judged",
+    "survey",
+    "levels",
+    "retrained_levels",
 ]
 
 
@@ -149,18 +162,15 @@ class ModeDatabase:
     def tracker(self) -> ModeTracker:
         return from_tagged(ModeTracker, self.read_value("follower") or {})
 
-    def add(self, window: Window) -> int:
+    def add(self, window: Window, in_place_of: int | None = None) -> int:
         """Stores a window, associates its modes with tracks, and returns its row."""
-        row, tracker = len(self), self.tracker()
+        row, tracker = len(self) if in_place_of is None else in_place_of, self.tracker()
+        for table in ("windows", "sightings", "shapes"):
+            self._rows(f"DELETE FROM {table} WHERE row = ?", row)
         modes = tracker.associate(window.channels, window.frequency_hz, window.shapes)
         self.write_value("follower", to_tagged(tracker))
-        conditions = (
-            window.start_ns,
-            window.end_ns,
-            window.temperature_c,
-            window.wind_m_s,
-            window.vibration_rms,
-        )
+        span_ns = window.start_ns, window.end_ns
+        conditions = *span_ns, window.temperature_c, window.wind_m_s, window.vibration_rms
         names = json.dumps(list(window.channels))
         self._rows("INSERT INTO windows VALUES (?, ?, ?, ?, ?, ?, ?)", row, *conditions, names)
         estimates = np.c_[window.frequency_hz, window.std_hz, window.damping_ratio].tolist()
@@ -219,6 +229,14 @@ class ModeDatabase:
                 return int(row)
         return None
 
+    def find_within(self, window: Window) -> int | None:
+        """Returns the row of a window that was identified here, and whose middle lies within this one."""
+        query = (
+            "SELECT row FROM windows WHERE end_ns > ?1 AND channels != '[]' "
+            "AND start_ns + (end_ns - start_ns) / 2 BETWEEN ?1 AND ?2"
+        )
+        return next((row for (row,) in self._rows(query, window.start_ns, window.end_ns)), None)
+
     def history(self) -> ModeHistory:
         query = "SELECT start_ns + (end_ns - start_ns) / 2, temperature_c, wind_m_s, activity FROM windows"
         windows = self._rows(query)
@@ -273,10 +291,17 @@ class ModeDatabase:
         ended = {decision.alarm for decision in self.decisions()}
         return next(((number, alarm) for number, alarm in self.alarms().items() if number not in ended), None)
 
-    def put_alarm(self, alarm: ChangeAlarm) -> None:
-        """Replaces the active alarm, or adds a new one if none is active."""
-        number = active[0] if (active := self.active_alarm()) else None
+    def put_alarm(self, alarm: ChangeAlarm, evidence: Iterable[EvidenceKind]) -> None:
+        """Replaces the active alarm and adds to its evidence, or adds a new one if none is active."""
+        active = self.active_alarm()
+        number = active[0] if active else max(self.alarms(), default=0) + 1
+        kinds = sorted({*evidence, *(self.evidence_of(number) if active else ())})
+        self.write_value("alarm_evidence", (self.read_value("alarm_evidence") or {}) | {str(number): kinds})
         self._rows("INSERT OR REPLACE INTO alarms VALUES (?, ?, ?, ?, ?, ?, ?, ?)", number, *astuple(alarm))
+
+    def evidence_of(self, alarm: int) -> list[EvidenceKind]:
+        """Returns what has raised an alarm. For one from release 0.1.0, that was the frequencies."""
+        return list((self.read_value("alarm_evidence") or {}).get(str(alarm), ["frequencies"]))
 
     def decisions(self) -> list[Decision]:
         return [Decision(*row) for row in self._rows("SELECT * FROM decisions ORDER BY rowid")]
@@ -284,9 +309,10 @@ class ModeDatabase:
     def put_decision(self, decision: Decision) -> None:
         self._rows("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(decision))
 
-    def detector_state(self) -> DetectorState:
+    def detector_state(self, kind: EvidenceKind = "frequencies") -> DetectorState:
+        """A decision counts only for the kinds of evidence that its alarm has told of."""
         alarms = self.alarms()
-        decided = [decision for decision in self.decisions() if decision.alarm is not None]
+        decided = [each for each in self.decisions() if each.alarm and kind in self.evidence_of(each.alarm)]
         last = decided[-1] if decided else None
         dismissed = alarms[last.alarm] if last and last.alarm and last.baseline is None else None
         return DetectorState(

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.tracking.robust_averages import median
-from streams.block import Block, Floats, Times
+from streams.block import Floats, Times
 from streams.errors import RecordingError
 from streams.readers import Column, Recording, find_recordings, open_all
 from streams.readers.columns import fold
@@ -17,6 +16,7 @@ from streams.times import DAY_NS, HOUR_NS, MINUTE_NS
 from twin.config.site import Site
 from twin.site.conversion import to_channels
 from twin.site.recordings import check_units
+from twin.tracking.weather import WeatherMeans
 from twin.util.formatting import listed, moment
 
 _HZ_PER_UNIT = {"hz": 1.0, "mhz": 1e-3, "1/s": 1.0, "rad/s": 1 / (2 * np.pi)}
@@ -32,11 +32,10 @@ _OTHER_NAME = re.compile(
 )
 _HIGHEST_HZ = 500.0
 _WIDEST_SPREAD = 0.25  # The quartiles of one mode's frequency lie closer than this share, even with frost.
-_LEAST_VARYING_ROWS = (
-    24  # A column that stays constant or only rises for this long is a setting or a counter.
-)
+# A column that stays constant or only rises for this long is a setting or a counter.
+_LEAST_VARYING_ROWS = 24
 _MOST_MODES = 100
-_WEATHER_VALID_NS = HOUR_NS
+_MOST_REPEATED = 0.1  # as a share of the rows
 
 _Series = tuple[Times, Floats]
 
@@ -57,7 +56,7 @@ class FrequencyTable:
 def read_frequency_table(site: Site, paths: Sequence[Path]) -> FrequencyTable:
     """Reads the files as one table. The weather may have files, or rows, of its own."""
     modes: dict[str, list[_Series]] = defaultdict(list)
-    weather: dict[str, list[_Series]] = defaultdict(list)
+    weather = WeatherMeans(site)
     others, notes = [], []
     for recording in _recordings(site, paths):
         sensors = [sensor for sensor in site.sensors if sensor.reads(recording.path)]
@@ -68,8 +67,7 @@ def read_frequency_table(site: Site, paths: Sequence[Path]) -> FrequencyTable:
         for sensor in sensors:
             check_units(recording, sensor, site)
         for block in recording.blocks(sensor_columns):
-            for name, series in _weather(site, to_channels(site, block, sensors)):
-                weather[name].append(series)
+            weather.add(to_channels(site, block, sensors))
         columns = [column for column in recording.columns if column not in of_sensors]
         found = _mode_columns(recording, columns)
         for name, series in found.items():
@@ -90,39 +88,44 @@ def read_frequency_table(site: Site, paths: Sequence[Path]) -> FrequencyTable:
     if len(modes) > _MOST_MODES:
         raise RecordingError(f"{listed(paths)}: at most {_MOST_MODES} modes are tracked, not {len(modes)}.")
 
-    joined = {name: _joined(pieces) for name, pieces in modes.items()}
-    start_ns = np.unique(np.concatenate([time_ns for time_ns, _ in joined.values()]))
+    start_ns = np.unique(np.concatenate([time_ns for pieces in modes.values() for time_ns, _ in pieces]))
+    duration_ns = min(_step_ns(start_ns, paths), DAY_NS)
+    frequency_hz = np.full((len(start_ns), len(modes)), np.nan)
+    for column, (name, pieces) in enumerate(modes.items()):
+        time_ns, hz = _joined(pieces)
+        notes += _notes_on_repeated_times(name, time_ns, hz, paths)
+        frequency_hz[start_ns.searchsorted(time_ns), column] = hz
+    temperature_c, wind_m_s = weather.over(start_ns, start_ns + duration_ns)
+    notes.append(f"These columns are taken as modes: {listed(list(modes), most=_MOST_MODES)}.")
+    if others:
+        notes.append(
+            f"Left out, being neither modes nor the site's weather: {listed(list(dict.fromkeys(others)))}."
+        )
+    return FrequencyTable(start_ns, duration_ns, temperature_c, wind_m_s, list(modes), frequency_hz, notes)
+
+
+def _step_ns(start_ns: Times, paths: Sequence[Path]) -> int:
+    """Returns the usual interval between the rows."""
     step_ns = int(np.median(np.diff(start_ns))) if len(start_ns) > 1 else HOUR_NS
     if step_ns < MINUTE_NS:
         raise RecordingError(
             f"{listed(paths)}: its rows are {step_ns / 1e9:g} s apart, and identified modes come a minute or "
             "more apart. Check the time column, or give recordings without --frequencies."
         )
-    frequency_hz = np.full((len(start_ns), len(joined)), np.nan)
-    for column, (name, (time_ns, hz)) in enumerate(joined.items()):
-        if (clashes := (np.diff(time_ns) == 0) & (np.diff(hz) != 0)).any():
-            first = moment(int(time_ns[clashes.argmax()]))
-            if clashes.mean() > 0.1:
-                raise RecordingError(
-                    f"{listed(paths)}: {name} has several values for the same times, as at {first}. Give "
-                    "each mode a column of its own, and each row its own time."
-                )
-            notes.append(f"{name} has several values for {first}, and the last is used.")
-        frequency_hz[start_ns.searchsorted(time_ns), column] = hz
+    return step_ns
 
-    duration_ns = min(step_ns, DAY_NS)
-    temperature_c, wind_m_s = (
-        _weather_in_rows(
-            [pieces for name, pieces in weather.items() if name.startswith(kind)], start_ns, duration_ns
+
+def _notes_on_repeated_times(name: str, time_ns: Times, hz: Floats, paths: Sequence[Path]) -> list[str]:
+    """Names the first time for which a column has several values. Many such times are an error."""
+    if not (clashes := (np.diff(time_ns) == 0) & (np.diff(hz) != 0)).any():
+        return []
+    first = moment(int(time_ns[clashes.argmax()]))
+    if clashes.mean() > _MOST_REPEATED:
+        raise RecordingError(
+            f"{listed(paths)}: {name} has several values for the same times, as at {first}. Give "
+            "each mode a column of its own, and each row its own time."
         )
-        for kind in ("temperature", "wind")
-    )
-    notes.append(f"These columns are taken as modes: {listed(list(joined), most=_MOST_MODES)}.")
-    if others:
-        notes.append(
-            f"Left out, being neither modes nor the site's weather: {listed(list(dict.fromkeys(others)))}."
-        )
-    return FrequencyTable(start_ns, duration_ns, temperature_c, wind_m_s, list(joined), frequency_hz, notes)
+    return [f"{name} has several values for {first}, and the last is used."]
 
 
 def _recordings(site: Site, paths: Sequence[Path]) -> Iterator[Recording]:
@@ -184,33 +187,7 @@ def _is_named_frequency(column: Column) -> bool:
     return _FREQUENCY_NAME.fullmatch(fold(column.name)) is not None
 
 
-def _weather(site: Site, block: Block) -> Iterator[tuple[str, _Series]]:
-    """Yields the readings of each thermometer, and the wind speed of each anemometer."""
-    groups = {
-        f"temperature {channel.name}": [channel.name]
-        for channel in site.channels
-        if channel.is_air_temperature
-    }
-    groups |= {f"wind {wind.sensor}": [f"{wind.sensor}.x", f"{wind.sensor}.y"] for wind in site.wind_channels}
-    for group, names in groups.items():
-        if present := [name for name in names if name in block.channels]:
-            readings = block.columns(present)
-            values = readings[:, 0] if len(names) == 1 else np.linalg.norm(readings, axis=1)
-            yield group, (block.time_ns[np.isfinite(values)], values[np.isfinite(values)])
-
-
 def _joined(pieces: Sequence[_Series]) -> _Series:
     time_ns, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
     order = np.argsort(time_ns, kind="stable")
     return time_ns[order], values[order]
-
-
-def _weather_in_rows(sensors: Sequence[Sequence[_Series]], start_ns: Times, duration_ns: int) -> Floats:
-    """Returns the median over the sensors of each one's mean in a row's period, or in the hour before it."""
-    means = np.full((len(sensors) + 1, len(start_ns)), np.nan)
-    for mean, (time_ns, values) in zip(means, map(_joined, sensors), strict=False):
-        sums, stops = np.r_[0, values.cumsum()], time_ns.searchsorted(start_ns + duration_ns)
-        for earlier_ns in (_WEATHER_VALID_NS, 0):
-            starts = time_ns.searchsorted(start_ns - earlier_ns)
-            np.divide(sums[stops] - sums[starts], stops - starts, out=mean, where=stops > starts)
-    return median(means).round(6)  # Rounding keeps the readings of a stuck thermometer equal.

@@ -6,12 +6,13 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fem.modal import ModalModel
-from fem.static.history import Departures, StaticHistory, thermal_response
+from fem.modal import Floats, Mask, ModalModel
+from fem.static.history import Departures, ShapeHistory, StaticHistory, thermal_response
 from fem.static.indicators import Indicators, gain_signatures
 from fem.static.location import DamageSignatures, Location
-from fem.static.shapes import Shape
+from fem.static.shapes import rms_of_kinds
 from fem.tracking.observations import DAY_WINDOWS, DetectorState, FeatureSeries, ModeHistory
 from fem.tracking.robust_averages import median
 from fem.tracking.sequential_test import Detection, detect_changes
@@ -38,18 +39,24 @@ _ALONE = 0.25  # of one channel's change, which no other may reach if it is to h
 
 def static_evidence(
     site: Site, modes_db: ModeDatabase, static: StaticHistory, windows: ModeHistory
-) -> Evidence:
-    """Tests the static evidence. The latest detection words the alarm, as it has the most to say where."""
+) -> tuple[Evidence, Mask]:
+    """Tests the static evidence, and says of each window whether it has any.
+
+    The latest detection words the alarm, since it has the most windows from which to say where.
+    """
     if not static.kinds.any() or len(windows) < _FEWEST_WINDOWS:
-        return Evidence([], lambda _: ("", ""))
+        return Evidence("static", [], lambda _: ("", "")), np.zeros(len(windows), bool)
     model = None
     with suppress(*USER_ERRORS):  # Without a model the alarm names channels, and no stretch of the deck.
         model = load_predictors(site).model if static.shapes else None
     evidence = StaticEvidence(site, static, windows, model)
-    found = evidence.detections(modes_db.detector_state())
-    return Evidence(
-        found, lambda largest: evidence.describe(replace(found[-1], onset=largest.onset)), _CRITICAL_CHANGE
-    )
+    found = evidence.detections(modes_db.detector_state("static"))
+
+    def describe(largest: Detection) -> tuple[str, str]:
+        return evidence.describe(replace(found[-1], onset=largest.onset))
+
+    has_evidence = np.asarray(np.isfinite(evidence.series.values).any(axis=1))
+    return Evidence("static", found, describe, _CRITICAL_CHANGE), has_evidence
 
 
 class StaticEvidence:
@@ -62,32 +69,21 @@ class StaticEvidence:
         self, site: Site, static: StaticHistory, windows: ModeHistory, model: ModalModel | None
     ) -> None:
         self._site, self._model, self._channels = site, model, static_channels(site)
-        kinds = static.kinds
-        slopes, slope_std = thermal_response(windows.time_ns, windows.temperature_c, static.means)
-        usual_slopes = median(slopes)
-        self._thermal = np.flatnonzero(np.abs(usual_slopes) > _SIGNIFICANT_STDS * median(slope_std))
-        unit = Shape(usual_slopes, np.zeros(len(kinds))).tolerance(kinds, 1 / _THERMAL_WEIGHT)[self._thermal]
-        tested = [((slopes - usual_slopes)[:, self._thermal] / unit, slope_std[:, self._thermal] / unit)]
-
-        self._departures, values, std = [], [], []
-        for history in static.shapes:
-            if np.isfinite(history.values).any(axis=1).sum() < _FEWEST_WINDOWS:
-                continue
-            if (usual := history.median(kinds)) and (departures := Departures(usual, kinds)).is_used.any():
-                self._departures.append(departures)
-                values.append(departures.of(history.values))
-                std.append(departures.std_of(history))
-        self._indicators, self._damage = None, None
+        self._thermal, *thermal = _thermal_features(static, windows)
+        histories, self._departures = _tested_shapes(static)
+        self._indicators, self._damage, tested = None, None, [tuple(thermal)]
         if self._departures:
             self._shape_of, self._channel_of = np.nonzero([each.is_used for each in self._departures])
-            self._indicators = Indicators(self._departures, np.hstack(values), np.hstack(std))
-            # Each channel but an accelerometer may change alone, or with all of its kind.
-            groups = np.c_[kinds[:, None] == np.unique(kinds[kinds > 0]), np.eye(len(kinds))[:, kinds > 0]]
-            signatures = gain_signatures(self._departures) @ groups
+            self._indicators = Indicators(self._departures, histories)
+            signatures = _sensor_signatures(self._departures, static.kinds)
             if model:
                 self._damage = DamageSignatures(model, as_modelled(site, model), self._departures)
                 signatures = np.c_[self._damage.signatures, signatures]
             tested.append(self._indicators.of(signatures))
+        # Those indicators rest mostly on modes. Traffic has its own too, which need no accelerometer.
+        if 0 < (bands := sum(bool(each.band_hz) for each in histories)) < len(histories):
+            of_traffic = Indicators(self._departures[:bands], histories[:bands])
+            tested.append(of_traffic.of(_sensor_signatures(self._departures[:bands], static.kinds)))
         weather = windows.temperature_c, windows.wind_m_s, windows.vibration_rms
         all_values, all_std = map(np.hstack, zip(*tested, strict=True))
         self.series = FeatureSeries(windows.time_ns, *weather, all_values, all_std)
@@ -173,6 +169,34 @@ class StaticEvidence:
             if move_m**2 > _SIGNIFICANT_STDS**2 * (slopes @ shift.covariance[np.ix_(pair, pair)] @ slopes):
                 way = f"{'risen' if move_m > 0 else 'fallen'} by {1000 * abs(move_m):.0f} mm"
                 yield f"At x = {at_m[first, 0]:.0f} m the neutral axis has {way}."
+
+
+def _thermal_features(static: StaticHistory, windows: ModeHistory) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Returns the channels that respond to temperature, the changes of that, and their deviations."""
+    slopes, std = thermal_response(windows.time_ns, windows.temperature_c, static.means)
+    usual = median(slopes)
+    responding = np.flatnonzero(np.abs(usual) > _SIGNIFICANT_STDS * median(std))
+    unit = rms_of_kinds(usual, static.kinds)[responding] / _THERMAL_WEIGHT
+    return responding, (slopes - usual)[:, responding] / unit, std[:, responding] / unit
+
+
+def _tested_shapes(static: StaticHistory) -> tuple[list[ShapeHistory], list[Departures]]:
+    """Returns the shapes that are seen often and clearly enough to be tested, with those of traffic first."""
+    histories, all_departures = [], []
+    for history in static.shapes:
+        is_often_seen = np.isfinite(history.values).any(axis=1).sum() >= _FEWEST_WINDOWS
+        if is_often_seen and (usual := history.median(static.kinds)):
+            departures = Departures(usual, static.kinds)
+            if departures.is_used.any():
+                histories.append(history)
+                all_departures.append(departures)
+    return histories, all_departures
+
+
+def _sensor_signatures(departures: list[Departures], kinds: NDArray[np.intp]) -> Floats:
+    """Each channel but an accelerometer may change alone, or with all of its kind."""
+    groups = np.c_[kinds[:, None] == np.unique(kinds[kinds > 0]), np.eye(len(kinds))[:, kinds > 0]]
+    return np.asarray(gain_signatures(departures) @ groups)
 
 
 def _per_cent(share: float) -> str:

@@ -32,9 +32,12 @@ class StaticTable:
         self._kinds = kinds_of(static_channels(site))
         for table in _TABLES:
             connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        connection.execute("CREATE INDEX IF NOT EXISTS static_by_row ON static (row)")
 
     def add(self, row: int, window: StaticWindow) -> None:
+        """Stores the evidence of one window, in the place of any that it had."""
         labels, execute = json.dumps(self._labels), self._connection.execute
+        execute("DELETE FROM static WHERE row = ?", [row])
         execute("INSERT OR IGNORE INTO static_channels (channels) VALUES (?)", [labels])
         (channels,) = execute("SELECT number FROM static_channels WHERE channels = ?", [labels]).fetchone()
 
@@ -45,6 +48,17 @@ class StaticTable:
         insert(np.nan, None, window.means, 0 * window.means)
         for band, shape in window.shapes.items():
             insert(shape.frequency_hz, band, shape.values, shape.std)
+
+    def changed_channels(self, since_row: int) -> list[str]:
+        """Names the channels that a window from this row on has under another gain or place than now."""
+        query = (
+            "SELECT channels FROM static_channels "
+            "WHERE number IN (SELECT channels FROM static WHERE row >= ?)"
+        )
+        rows = self._connection.execute(query, [since_row])
+        earlier = {label for (text,) in rows for label in json.loads(text)} - set(self._labels)
+        names = [{label.rpartition(" ")[0] for label in labels} for labels in (earlier, self._labels)]
+        return sorted(names[0] & names[1])
 
     def history(self, windows: int) -> StaticHistory:
         execute, count = self._connection.execute, len(self._labels)

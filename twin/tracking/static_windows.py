@@ -65,9 +65,8 @@ class StaticLines:
         """The evidence in all the segments, or in `lines`, which are some of them."""
         lines, shapes = self.lines if lines is None else lines, {}
         for number, (band_hz, within) in enumerate(zip(TRAFFIC_BANDS_HZ, self._bands, strict=True)):
-            static = np.where(
-                self._kinds == 0, np.nan, lines[:, within]
-            )  # an accelerometer is too noisy here
+            # An accelerometer is too noisy in these bands.
+            static = np.where(self._kinds == 0, np.nan, lines[:, within])
             if within.any() and (
                 shape := traffic_shape(static, self._noise_power[within].mean(axis=0), band_hz)
             ):

@@ -8,7 +8,7 @@ from fem.tracking.observations import ChangeAlarm, mode_name
 from fem.tracking.weather_correction import correct_for_weather
 from streams.block import Mask, Times
 from twin.config.site import Site
-from twin.results import Condition
+from twin.results import Condition, ConditionName
 from twin.tracking import database
 
 _FOR_EVER_NS = 2**63 - 1
@@ -20,6 +20,7 @@ class ChangeStatus:
 
     alarm: ChangeAlarm | None = None
     drift: float = 0.0  # the RMS share by which the corrected frequencies have moved since `mark_retrained`
+    unarmed_reason: str = ""  # why nothing is being tested, if so
 
     def is_under_alarm(self, time_ns: Times) -> Mask:
         """Says of each time whether it lies at or after the onset of the active alarm."""
@@ -27,11 +28,11 @@ class ChangeStatus:
 
     def condition(self, time_ns: int) -> Condition:
         """Returns the alarm in the form in which the monitor reports it."""
+        rule: ConditionName = "structural-change"
+        reason = self.unarmed_reason
         if alarm := self.alarm:
-            return Condition(time_ns, "structural-change", alarm.subject, alarm.level, alarm.message)
-        return Condition(
-            time_ns, "structural-change", "", None, "A person has decided on it, with twin accept."
-        )
+            return Condition(time_ns, rule, alarm.subject, alarm.level, alarm.message, reason)
+        return Condition(time_ns, rule, "", None, "A person has decided on it, with twin accept.", reason)
 
 
 def standing(site: Site) -> ChangeStatus:
@@ -45,7 +46,8 @@ def change_status(modes_db: database.ModeDatabase) -> ChangeStatus:
     at_retraining = modes_db.read_value("retrained_levels") or {}
     changes = [latest[mode] - at_retraining[mode] for mode in latest.keys() & at_retraining.keys()]
     alarm = modes_db.active_alarm()
-    return ChangeStatus(alarm[1] if alarm else None, float(np.sqrt(np.mean(np.square(changes or 0)))))
+    drift = float(np.sqrt(np.mean(np.square(changes or 0))))
+    return ChangeStatus(alarm[1] if alarm else None, drift, modes_db.read_value("unarmed_reason") or "")
 
 
 def mark_retrained(site: Site) -> None:

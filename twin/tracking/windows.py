@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import IO
@@ -10,9 +9,10 @@ from typing import IO
 import numpy as np
 
 from fem.identification.automated_ssi import identify
+from fem.identification.free_vibration import loaded_rows, without_rows
 from fem.tracking.features import vibration_rms
 from streams.block import Block, Floats
-from streams.times import HOUR_NS, MINUTE_NS
+from streams.times import HOUR_NS
 from streams.timing.grid import Grid
 from streams.timing.whole_record import aligned_runs, consecutive_rows
 from twin.config.channels import Channel
@@ -23,8 +23,7 @@ from twin.tracking.database import ModeDatabase, Window
 from twin.tracking.identification import LEAST_COLLINEARITY, MOST_MODES
 from twin.tracking.static_channels import static_channels
 from twin.tracking.static_windows import StaticLines
-
-_WEATHER_VALID_MINUTES = 30
+from twin.tracking.weather import WeatherMeans
 
 BandChooser = Callable[[], tuple[float, float]]  # It gives the band to search, and is called for each window.
 
@@ -43,34 +42,64 @@ def windows_of_files(
     band_hz: BandChooser,
     cut_ns: int | None = None,
 ) -> Iterator[Window]:
-    """Identifies the modes of each hour. A new hour also begins at `cut_ns` and after a long gap."""
-    channels = [channel for channel in channels if channel.name in recordings.sampling]
-    if not (names := [channel.name for channel in channels]):
+    """Measures each hour. A new hour also begins at `cut_ns` and after a long gap.
+
+    An hour in which `channels` are silent still has its static evidence.
+    """
+    recorded = [channel for channel in channels if channel.name in recordings.sampling]
+    static = [channel for channel in static_channels(site) if channel.name in recordings.sampling]
+    if not (timed := [channel.name for channel in recorded or static]):
         return
-    grid = own_grid(recordings, names)
-    weather = _WeatherMeans(site)
-    is_vertical = np.array([channel.component == "z" for channel in channels])
-    static = [channel.name for channel in static_channels(site)]
-    read = list(dict.fromkeys([*names, *static]))
-    runs = aligned_runs(map(weather.record, recordings.slices()), read, grid)
+    channels = recorded or channels
+    names = list(dict.fromkeys(channel.name for channel in (*channels, *static_channels(site))))
+    grid, weather = own_grid(recordings, timed), WeatherMeans(site)
+
+    def noting_the_weather(blocks: list[Block]) -> list[Block]:
+        for block in blocks:
+            weather.add(block)
+        return blocks
+
+    runs = aligned_runs(map(noting_the_weather, recordings.slices()), names, grid)
     for _, pieces in itertools.groupby(_in_hours(runs, cut_ns), key=lambda piece: piece[0]):
         with tempfile.TemporaryFile() as file:
             hour = _SpooledWindow(file, (run for _, run in pieces), grid)
-            identified = identify(partial(hour.read, names), 1 / grid.step_s, band_hz())
-            if not identified.diagrams:
-                continue
-            vertical = identified.used & is_vertical
-            rms = vibration_rms(hour.read(names), vertical if vertical.any() else identified.used)
-            evidence = (
-                StaticLines(site, hour.read(static), grid.step_s).measured() if len(static) > 1 else None
-            )
-        modes = [mode for mode in identified.modes if mode.collinearity >= LEAST_COLLINEARITY][:MOST_MODES]
-        estimates = [(mode.frequency_hz, mode.frequency_std_hz, mode.damping_ratio) for mode in modes]
-        hz, std_hz, damping_ratio = np.reshape(estimates, (-1, 3)).T
-        shapes = np.reshape([mode.shape for mode in modes], (-1, len(names)))
-        span_ns = hour.start_ns, hour.end_ns
-        conditions = (*span_ns, *weather.means_over(*span_ns), rms)
-        yield Window(*conditions, names, hz, std_hz, damping_ratio, shapes, evidence)
+            weather.forget_before(hour.start_ns)
+            window = _measured(site, hour, channels, band_hz(), weather)
+        if window:
+            yield window
+
+
+def _measured(
+    site: Site,
+    hour: "_SpooledWindow",
+    channels: list[Channel],
+    band_hz: tuple[float, float],
+    weather: WeatherMeans,
+) -> Window | None:
+    """Returns None if the hour has too few readings for modes, and also for static evidence."""
+    names, static = ([channel.name for channel in each] for each in (channels, static_channels(site)))
+    identified = identify(_vibration(site, hour, names), 1 / hour.step_s, band_hz)
+    evidence = StaticLines(site, hour.read(static), hour.step_s).measured() if len(static) > 1 else None
+    if not (identified.diagrams or (evidence and evidence.shapes)):
+        return None
+    is_vertical = identified.used & np.array([channel.component == "z" for channel in channels])
+    rms = vibration_rms(hour.read(names), is_vertical if is_vertical.any() else identified.used)
+    modes = [mode for mode in identified.modes if mode.collinearity >= LEAST_COLLINEARITY][:MOST_MODES]
+    estimates = [(mode.frequency_hz, mode.frequency_std_hz, mode.damping_ratio) for mode in modes]
+    hz, std_hz, damping_ratio = np.reshape(estimates, (-1, 3)).T
+    shapes = np.reshape([mode.shape for mode in modes], (-1, len(names)))
+    (temperature_c,), (wind_m_s,) = weather.over(np.array([hour.start_ns]), np.array([hour.end_ns]))
+    conditions = hour.start_ns, hour.end_ns, temperature_c, wind_m_s, rms
+    return Window(*conditions, names, hz, std_hz, damping_ratio, shapes, evidence)
+
+
+def _vibration(site: Site, hour: "_SpooledWindow", names: list[str]) -> Callable[[], Iterator[Floats]]:
+    """Returns a reader of the hour's rows. On a railway bridge with gauges, it leaves out the trains."""
+    gauges = [channel.name for channel in static_channels(site) if channel.traits.is_strain]
+    if not (gauges and site.traffic and site.traffic.trains):
+        return partial(hour.read, names)
+    is_loaded = loaded_rows(hour.read(gauges), hour.step_s)
+    return lambda: without_rows(hour.read(names), is_loaded)
 
 
 def _in_hours(runs: Iterable[Block], cut_ns: int | None) -> Iterator[tuple[int, Block]]:
@@ -91,7 +120,7 @@ class _SpooledWindow:
     """A window's rows in a temporary file, because an hour of many fast channels would fill the memory."""
 
     def __init__(self, file: IO[bytes], runs: Iterable[Block], grid: Grid) -> None:
-        self._file, self._chunks = file, 0
+        self._file, self._chunks, self.step_s = file, 0, grid.step_s
         self._channels: tuple[str, ...] = ()
         self.start_ns, self.end_ns = 2**63 - 1, -(2**63)
 
@@ -109,50 +138,3 @@ class _SpooledWindow:
         columns = [self._channels.index(name) for name in names]
         self._file.seek(0)
         return (np.load(self._file)[:, columns] for _ in range(self._chunks))
-
-
-class _WeatherMeans:
-    """The mean of each thermometer and anemometer in each minute."""
-
-    def __init__(self, site: Site) -> None:
-        self._thermometers = [(channel.name,) for channel in site.channels if channel.is_air_temperature]
-        anemometers = dict.fromkeys(wind_channel.sensor for wind_channel in site.wind_channels)
-        self._anemometers = [(f"{name}.x", f"{name}.y") for name in anemometers]
-        self._minutes: defaultdict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
-
-    def record(self, blocks: list[Block]) -> list[Block]:
-        """Records the weather in `blocks`, and passes them on."""
-        for block, names in itertools.product(blocks, [*self._thermometers, *self._anemometers]):
-            if present := [name for name in names if name in block.channels]:
-                readings = block.columns(present)
-                values = readings[:, 0] if len(names) == 1 else np.linalg.norm(readings, axis=1)
-                known = np.isfinite(values)
-                minutes, minute_index = np.unique(block.time_ns[known] // MINUTE_NS, return_inverse=True)
-                means = np.bincount(minute_index, values[known]) / np.bincount(minute_index)
-                self._minutes[names].update(zip(minutes.tolist(), means.tolist(), strict=True))
-        return blocks
-
-    def means_over(self, start_ns: int, end_ns: int) -> tuple[float, float]:
-        """Returns the temperature and the wind speed, each as the median of its sensors.
-
-        A sensor with no reading in the period gives those of the half hour before. Older minutes are
-        discarded.
-        """
-        first = start_ns // MINUTE_NS
-        last = (end_ns - 1) // MINUTE_NS
-        means = {}
-        for names, minutes in self._minutes.items():
-            minutes = {
-                minute: mean for minute, mean in minutes.items() if minute >= first - _WEATHER_VALID_MINUTES
-            }
-            self._minutes[names] = minutes
-            so_far = {minute: mean for minute, mean in minutes.items() if minute <= last}
-            if values := [mean for minute, mean in so_far.items() if minute >= first] or list(
-                so_far.values()
-            ):
-                means[names] = np.mean(values)
-        temperature_c, wind_m_s = (
-            float(np.median([means[names] for names in group if names in means] or np.nan))
-            for group in (self._thermometers, self._anemometers)
-        )
-        return temperature_c, wind_m_s

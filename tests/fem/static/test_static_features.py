@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -17,6 +19,13 @@ def test_a_local_loss_adds_the_deflection_that_virtual_work_gives():
     before, after = (static(model, "midspan", "z", UPWARD, 300.0) for model in (deck.model, weakened))
     assert deck.span_ends_m.tolist() == [0, 600]
     assert after / before - 1 == pytest.approx((1 - 0.9**3) * 0.15 / 0.85, rel=0.15)
+
+
+def test_a_pier_between_two_stations_is_found_where_it_stands():
+    model = beam_model()
+    x_m, shapes = model.stations_m[:, 0], np.zeros_like(model.load_shapes)
+    shapes[UPWARD, :, 0] = np.sin(np.pi * np.interp(x_m, [0, 304, 600], [0, 1, 2]))
+    assert Deck(replace(model, load_shapes=shapes)).span_ends_m == pytest.approx([0, 304, 600], abs=0.2)
 
 
 def test_the_decks_stiffness_moves_only_its_vertical_modes():

@@ -9,6 +9,7 @@ from testbed import synthetic_site as made
 from testbed.retraining import WEEK_NS, altered, logged, sagging, weekly
 from testbed.servers import until
 from testbed.thermal_site import ONSET_NS, SENSORS, a_pass, better, week
+from twin.config.site_file import load_site
 from twin.jobs.accept import accept
 from twin.jobs.train import train
 from twin.monitor.monitor import Monitor
@@ -49,6 +50,14 @@ def test_a_sag_is_not_learned_away_and_its_alarm_ends_when_a_person_accepts_it(s
 def gap_alarms(site, blocks):
     monitor = Monitor(site, load_predictors(site), Grid(PERIOD_NS, 0))
     return [each.event for each in monitor.feed(*blocks).alarms if each.rule == "unexpected-shape"]
+
+
+def test_a_changed_sensor_costs_the_baseline_only_if_that_was_learned_from_it_and_says_so(site):
+    text, files = site.path.read_text(), logged(site, week(6, sag_m=0.03), site.folder / "sagged")
+    site.path.write_text(text.replace('kind = "accelerometer"', 'kind = "accelerometer"\nsign = -1'))
+    assert "keeps its earlier BNN" in train(load_site(site.folder), files).notes[-1]
+    site.path.write_text(text.replace('kind = "gnss"', 'kind = "gnss"\ngain = 1.01'))
+    assert "has lost its baseline" in train(load_site(site.folder), files).notes[-1]
 
 
 def test_training_afresh_on_a_sagged_bridge_leaves_the_alarm_until_a_person_accepts_it(site):
@@ -101,7 +110,8 @@ def test_a_step_within_the_first_records_does_not_become_the_baseline(tmp_path):
 
 def test_no_bnn_learns_under_a_structural_alarm(site):
     with database.writing(site.folder) as book:
-        book.put_alarm(ChangeAlarm(0, ONSET_NS, ONSET_NS, "warning", 0.02, "deck", "It has softened."))
+        alarm = ChangeAlarm(0, ONSET_NS, ONSET_NS, "warning", 0.02, "deck", "It has softened.")
+        book.put_alarm(alarm, ["frequencies"])
     result = a_pass(site, better())
     assert (result.promoted, result.alarm) == (False, "It has softened.")
     with service.service(site) as (_, station):

@@ -25,6 +25,7 @@ sensor = [
   { name = "gauge", kind = "strain", at = { element = 15, fibre_m = [0, -1.2] }, unit = "um/m", COLUMNS },
   { name = "air", kind = "weather", columns = { temperature = "D" } },
 ]
+mode = [{ frequency_hz = 1.414, type = "vertical", order = 1, fit = false }]  # measured when it was sound
 update = { model_error = 0.03 }
 retrain = { thoroughness = 0.05 }
 

@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 
 from fem.static.shapes import Shape
 from streams.times import HOUR_NS
+from testbed.commands import twin
 from testbed.local_damage import Hours, damaged, months
 from testbed.population.cache import Cache, draw
 from testbed.tracking import START_NS, air
@@ -95,6 +97,47 @@ def test_a_gauge_that_is_recalibrated_in_the_site_file_raises_nothing(site):
     site = load_site(site.folder)
     assert [channel.sensor for channel in static_channels(site)] == ["acc", "west", "east"]
     assert made_up(site, 3, gains=(1, 1, 1.1)) is None
+    assert any("gives east.value another gain" in note for note in track(site).notes)
+
+
+def test_a_gauge_that_fails_after_its_change_was_accepted_raises_nothing(site):
+    assert made_up(site, 3, gains=(1, 1, 1.1))
+    accept(site, "an engineer")
+    assert made_up(site, 4, gains=(1, 1, 1.1)) is None
+    assert made_up(site, 5, gains=(1, 1, np.nan)) is None
+
+
+def test_accepting_a_gauges_change_leaves_the_frequencies_their_baseline(site):
+    assert made_up(site, 3, gains=(1, 1, 1.1))
+    assert "The frequencies keep their baseline" in twin("accept", site.folder, "--by", "an engineer")
+    with database.reading(site.folder) as modes_db:
+        assert modes_db.detector_state("frequencies").baseline_row == 0
+        assert modes_db.detector_state("static").baseline_row >= 24 * 15
+
+
+def test_the_sharing_of_traffic_is_tested_while_the_accelerometer_is_silent(tmp_path):
+    (tmp_path / "site.toml").write_text(GAUGES)
+    site, rng = load_site(tmp_path), np.random.default_rng(0)
+
+    def hours(days, east, with_mode):
+        for mode, traffic in rng.normal(1, 0.004, (24 * days, 2, 3)) * [1.0, 40, east]:
+            shapes = {0: Shape(*np.outer([1, 0.004], traffic * [np.nan, 1, 1]))}
+            shapes |= {12: Shape(mode, 0.004 * mode, 2.4)} if with_mode else {}
+            yield StaticWindow(shapes, np.full(3, np.nan))
+
+    assert logged(site, air(18), [*hours(15, 30, True), *hours(3, 30, False)]) is None
+    assert "share of the traffic" in logged(site, air(4), list(hours(4, 35, False))).message
+
+
+def test_a_record_of_gauges_alone_gives_a_window(site):
+    rows = 20 * 600
+    crossings = np.convolve(np.random.default_rng(0).random(rows) < 0.002, np.hanning(80), "same")
+    time = (START_NS + 20 * 24 * HOUR_NS + np.arange(rows) * 50_000_000).astype("M8[ns]")
+    table = pl.DataFrame({"time": time, "B": 400 * crossings, "C": 300 * crossings})
+    table.write_parquet(path := site.folder / "gauges.parquet")
+    found = track(site, [path])
+    assert found.windows == 1
+    assert found.shapes[0].values[2] / found.shapes[0].values[1] == pytest.approx(0.75, rel=0.01)
 
 
 def test_a_changed_response_to_temperature_is_reported(site):

@@ -22,7 +22,7 @@ from twin.monitor.monitor import Monitor
 from twin.registry.storage import store_predictors
 from twin.registry.version import ModelVersion
 from twin.store import Store
-from twin.tracking import database, mark_retrained, standing, tracked_modes
+from twin.tracking import archive, database, mark_retrained, standing, tracked_modes
 from twin.tracking.channels import measured_shape
 
 RATE_HZ = 10
@@ -106,6 +106,59 @@ def test_the_archive_is_tracked_in_whole_hours_and_only_once(site):
             store.commit()
         found = track(site)
         assert (found.windows, len(found.modes)) == (windows, 5)
+
+
+def test_an_hour_is_tracked_again_when_a_logger_uploads_its_samples_late(site):
+    store, record = Store(site), samples(1.3)
+
+    def tracked_after(*columns):
+        store.write_raw(site.sensors, Block(columns, record.time_ns, record.columns(columns)))
+        store.commit()
+        return track(site)
+
+    waiting = tracked_after("air")
+    assert (waiting.windows, waiting.standing.unarmed_reason[:7]) == (0, "No mode")
+    first = tracked_after("a", "b")
+    assert (first.windows, len(first.modes[0].shape.probes), first.standing.unarmed_reason) == (1, 2, "")
+    second = tracked_after("c")
+    assert (second.windows, len(second.modes[0].shape.probes)) == (0, 3)
+    with database.reading(site.folder) as modes_db:
+        assert modes_db.history().temperature_c.tolist() == [12]
+
+
+def test_a_long_backlog_is_tracked_in_parts_and_no_hour_is_left_out(site, monkeypatch):
+    monkeypatch.setattr(archive, "_MOST_HOURS", 1)
+    store = Store(site)
+    store.write_raw(site.sensors, samples(2.5))
+    store.commit()
+    assert "1 later hours are left" in track(site).notes[0]
+    assert [track(site).windows for _ in range(2)] == [1, 0]
+
+
+def test_the_alarm_is_not_armed_once_the_modes_have_been_missing_for_days(site):
+    log(site, history(air(2)))
+    assert not track(site).standing.unarmed_reason
+    with database.writing(site.folder) as modes_db:
+        none, end_ns = np.empty(0), START_NS + 6 * DAY_NS
+        modes_db.add(database.Window(end_ns - HOUR_NS, end_ns, 15, 5, 1, ["a.z"], none, none, none, none))
+    assert "The alarm is not armed" in twin("track", site.folder)
+    monitor = Monitor(site, ModelVersion())
+    assert [alarm.event for alarm in monitor.report(standing(site).condition(end_ns)).alarms] == ["not-armed"]
+    assert "since 2026-01-02 23:30" in monitor.unarmed["structural-change"]
+    log(site, history(air(7)), slice(24 * 6, None))
+    assert [alarm.event for alarm in monitor.report(track(site).standing.condition(end_ns)).alarms] == [
+        "armed"
+    ]
+
+
+def test_a_thermometer_on_the_deck_serves_where_there_is_none_in_the_air(site):
+    site.path.write_text(
+        SITE.replace('"weather", columns = { temperature', '"temperature", columns = { deck')
+    )
+    site = load_site(site.folder)
+    track(site, written(site, "record", samples(0.1)))
+    with database.reading(site.folder) as modes_db:
+        assert modes_db.history().temperature_c.tolist() == [12]
 
 
 def test_an_hour_of_the_archive_that_cannot_be_read_does_not_hold_up_the_next(site):
@@ -194,7 +247,7 @@ def test_mistakes_get_one_message(site):
 
 def test_a_record_too_short_for_modes_says_that_nothing_was_judged(site):
     found = track(site, written(site, "short", samples(0.002)))
-    assert (found.modes, "nothing has been judged" in found.notes[-1]) == ([], True)
+    assert (found.modes, "no frequency has been judged" in found.notes[-1]) == ([], True)
 
 
 def test_a_first_hour_is_compared_with_the_commissioned_model_and_the_parameter_is_named(tmp_path):
@@ -210,9 +263,11 @@ def test_a_first_hour_is_compared_with_the_commissioned_model_and_the_parameter_
     )
     site = load_site(tmp_path)
     layout, channels = Layout.of(site), site.channels_of("accelerometer")
-    store_predictors(site, ModelVersion(model=layout.solve(), layout=layout))
+    model = layout.solve()
 
-    def alarm_with(factors):
+    def alarm_with(factors, fitted=True):
+        commissioned = layout.with_factors({"stay_stiffness": 1.0} if fitted else {})
+        store_predictors(site, ModelVersion(model=model, layout=commissioned))
         shutil.rmtree(tmp_path / "tracking", ignore_errors=True)
         spectrum = layout.with_factors(factors).spectrum(8)
         shapes, hz = measured_shape(channels, ()).in_model(spectrum), spectrum.frequency_hz
@@ -224,6 +279,7 @@ def test_a_first_hour_is_compared_with_the_commissioned_model_and_the_parameter_
         return track(site, until_ns=START_NS + HOUR_NS).standing.alarm
 
     assert alarm_with({"deck_lateral_stiffness": 0.97}) is None
+    assert alarm_with({"deck_lateral_stiffness": 0.8}, fitted=False) is None
     alarm = alarm_with({"deck_lateral_stiffness": 0.8})
     assert alarm.subject == "deck_lateral_stiffness"
     assert "commissioned FE model" in alarm.message
