@@ -6,15 +6,16 @@ wrong gain would pass.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, compress, product
 from math import isfinite
 
 import numpy as np
 
 from fem.modal import ModalModel
-from fem.static.shapes import Shape
+from fem.static.shapes import TRAFFIC_BANDS_HZ, Shape
 from fem.updating.refinement import apparent_gains
 from models.evaluation.modal_consistency import CHANNELS_PER_MODE, leave_one_out
+from models.learning.segments import Segmenter, hann
 from models.predictors.metadata import MfnnMetadata
 from models.predictors.mfnn import Mfnn
 from models.statespace.modal_rows import USABLE_BAND
@@ -53,6 +54,9 @@ _LOW_MODES_S = 1.0  # means over this long leave the lowest modes, which the mod
 _SOUND_IN_SHAPES = 1.15  # the factor within which a channel agrees with the others
 _ANTI_ALIAS_HZ = 3.5  # well above the band in which an acceleration is compared with a position
 _GROUPS = 3  # of sensors, each of which is predicted from the others
+_FEWEST_TILTMETERS = 3
+# A tiltmeter is judged if its RMS should be so many times its noise, and this share of the others'.
+_CLEAR_OF_NOISE, _LEAST_TILT = 10.0, 0.5
 
 # For horizontal accelerometers that are compared in pairs.
 _LOWEST_MODES = 40
@@ -71,8 +75,11 @@ class _GainError:
 
     @property
     def size(self) -> float:
-        """The modulus of the gain's complex logarithm, in which a wrong sign counts as π."""
-        return float(np.abs(np.log(complex(self.gain + 1e-9))))
+        return _size(self.gain)
+
+    def is_borne_out(self, in_shapes: float | None) -> bool:
+        """Whether the channel's gain in the measured shapes, if it has one, shows half of the error."""
+        return in_shapes is None or _size(in_shapes) > self.size / 2
 
     def __str__(self) -> str:
         if abs(self.gain) < UNRESPONSIVE_GAIN:
@@ -81,11 +88,16 @@ class _GainError:
         return f"{self.channel} is mis-scaled: it reads about {rounded:g} times {self.against}."
 
 
+def _size(gain: float) -> float:
+    """The modulus of the gain's complex logarithm, in which a wrong sign counts as π."""
+    return float(np.abs(np.log(complex(gain + 1e-9))))
+
+
 def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[Shape] = ()) -> str | None:
     """Describes the first problem that is found with the sensors, or returns None if they are sound.
 
     The cheapest tests come first, and a dead sensor would only confuse the later ones. A wrong model can make
-    a sound sensor look wrong, so one that agrees with the others in the measured `shapes` is not blamed.
+    a sound sensor look wrong, so one is blamed only if the measured `shapes` bear that out.
     """
     gains = _gains_in_shapes(data.site, current, shapes)
     sound = {name for name, gain in gains.items() if not is_gain_wrong(gain, _SOUND_IN_SHAPES)}
@@ -95,11 +107,12 @@ def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[
     for test in (
         _against_partner_in_section,
         _against_other_accelerometers,
+        _against_other_tiltmeters,
         _against_position_sensor,
         _against_filter,
         _against_measured_predictors,
     ):
-        errors = [error for error in test(data, current) if error.channel not in sound]
+        errors = [error for error in test(data, current) if error.is_borne_out(gains.get(error.channel))]
         if errors := sorted(errors, key=lambda error: -error.size):
             # A wrong sensor makes the other of a pair look wrong by nearly as much, so both are named.
             suspects = [error for error in errors[:2] if error.size > 0.8 * errors[0].size]
@@ -184,6 +197,34 @@ def _against_other_accelerometers(data: RetrainingData, current: ModelVersion) -
             yield _GainError(channels[column].name, gain, "what the other accelerometers imply")
 
 
+def _against_other_tiltmeters(data: RetrainingData, current: ModelVersion) -> Iterator[_GainError]:
+    """Compares each tiltmeter's RMS under traffic, as a share of the model's, with the median share.
+
+    The filter cannot judge their gains, because it knows poorly the level acceleration that they also read.
+    """
+    site, channels = data.site, static_channels(data.site)
+    columns = [at for at, each in enumerate(channels) if each.model.row.swing and each.name in data.channels]
+    if not current.model or len(columns) < _FEWEST_TILTMETERS:
+        return
+    names, (low_hz, high_hz) = [channels[at].name for at in columns], TRAFFIC_BANDS_HZ[-1]
+    segmenter, powers, noises = Segmenter(len(names), data.grid.step_s, 0), [], []
+    in_band = (low_hz <= segmenter.frequency_hz) & (segmenter.frequency_hz < high_hz)
+    for rows in data.stretches:
+        for segment in segmenter.add(rows.time_ns, rows.columns(names)):
+            if segment.is_valid[in_band].all():
+                powers.append(np.mean(np.abs(hann(segment.transform)[in_band]) ** 2, axis=0))
+                noises.append(segment.noise_power)
+    if not (powers and in_band.any()):
+        return
+    expected = as_modelled(site, current.model).traffic_rms(current.model, (low_hz, high_hz))[columns]
+    share = np.sqrt(np.mean(powers, axis=0)) / (expected + 1e-30)
+    is_clear = np.median(share) * expected > _CLEAR_OF_NOISE * np.sqrt(np.median(noises))
+    is_clear &= expected > _LEAST_TILT * np.median(expected)
+    for name, gain in compress(zip(names, share / np.median(share), strict=True), is_clear):
+        if is_gain_wrong(gain, WITHHOLD_TOLERANCE):
+            yield _GainError(name, gain, "what the other tiltmeters imply")
+
+
 def _present_accelerometers(site: Site, rows: Block) -> list[Channel]:
     channels = site.acceleration_channels
     return [channel for channel in channels if np.isfinite(rows.columns([channel.name])).mean() > 0.9]
@@ -255,6 +296,8 @@ def _against_filter(data: RetrainingData, current: ModelVersion) -> Iterator[_Ga
         if gain is not None and gain > 1 and channel.name in gauges:
             shortfall = _shortfall([pair for name, pair in gauges.items() if name != channel.name])
             gain = wrong_gain(read, shortfall * expected, noise, tolerance) and gain
+        if channel.model.row.swing and gain is not None and gain > 0:
+            continue  # `_against_other_tiltmeters` judges all but the sign
         if gain is not None and _peers_corroborate(data, current.model, rows, channel, gain):
             yield _GainError(channel.name, gain, "what the other sensors imply")
 

@@ -1,4 +1,4 @@
-"""A mis-scaled accelerometer among Sutong's fourteen."""
+"""Mis-scaled sensors: among Sutong's fourteen accelerometers, and among a viaduct's tiltmeters."""
 
 from dataclasses import replace
 
@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from streams.quality.gain_and_lag import apparent_gain
+from testbed.population.cache import Cache
 from testbed.retraining import altered, logged, simulated
 from twin.jobs.demo import demo_site
 from twin.registry.storage import load_predictors
 from twin.retraining.dataset import from_files
-from twin.retraining.sensor_validation import _low_passed, first_problem
+from twin.retraining.sensor_validation import _against_other_tiltmeters, _low_passed, first_problem
 from twin.simulation.records import true_bridge
 from twin.util.progress import ignore_progress
 
@@ -55,3 +56,14 @@ def test_a_mode_that_aliases_at_the_position_sensors_rate_is_no_error_of_gain():
     )
     assert apparent_gain(acceleration, position_m, 0.02) > 1.6
     assert apparent_gain(_low_passed(acceleration, 0.02), position_m, 0.02) == pytest.approx(1, abs=0.1)
+
+
+def test_a_tiltmeter_is_held_against_the_others_under_traffic(tmp_path):
+    cache = Cache(tmp_path)
+    site, record = cache.site(1, tmp_path / "site"), cache.record(1, 4, event="none")
+    current = load_predictors(site)
+    data = from_files(site, record.files, replace(current, model=None), ignore_progress)
+    assert not list(_against_other_tiltmeters(data, current))
+    doubled = replace(data, stretches=altered(data.stretches, lambda rad: 2 * rad, "tilt-5.y"))
+    [error] = _against_other_tiltmeters(doubled, current)
+    assert (error.channel, error.gain) == ("tilt-5.y", pytest.approx(2, rel=0.1))
