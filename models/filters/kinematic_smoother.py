@@ -9,29 +9,19 @@ step. Otherwise the smoother would explain them by a movement during the calm be
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from models.arrays import Floats, Mask
-from models.filters.kinematic import COASTING_TRANSITION, POSITION, TRANSITION, KinematicFilter
+from models.arrays import Floats
+from models.filters.kinematic import KinematicFilter
+from models.filters.kinematic_steps import COASTING_TRANSITION, POSITION, STEP, TRANSITION
 from models.filters.smoother_gain import whitening_of
 from models.filters.smoothing_windows import SmoothingWindows
 from models.outputs import Estimate
 
 _STEP_BYTES, _SERIES_BYTES = 1200, 900  # what a step keeps in use, with the smoother's work
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class _Step:
-    """The first two are (series, 3, 4): the mean in the first column, and the covariance in the others."""
-
-    predicted: Floats
-    updated: Floats
-    reweighting: Floats  # (series, 3), by which the new probabilities moved the predicted mean
-    was_measured: Mask  # whether an acceleration made the prediction
-    follows_on: Mask  # False where the series has not started, or has started anew
-    reading_share: Floats | float  # of the value; so much is a precise sensor's own reading, and stays
 
 
 class KinematicSmoother(KinematicFilter):
@@ -58,39 +48,11 @@ class KinematicSmoother(KinematicFilter):
         shift_m, gained_m2 = np.hsplit(self.windows.take(len(estimate.value)), 2)
         return replace(estimate, value=estimate.value + shift_m, variance=estimate.variance - gained_m2)
 
-    def _step(
-        self, position_m: Floats, acceleration: Floats, noise_scale: Floats
-    ) -> tuple[Floats, Floats, Floats, Mask]:
-        was_measured = np.isfinite(self.state.acceleration + acceleration)
-        self._follows_on = np.isfinite(self.state.position_age_s)
-        result = super()._step(position_m, acceleration, noise_scale)
-        moments = self._predicted, self._merged(), self._reweighting
-        step = _Step(*moments, was_measured, self._follows_on, self._reading_share)
-        self.windows.add(step, _STEP_BYTES + _SERIES_BYTES * len(position_m))
-        return result
-
-    def _predict(self, acceleration: Floats) -> None:
-        super()._predict(acceleration)
-        self._predicted, self._reweighting = self._merged(), np.zeros((len(acceleration), 3))
-
-    def _update_probabilities(self, nis_m2: Floats, innovation_variance: Floats, which: Mask) -> None:
-        super()._update_probabilities(nis_m2, innovation_variance, which)
-        self._reweighting = np.vecmat(self.state.probabilities, self.state.mean) - self._predicted[..., 0]
-
-    def _add_position_variance(self, variance_m2: Floats) -> None:
-        super()._add_position_variance(variance_m2)
-        self._predicted[:, POSITION, 1 + POSITION] += (self.state.probabilities * variance_m2).sum(axis=1)
-
-    def _start(self, which: Mask, position_m: Floats) -> None:
-        super()._start(which, position_m)
-        self._follows_on &= ~which
-
-    def _merged(self) -> Floats:
-        state = self.state
-        mean = np.vecmat(state.probabilities, state.mean)
-        flattened = state.covariance.reshape(*state.probabilities.shape, 9)
-        covariance = np.vecmat(state.probabilities * self._sigma_m2, flattened)
-        return np.concatenate([mean[..., None], covariance.reshape(-1, 3, 3)], axis=2)
+    def _steps(self, position_m: Floats, acceleration: Floats, noise_scale: Floats) -> NDArray[np.void]:
+        steps = super()._steps(position_m, acceleration, noise_scale)
+        for step in steps:
+            self.windows.add(step, _STEP_BYTES + _SERIES_BYTES * len(step))
+        return steps
 
 
 class SmoothedKinematicFilter(KinematicFilter):
@@ -106,11 +68,11 @@ class SmoothedKinematicFilter(KinematicFilter):
         return self._smoother.revised()
 
 
-def _smooth(steps: Sequence[_Step]) -> Floats:
+def _smooth(steps: Sequence[NDArray[np.void]]) -> Floats:
     """For each step, the shift of each series, and then the variance that each has lost."""
+    joined = np.array(steps, STEP)
     predicted, updated, reweighting, was_measured, follows_on = (
-        np.array([getattr(step, name) for step in steps])
-        for name in ("predicted", "updated", "reweighting", "was_measured", "follows_on")
+        joined[name] for name in ("predicted", "updated", "reweighting", "was_measured", "follows_on")
     )
     predicted[follows_on, :, 1:] += _unexpected(reweighting[follows_on], predicted[follows_on, :, 1:])
     covariance, next_covariance = updated[:-1, ..., 1:], predicted[1:, ..., 1:]
@@ -124,7 +86,7 @@ def _smooth(steps: Sequence[_Step]) -> Floats:
         changes[row] = change = gains[row] @ (changes[row + 1] + updates[row + 1])
         changes[row, ..., 1:] = change[..., 1:] @ gains[row].mT
 
-    share = 1 - np.array([np.broadcast_to(step.reading_share, len(step.updated)) for step in steps])
+    share = 1 - joined["reading_share"]  # A precise sensor's own reading stays.
     variance_m2 = updated[..., POSITION, 1 + POSITION]
     gained_m2 = np.clip(-changes[..., POSITION, 1 + POSITION], 0, variance_m2)
     return np.hstack([share * changes[..., POSITION, 0], share**2 * gained_m2])
