@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.figures import Figure
+from testbed.synthetic_site import ACCELEROMETER, SURVEYED_GNSS, record, saved, write_site
 
 TWIN = Path(sys.executable).with_name("twin")
 RELEASED = "97fdb57"  # the commit of release 0.1.0
@@ -51,9 +52,11 @@ def cost(*arguments: object) -> Cost:
 
 
 def compile_the_loops(folder: Path) -> None:
-    """Runs a long span and a short one, so that no timing includes what Numba does once after an install."""
+    """Runs each kind of site, so that no timing includes what Numba does once after an install."""
     for example in ("sutong", "rail"):
         cost("demo", "--example", example, "--minutes", 1.5, "--speed", 1000, "--out", folder / example)
+    site = write_site(folder / "no model", ACCELEROMETER, SURVEYED_GNSS).folder
+    cost("replay", site, *saved(record(120), site), "--out", site / "out")
 
 
 def released_cost(source: Path, *arguments: object) -> Cost:

@@ -9,7 +9,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
-# A worker takes one file at a time. These take minutes, so one that began last would hold up the whole run.
+# A worker takes one file at a time. These take long, so one that began last would hold up the whole run.
 LONGEST_FILES = (
     "test_fleet.py",
     "test_sutong.py",
@@ -20,6 +20,12 @@ LONGEST_FILES = (
     "test_girder_and_forth.py",
     "test_properties.py",
     "test_score.py",
+    "test_chart_programs.py",
+    "test_compose.py",
+    "test_control_room.py",
+    "test_live_page.py",
+    "test_with_a_model.py",
+    "test_crashes.py",
 )
 
 
