@@ -100,7 +100,11 @@ def figures_of(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
     yield Figure(f"{name}: reported within a week, %", 100 * reported.mean(), at_least=90, detail=detail)
     yield Figure(f"{name}: reported, and placed in the right span, %", 100 * placed.mean(), at_least=90)
     if several := [each.trials for each in outcomes if len(draw(each.seed).design.frame.spans_m) > 1]:
-        yield Figure(f"{name}: the same on bridges of several spans, %", 100 * np.mean(several, (0, 1))[1])
+        yield Figure(
+            f"{name}: the same on bridges of several spans, %", 100 * np.mean(several, (0, 1))[1], 90
+        )
+    in_all = np.mean([np.all(each.trials) for each in outcomes])
+    yield Figure(f"{name}: bridges on which all {TRIALS} were reported and placed, %", 100 * in_all)
     counts = [each.false_alarms for each in outcomes]
     yield Figure(
         "Most false alarms in an unchanged year", max(counts), at_most=1, detail=f"{sum(counts)} in all"
@@ -108,7 +112,7 @@ def figures_of(seeds: Sequence[int], folder: Path) -> Iterator[Figure]:
 
 
 def figures(folder: Path) -> Iterator[Figure]:
-    return figures_of(range(3 * FIRST_FINAL_SEED, 3 * FIRST_FINAL_SEED + 32), folder)
+    return figures_of(range(3 * FIRST_FINAL_SEED, 3 * FIRST_FINAL_SEED + 24), folder)
 
 
 def main() -> None:

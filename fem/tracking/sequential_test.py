@@ -99,6 +99,7 @@ class SequentialTest:
         count = series.values.shape[1]
         together = np.ones((count, int(series.are_frequencies)))
         self._patterns = np.hstack([together, np.eye(count), *([] if patterns is None else [patterns])])
+        self._dismissed: Floats | None = None  # the pattern of the dismissed change, once it is found again
         self.is_judged = np.ones(len(series.time_ns), bool)
 
     def detections(self) -> Iterator[Detection]:
@@ -115,7 +116,7 @@ class SequentialTest:
             self._filter.update(index, signatures)
             self.is_judged[start:stop] = self._filter.is_judged
 
-            if (change := self._new_change(index, signatures)) and not self._is_decided(change, start):
+            if (change := self._new_change(index, signatures)) and not self._is_decided(change):
                 alarm_onset = max(change.onset, state.decided_rows) if alarm_onset is None else alarm_onset
                 yield replace(change, onset=max(change.onset, state.decided_rows))
             elif stop > state.decided_rows and (change := self._standing_change(index, alarm_onset)):
@@ -153,17 +154,22 @@ class SequentialTest:
                 variance += (_FIRST_SEASONS_STD * np.clip(age_h / _SEASON_H, 0, 1)) ** 2
         return np.asarray(variance)
 
-    def _is_decided(self, change: Detection, period_start: int) -> bool:
-        """Says whether a person had this change before them at the last decision."""
+    def _is_decided(self, change: Detection) -> bool:
+        """Says whether a person had this change before them at the last decision.
+
+        An alarm that was raised within a period is found again at its end, or in the next one. So a change
+        with the onset of the dismissed one counts as that, unless the two go in different directions.
+        """
         state, time_ns = self._state, self._series.time_ns
-        if period_start < state.decided_rows:
-            return True
-        # An alarm that was raised within a period may need the next one to be raised again in a later pass.
-        return (
+        is_dismissed = (
             state.dismissed_onset is not None
             and change.onset < state.decided_rows
             and abs(time_ns[change.onset] - time_ns[state.dismissed_onset]) < DAY_NS
         )
+        if is_dismissed and self._dismissed is None:
+            self._dismissed = change.fitted
+        is_alike = self._dismissed is not None and change.fitted @ self._dismissed > 0
+        return change.stop <= state.decided_rows or bool(is_dismissed and is_alike)
 
     def _standing_change(self, index: int, alarm_onset: int | None) -> Detection | None:
         """Returns the sum of the changes under an alarm, or if it is too large or old to stay dismissed."""

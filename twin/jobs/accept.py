@@ -27,8 +27,8 @@ def accept(site: Site, by: str, note: str = "", keep_baseline: bool = False) -> 
     """Takes the bridge as it now is for normal. With `keep_baseline` it only dismisses the alarm as false.
 
     A small change that is dismissed is raised again when it grows, comes back, or has lasted a season.
-    Only the evidence that has raised the alarm gets a new baseline. So accepting a sag or a replaced gauge
-    does not hide a drift of the frequencies that has yet to be reported.
+    Of the frequencies and the gauges, only those that have raised the alarm get a new baseline, so that no
+    drift is hidden in the others. The gap alarm's baseline always moves, unless the alarm is dismissed.
     """
     if not (by := by.strip()):
         raise SiteError("--by is empty. Give the name of the person who has decided.")

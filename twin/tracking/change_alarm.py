@@ -115,7 +115,8 @@ def update_change_alarm(site: Site, modes_db: ModeDatabase, evidence: Sequence[E
     )
     size = max(detection.size for detection in largest)
     has_more = len(messages) > alarm.message.count(SINCE)
-    if size > alarm.size or has_more or any(subject not in alarm.subject for subject in subjects):
+    has_more |= not set(", ".join(subjects).split(", ")) <= set(alarm.subject.split(", "))
+    if size > alarm.size or has_more:
         subject, message = ", ".join(dict.fromkeys(subjects)), " ".join([*messages, _ADVICE])
         alarm = replace(alarm, size=max(size, alarm.size), subject=subject, message=message)
     for source, detection in zip(evidence, largest, strict=True):

@@ -64,6 +64,11 @@ def modal_notes(
         )
     if np.isnan(history.temperature_c[-1]):
         notes.append("With no temperature, only sudden or large falls of the frequencies are reported.")
+    if history.time_ns[-1] < history.time_ns[0]:
+        notes.append(
+            "The latest records are older than the baseline, so a loss of stiffness would show as a rise. "
+            "That may go unreported. Move the folder tracking away, and give all the files in one call."
+        )
     not_judged = modes_db.read_value("not_judged")
     if count := sum(stop - first for first, stop in not_judged):
         newest = ", including the newest," if not_judged[-1][1] == len(history) else ""

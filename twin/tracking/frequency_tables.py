@@ -34,6 +34,7 @@ _HIGHEST_HZ = 500.0
 _WIDEST_SPREAD = 0.25  # The quartiles of one mode's frequency lie closer than this share, even with frost.
 # A column that stays constant or only rises for this long is a setting or a counter.
 _LEAST_VARYING_ROWS = 24
+_MOST_JUMPS = 0.05  # as a share of the rows
 _MOST_MODES = 100
 _MOST_REPEATED = 0.1  # as a share of the rows
 
@@ -151,7 +152,9 @@ def _mode_columns(recording: Recording, columns: Sequence[Column]) -> dict[str, 
             continue
         low, high = np.quantile(hz, [0.25, 0.75])
         is_stated = candidates[name].unit or _is_named_frequency(candidates[name])
-        if high > low * (1 + _WIDEST_SPREAD):
+        # A mode that has changed greatly jumps once, and a column that mixes several modes jumps often.
+        jumps = np.sum(np.abs(np.diff(np.log(hz))) > np.log1p(_WIDEST_SPREAD))
+        if high > low * (1 + _WIDEST_SPREAD) and not (is_stated and jumps <= _MOST_JUMPS * len(hz)):
             if is_stated:
                 raise recording.error(
                     f"{name} is not one mode: half of its values lie outside {low:.4g} to {high:.4g} Hz. "

@@ -46,6 +46,10 @@ def describe_detection(
     changes = ", ".join(_mode_change(history, detection, model, index) for index in moved)
     reference = _REFERENCE_WORDS[detection.kind]
     sentences = [f"{since} the frequencies differ from {reference}: {changes}."]
+    if history.time_ns[detection.stop - 1] < history.time_ns[0]:
+        sentences.append(
+            "These records are older than the baseline, so in order of time the change has the opposite sign."
+        )
 
     cause_sentences, subjects = _causes(rank_parameters(model, shift) if model else [])
     sentences += cause_sentences

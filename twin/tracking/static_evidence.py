@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,8 @@ def static_evidence(
 ) -> tuple[Evidence, Mask]:
     """Tests the static evidence, and says of each window whether it has any.
 
-    The latest detection words the alarm, since it has the most windows from which to say where.
+    The responses to temperature and the shapes are worded apart, each by its latest detection, since that has
+    the most windows from which to say where.
     """
     if not static.kinds.any() or len(windows) < _FEWEST_WINDOWS:
         return Evidence("static", [], lambda _: ("", "")), np.zeros(len(windows), bool)
@@ -52,11 +54,14 @@ def static_evidence(
     evidence = StaticEvidence(site, static, windows, model)
     found = evidence.detections(modes_db.detector_state("static"))
 
-    def describe(largest: Detection) -> tuple[str, str]:
-        return evidence.describe(replace(found[-1], onset=largest.onset))
+    def describe(detection: Detection) -> tuple[str, str]:
+        alike = [each for each in found if evidence.is_thermal(each) == evidence.is_thermal(detection)]
+        return evidence.describe(replace(alike[-1], onset=detection.onset))
 
+    largest = max(found, key=attrgetter("size"), default=None)
+    others = [each for each in found if largest and evidence.is_thermal(each) != evidence.is_thermal(largest)]
     has_evidence = np.asarray(np.isfinite(evidence.series.values).any(axis=1))
-    return Evidence("static", found, describe, _CRITICAL_CHANGE), has_evidence
+    return Evidence("static", found, describe, _CRITICAL_CHANGE, others[:1]), has_evidence
 
 
 class StaticEvidence:
@@ -69,6 +74,7 @@ class StaticEvidence:
         self, site: Site, static: StaticHistory, windows: ModeHistory, model: ModalModel | None
     ) -> None:
         self._site, self._model, self._channels = site, model, static_channels(site)
+        self._kinds = static.kinds
         self._thermal, *thermal = _thermal_features(static, windows)
         histories, self._departures = _tested_shapes(static)
         self._indicators, self._damage, tested = None, None, [tuple(thermal)]
@@ -90,6 +96,9 @@ class StaticEvidence:
 
     def detections(self, state: DetectorState) -> list[Detection]:
         return detect_changes(self.series, state, least_change=self._site.tracking.least_change).detections
+
+    def is_thermal(self, detection: Detection) -> bool:
+        return bool(detection.fitted[: len(self._thermal)].any())
 
     def locate(self, detection: Detection) -> Location | None:
         if not (self._damage and (shift := self._shift_of_shapes(detection))):
@@ -128,11 +137,26 @@ class StaticEvidence:
         sizes = np.sort(np.abs(shift.change[list(by_channel.values())]))
         if len(sizes) == 1 or sizes[-2] < _ALONE * sizes[-1]:
             sentences.append(f"A change in the gain of {sensors[0]} would look much the same.")
+        elif self._have_moved_together(shift):
+            sentences.append("A change in the gain of the accelerometers would look much the same.")
         return subject, " ".join(sentences)
+
+    def _have_moved_together(self, shift: Shift) -> bool:
+        """Says whether, in some mode, all other channels have grown against the accelerometers, or shrunk."""
+        for number, departures in enumerate(self._departures):
+            own = shift.subset(self._shape_of[shift.columns] == number)
+            channels = self._channel_of[own.columns]
+            stds = (own.change / own.std * np.sign(departures.usual.values[channels]))[
+                self._kinds[channels] > 0
+            ]
+            has_accelerometer = np.isfinite(departures.usual.values[self._kinds == 0]).any()
+            if has_accelerometer and len(stds) and max(stds.min(), -stds.max()) > _SIGNIFICANT_STDS:
+                return True
+        return False
 
     def _shift_of_shapes(self, detection: Detection) -> Shift | None:
         """Returns the change of the shapes' features, unless a response to temperature was detected."""
-        if not self._indicators or detection.fitted[: len(self._thermal)].any():
+        if not self._indicators or self.is_thermal(detection):
             return None
         onset, stop = detection.onset, detection.stop
         before = slice(max(onset - _COMPARED_WINDOWS, 0), max(onset, 1))

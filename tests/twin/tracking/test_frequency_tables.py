@@ -50,6 +50,11 @@ def test_a_growing_table_counts_once_and_its_change_is_raised_and_accepted(tmp_p
     assert np.isnan(tracked_modes(site)[0].std_hz)
 
 
+def test_a_mode_that_falls_by_a_quarter_is_an_alarm_and_no_fault_of_the_table(tmp_path):
+    hours = history(air(6), step(6, 3, np.log([0.75, 1, 1])))
+    assert track_frequencies(site_with(tmp_path), [saved(tmp_path, hours)]).standing.alarm.level == "critical"
+
+
 def test_a_first_frost_is_said_to_be_learned_and_not_judged(tmp_path):
     temperature_c = air(24) - 25 * step(24, 22, 1.0)[:, 0]
     hours = history(temperature_c, 4e-3 * np.maximum(-temperature_c, 0)[:, None])

@@ -144,3 +144,13 @@ def test_a_changed_response_to_temperature_is_reported(site):
     alarm = made_up(site, 8, per_degree=(1, 4, 1))
     assert alarm.subject == "west"
     assert "response to temperature" in alarm.message
+
+
+def test_a_second_change_of_another_kind_is_worded_too(site):
+    assert made_up(site, 3, gains=(1, 1, 1.1))
+    message = made_up(site, 8, gains=(1, 1, 1.1), per_degree=(1, 4, 1)).message
+    assert ("east by +" in message, "Check the bearings" in message) == (True, True)
+
+
+def test_gauges_that_change_together_point_to_the_accelerometer(site):
+    assert "gain of the accelerometers" in made_up(site, 3, gains=(1.03, 1, 1)).message

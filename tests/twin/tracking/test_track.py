@@ -80,6 +80,7 @@ def test_a_changed_bridge_is_found_whatever_the_date_of_its_record(site, day):
     assert not track(site, written(site, "sound", samples(1))).standing.alarm
     found = track(site, written(site, "changed", samples(1, day, slower=1.06)))
     assert found.standing.alarm.level == "critical"
+    assert ("opposite sign" in found.standing.alarm.message) == (day < 0)
     assert [mode.frequency_hz for mode in found.modes] == pytest.approx(RECORD.frequency_hz / 1.06, rel=0.01)
     assert found.standing.is_under_alarm(START_NS + day * DAY_NS + np.array([-1, 10]) * HOUR_NS).tolist() == [
         0,
@@ -283,3 +284,20 @@ def test_a_first_hour_is_compared_with_the_commissioned_model_and_the_parameter_
     alarm = alarm_with({"deck_lateral_stiffness": 0.8})
     assert alarm.subject == "deck_lateral_stiffness"
     assert "commissioned FE model" in alarm.message
+
+
+def test_a_fall_that_begins_as_a_rise_is_dismissed_is_reported(site):
+    decided, change = 24 * 17 + 1, step(20, 15, np.array([0.028, 0, 0]))
+    change[decided:] -= 0.025
+    hours = history(air(20), change)
+    log(site, hours, slice(decided))
+    assert track(site).standing.alarm
+    accept(site, "inspector", keep_baseline=True)
+    log(site, hours, slice(decided, None))
+    assert "−2." in track(site).standing.alarm.message
+
+
+def test_one_mode_that_falls_too_far_for_its_track_is_reported(site):
+    log(site, history(air(10), step(10, 8, np.log([0.8, 1, 1]))))
+    alarm = track(site).standing.alarm
+    assert (alarm.level, "by −20." in alarm.message or "by −19." in alarm.message) == ("critical", True)
