@@ -78,9 +78,13 @@ def storms(site: Site, count: int, minutes: float, seed: int) -> Iterator[Figure
 
 
 def calm_day(site: Site, hours: float, seed: int) -> Iterator[Figure]:
-    counts = Counter(event.rule in SENSOR_RULE_NAMES for event in announced(calm(site, hours, seed)))
+    events = calm(site, hours, seed)
+    counts = Counter(event.rule in SENSOR_RULE_NAMES for event in announced(events))
     yield Figure(f"{hours:g} calm hours with faults: structural alarms", counts[False], at_most=0)
     yield Figure(f"{hours:g} calm hours with faults: alarms of sensors", counts[True])
+    repeats = [event.is_repeat for event in events if event.event == "not-armed"]
+    yield Figure(f"{hours:g} calm hours with faults: not-armed events", len(repeats))
+    yield Figure(f"{hours:g} calm hours with faults: those that a recipient is sent", repeats.count(False))
 
 
 def figures(folder: Path) -> Iterator[Figure]:
