@@ -26,7 +26,7 @@ from twin.alarms.lifecycle import EASED, AlarmLifecycle, Cause, LifecycleState
 from twin.alarms.liveness import LivenessState, SensorLiveness, SensorStatus
 from twin.alarms.members import describe, locate, members_of
 from twin.alarms.rule_state import rule_components
-from twin.alarms.site_outages import LEAST_OUTAGE_S, SiteOutages
+from twin.alarms.site_outages import SiteOutages, silent_times
 from twin.config.alarm_rules import STORM
 from twin.quality.sensor_health import ScreenedRows
 from twin.results import (
@@ -109,7 +109,7 @@ class AlarmEngine:
         signal_bounds = [evaluator.evaluate(inputs) for evaluator in self._signal_evaluators]
         first_event = len(self._events.alarms)
         self._latch(zeroed.time_ns, status, signal_bounds)
-        silent_ns = status.time_ns[status.site_overdue_s[:, 0] > LEAST_OUTAGE_S] if status else _NO_TIMES
+        silent_ns = silent_times(status) if status else _NO_TIMES
         self._follow_arming(
             lambda index, arming: arming.run(zeroed.time_ns, signal_bounds[index]), first_event, silent_ns
         )
@@ -200,7 +200,7 @@ class AlarmEngine:
     ) -> None:
         """Takes a step with each rule's arming, and sorts its events among those from `first_event` on.
 
-        `silent_ns` are the times within the step at which no sensor reported. None stands for all of them.
+        `silent_ns` are the times within the step at which the site was out. None stands for all of them.
         """
         events, notices = self._events.alarms, []
         for rule, change in self._notices.follow(step):

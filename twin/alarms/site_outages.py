@@ -7,17 +7,23 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
 from streams.block import SECOND_NS, Times
+from twin.alarms.liveness import SensorStatus
 from twin.results import AlarmEvent
 
-LEAST_OUTAGE_S = 1.5
+_LEAST_OUTAGE_S = 1.5
 _AFTERMATH_NS = 60 * SECOND_NS  # A rule with a window may lose its value this long after an outage.
-_WHOLE_SITE = " No sensor of the site was reporting, so the same may hold for its other rules."
+_WHOLE_SITE = " Most of the site's sensors were not reporting, so the same may hold for its other rules."
+
+
+def silent_times(status: SensorStatus) -> Times:
+    """When the site was out. That takes only most of its sensors, since slow ones are not yet overdue."""
+    return status.time_ns[(status.overdue_s > _LEAST_OUTAGE_S).mean(axis=1) > 0.5]
 
 
 @dataclass
 class SiteOutages:
     TAG: ClassVar[str] = "SiteOutages"
-    silent_ns: Annotated[int | None, "silent_ns"] = None  # the latest time at which no sensor reported
+    silent_ns: Annotated[int | None, "silent_ns"] = None  # the latest time at which the site was out
     # The rule whose notice stands for all, while it is not armed, and the time of that notice.
     first_rule: Annotated[str, "first_rule"] = ""
     first_ns: Annotated[int, "first_ns"] = 0
@@ -26,7 +32,7 @@ class SiteOutages:
     )  # the rules not yet armed again
 
     def note_silence(self, silent_ns: Times, until_ns: int) -> None:
-        """Takes those of the ascending times at which no sensor reported that are not after `until_ns`."""
+        """Takes those of the ascending times at which the site was out that are not after `until_ns`."""
         if count := silent_ns.searchsorted(until_ns, "right"):
             self.silent_ns = int(silent_ns[count - 1])
 

@@ -115,14 +115,14 @@ def test_an_outage_that_is_short_beside_the_window_is_not_told(tmp_path, outage_
     assert bool(rig.play(160, {"acc.z": missing(REST, 120, 120 + outage_s)}).arming) == told
 
 
-@pytest.mark.parametrize("outage_s", [6, 25])  # The rows stop during the longer one.
+@pytest.mark.parametrize("outage_s", [4, 25])  # The wind is held through one, and the rows stop in the other.
 def test_an_outage_of_the_whole_site_is_sent_once_and_that_of_one_sensor_for_each_rule(tmp_path, outage_s):
     def played(signals, cuts):
         rules = [
             rule("displacement", name=name, points="laser", unit="mm", warning=100)
             for name in ("first", "second")
         ]
-        rig = Rig(tmp_path, sensor("laser"), sensor("acc"), *rules)
+        rig = Rig(tmp_path, sensor("laser"), sensor("acc"), sensor("wind", "y"), *rules)
         whole = rig.block(0, 100, dict.fromkeys(signals, missing(REST, 20, 20 + outage_s)))
         for start_s, end_s in zip((0, *cuts), cuts, strict=False):
             rig.keep(rig.monitor.feed(whole.rows(slice(10 * start_s, 10 * end_s))))
@@ -132,9 +132,9 @@ def test_an_outage_of_the_whole_site_is_sent_once_and_that_of_one_sensor_for_eac
         recipient = Webhook(name="duty", url="https://example.org", **keys)
         return [(event.rule, event.event) for event in events if recipient.wants(event)]
 
-    events = played(["laser.z", "acc.z"], [100])
-    assert events == played(["laser.z", "acc.z"], range(1, 101))
+    events = played(["laser.z", "acc.z", "wind.y"], [100])
+    assert events == played(["laser.z", "acc.z", "wind.y"], range(1, 101))
     assert sent(events) == [("first", "not-armed"), ("first", "armed")]
-    assert "No sensor of the site was reporting" in events[0].message
+    assert "Most of the site's sensors were not reporting" in events[0].message
     assert sent(events, rules="second") == [("second", "not-armed"), ("second", "armed")]
     assert len(sent(played(["laser.z"], [100]))) == 4
