@@ -28,8 +28,9 @@ class Examples:
     group: int  # records of one group, such as those of one simulated bridge, are held out together
 
     def every(self, rows: int) -> "Examples":
-        """Keeps one row in so many."""
-        return Examples(self.time_ns[::rows], self.inputs[::rows], self.target_m[::rows], self.group)
+        """Copies one row in so many, so that the others can be freed."""
+        kept = np.arange(0, len(self.time_ns), rows)
+        return Examples(self.time_ns[kept], self.inputs[kept], self.target_m[kept], self.group)
 
 
 def folds(records: Sequence[Examples]) -> list[Integers]:

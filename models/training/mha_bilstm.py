@@ -218,10 +218,11 @@ def _projection(sample: Floats, accelerations: int) -> Floats:
 def _fit_linear(tokens: Floats, target: Floats, fold: Integers) -> tuple[Floats, Floats]:
     """Ridge regression without the last fold, which chooses the penalty. Returns weights and residuals."""
     design, held_out = regression.with_constant(tokens), fold == fold.max()
-    scale = np.sqrt(np.mean(design**2, axis=0))
+    scale = np.sqrt(np.einsum("rc,rc->c", design, design) / len(design))
     scale = scale.clip(min=1e-3 * scale.max())  # a token that hardly varies is not scaled up further
     design /= scale
     validation = regression.CrossValidation.of(design, target, held_out.astype(np.int64))
     fits = [validation.weights(list(range(len(scale))), penalty)[1] for penalty in _PENALTIES]
-    best = min(fits, key=lambda weights: np.sum((target[held_out] - design[held_out] @ weights) ** 2))
+    x, y = design[held_out], target[held_out]
+    best = min(fits, key=lambda weights: np.sum((y - x @ weights) ** 2))
     return best / scale[:, None], target - design @ best

@@ -17,6 +17,7 @@ from models.training.datasets import FOLDS
 from twin.config.site import Site
 from twin.errors import USER_ERRORS, SiteError
 from twin.estimation import unobservable
+from twin.estimation.rate import at_rate_of
 from twin.jobs.update import updated_layout
 from twin.layout import Layout, Seed
 from twin.registry.learned import Learned
@@ -24,7 +25,7 @@ from twin.registry.storage import read_current, store_predictors
 from twin.registry.version import ModelVersion
 from twin.simulation.records import solve_bridges
 from twin.training import common
-from twin.training.calibration import ValidationPlan, calibrate_fusion, validation_runs
+from twin.training.calibration import FilteredRun, ValidationPlan, calibrate_fusion, validation_runs
 from twin.training.from_simulation import simulate_training_set, train_predictors
 from twin.training.synthetic_data import TRAINING, VALIDATION
 from twin.training.workload import work_share
@@ -84,36 +85,43 @@ def _with_predictors(
     site: Site, new: ModelVersion, thoroughness: float, validation: ValidationPlan | None, progress: Progress
 ) -> tuple[ModelVersion, common.Trained]:
     """Adds the simulated predictors and the calibration of their fusion to a version that has its model."""
+    assert new.model
+    validation = validation or ValidationPlan.for_bridge(new.model)
+    records = round(validation.records * thoroughness)
+    validation = replace(validation, records=records if records >= validation.fewest_records else 0)
+    site = at_rate_of(site, ModelVersion(model=new.model)).with_zeros_known()
+    trained, runs = _train_and_validate(site, new, thoroughness, validation, progress)
+    new = replace(new, predictors=(*trained.predictors, *new.predictors))
+    if runs:
+        new = replace(new, fusion_calibration=calibrate_fusion(site, new, runs, validation))
+    else:
+        trained.notes.append("At this thoroughness the error bars are the filter's own, and not calibrated.")
+    return new, trained
+
+
+def _train_and_validate(
+    site: Site, new: ModelVersion, thoroughness: float, validation: ValidationPlan, progress: Progress
+) -> tuple[common.Trained, list[FilteredRun]]:
+    """Trains the predictors, while another core simulates and filters the validation records."""
     from models.training.device import leaving_one_core
 
     assert new.model
     assert new.layout
     # The number of records grows with the thoroughness, and the number of bridges with its square root.
-    validation = validation or ValidationPlan.for_bridge(new.model)
-    validation = replace(validation, records=round(validation.records * thoroughness))
-    is_calibrated = validation.records >= validation.fewest_records
     training_count = FOLDS * max(1, round(2 * np.sqrt(thoroughness)))
-    validation_count = round(FOLDS * np.sqrt(thoroughness)) if is_calibrated else 0
+    validation_count = round(FOLDS * np.sqrt(thoroughness)) if validation.records else 0
     seeds: list[Seed] = [(TRAINING, number) for number in range(training_count)]
     seeds += [(VALIDATION, number) for number in range(validation_count)]
 
-    share = thoroughness * work_share(new.model)
+    share, records = thoroughness * work_share(new.model), validation.records
     with closing(solve_bridges(new.layout, seeds)) as solved:
         bridges = list(_reported(solved, training_count, "Solving variants of the FE model", progress))
         training_set = simulate_training_set(site, new.model, bridges, share, progress)
-        # One core simulates and filters the validation records while the others train.
-        records = validation.records if is_calibrated else 0
-        validating = validation_runs(training_set.site, new.model, solved, validation)
+        validating = validation_runs(site, new.model, solved, validation)
         with reusing_gains(), read_ahead(validating, records) as validated, leaving_one_core():
             trained = train_predictors(training_set, share, progress)
             by_record = _reported(validated, records, "Calibrating the error bars on other bridges", progress)
-            runs = list(chain.from_iterable(by_record))
-    new = replace(new, predictors=(*trained.predictors, *new.predictors))
-    if is_calibrated:
-        new = replace(new, fusion_calibration=calibrate_fusion(training_set.site, new, runs, validation))
-    else:
-        trained.notes.append("At this thoroughness the error bars are the filter's own, and not calibrated.")
-    return new, trained
+            return trained, list(chain.from_iterable(by_record))
 
 
 def _reported(items: Iterator[Item], count: int, task: str, progress: Progress) -> Iterator[Item]:

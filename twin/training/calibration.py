@@ -1,6 +1,6 @@
 """Calibrates a twin's fused estimate on simulated records of bridges that nothing was trained on.
 
-The site must be at the rate of its model, and have its zeros known, as that of a `TrainingSet` is.
+The site must be at the rate of its model, and have its zeros known.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,7 +68,9 @@ def validation_runs(
 
     def filtered(rows: Block, truth_m: Floats) -> FilteredRun:
         physics.filter.restart()
-        return FilteredRun(rows, *physics.run(rows), truth_m)
+        estimate, readings = physics.run(rows)
+        # All the runs are held at once, so what the calibration does not read is dropped.
+        return FilteredRun(rows, replace(estimate, load=None, scale_variance=0.0), readings, truth_m)
 
     simulating = simulation_runs(site, list(bridges), grid, plan.records, record_s, VALIDATION)
     for number, run in enumerate(simulating):
