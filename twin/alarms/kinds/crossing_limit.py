@@ -32,7 +32,7 @@ class CrossingEvaluator(SignalEvaluator):
         self.unarmed_reason = context.why_no_crossings
         remedy = ", and twin calibrate narrows it" * (self._quantity == VEHICLE_WEIGHT)
         self.why_too_wide = (
-            f"the {self._quantity.label} of the vehicle that has just crossed has so wide an error bar "
+            f"the {self._quantity.label} of the latest crossing has so wide an error bar "
             f"that a limit lies inside it. The list of crossings gives it{remedy}"
         )
         if self._quantity == VEHICLE_WEIGHT and not (site.structure or site.crossings.influence_area):
