@@ -18,4 +18,4 @@ def test_the_lengthwise_shaking_of_an_arch_is_neither_deflection_nor_a_fault(tmp
 
 
 def test_the_error_bars_of_a_truss_allow_for_the_shape_that_the_tilts_imply(tmp_path):
-    assert scores_of(next(single_spans(4)), tmp_path, minutes=2).under_load.coverage > 0.8
+    assert scores_of(next(single_spans(4)), tmp_path).under_load.coverage > 0.8
