@@ -155,12 +155,18 @@ class Broker:
 
 
 class Forker:
-    """Starts `twin run` by forking a process that has done the imports, which take most of a start."""
+    """Starts `twin run` by forking a process that has done the imports and has loaded the compiled loops."""
 
     _PROGRAM = """
 import functools, os, sys
+import numpy as np
 import twin.cli, twin.jobs.run
+from twin.registry.version import ModelVersion
 from twin.service.settings import ServiceSettings
+site = twin.load_site(sys.argv[1])
+names = tuple(channel.name for channel in site.channels)
+noise = np.random.default_rng(0).normal(0, 0.01, (1000, len(names)))
+twin.Monitor(site, ModelVersion()).feed(twin.Block(names, 10**18 + 20_000_000 * np.arange(1000), noise))
 settings = ServiceSettings(segment_values=int(sys.argv[2]))
 twin.jobs.run.running = functools.partial(twin.jobs.run.running, settings=settings)
 sys.argv = ["twin", "run", sys.argv[1], "--port", sys.argv[3]]
