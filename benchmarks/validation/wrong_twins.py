@@ -47,7 +47,7 @@ _WEEK, _TEST_DAYS = range(2, 9), (9, 10)
 
 @dataclass(frozen=True)
 class Plan:
-    seeds: Sequence[int] = range(2 * FIRST_FINAL_SEED, 2 * FIRST_FINAL_SEED + 16)
+    seeds: Sequence[int] = range(3 * FIRST_FINAL_SEED, 3 * FIRST_FINAL_SEED + 16)
     minutes_a_day: float = 10
     test_minutes: float = 6
     thoroughness: float = 0.02  # of `twin commission`; at 0 the model is solved and no network is trained
@@ -177,6 +177,7 @@ def figures_of(plan: Plan, folder: Path) -> Iterator[Figure]:
         "Simulated, error with the true model over that before, with learning off", of_true_model
     )
     yield from spread("Simulated, error after one pass over that before, with learning on", of_pass)
+    yield Figure("Simulated, the same: the largest", max(of_pass), at_most=1.05)
     yield Figure("Passes that were promoted", sum(len(each.errors_m) > 2 for each in outcomes))
     misjudged = sum(each.is_misjudged for each in outcomes)
     yield Figure("Passes that blamed a sound sensor or raised an alarm", misjudged, at_most=0)

@@ -23,7 +23,6 @@ _OVERALL_STD, _LOCAL_STD = 0.15, 0.05
 _SHARED_STRAIN_STD, _OWN_STRAIN_STD = 0.1, 0.05
 _RESTRAINT_STD = 0.5  # in EI over the span; a fixed end has about 4
 _MOST_STDS = 6.0
-_NEUTRAL_AXIS_FACTOR = 1.2  # Its error explains up to this factor on the strain of all gauges.
 # These are the errors that remain with the right parameters. Axles and speeds are not known, hence the last.
 _FREQUENCY_ERROR, _MODE_ERROR, _TRAFFIC_ERROR = 0.02, 0.015, 0.06
 _HIGHEST_MODE = 5.0  # as a factor on the lowest; higher ones add little to the displacement
@@ -146,7 +145,7 @@ class _Problem:
         return point, linearised
 
     def gains(self, point: Floats) -> Floats:
-        """Each channel over its prediction, where the gauges keep only the factor that they all share."""
+        """Each channel over its prediction by the refined model without its factors on the gauges."""
         predicted = self.predicted(point)[:, :-1]
         # The median ratio scales each shape, since one wrong channel would drag a least-squares factor along.
         is_clear = self.is_measured & (np.abs(predicted) > _CLEAR_TOLERANCES * self._tolerance)
@@ -155,7 +154,6 @@ class _Problem:
         gains = known_median(ratios / known_median(ratios, axis=1)[:, None])
         if gauges := list(self._gauges):
             gains[gauges] *= list(self.parameters(point)[1].values())
-            gains[gauges] /= known_median(gains[gauges]).clip(1 / _NEUTRAL_AXIS_FACTOR, _NEUTRAL_AXIS_FACTOR)
         return gains
 
     def linearised(self, point: Floats) -> tuple[Floats, Floats]:

@@ -97,8 +97,9 @@ def _shared_variance(window: Floats, load_shape: Floats) -> float:
             if not math.isnan(window[period, 0, gauge]):
                 deviations[gauge, period] = window[period, 0, gauge] - total / count
         for other in range(gauge):
-            square += load_shape[gauge, other] ** 2 * count
             for period in range(periods):
+                is_read = not math.isnan(window[period, 0, gauge] + window[period, 0, other])
+                square += load_shape[gauge, other] ** 2 * is_read
                 overlap += load_shape[gauge, other] * deviations[gauge, period] * deviations[other, period]
     return overlap / square if square else 0.0
 

@@ -137,7 +137,6 @@ class ScaleRegression:
         prior: StrainScale,
     ) -> None:
         self._model, self._gauges, self._prior = model, model.rows(gauges), prior
-        self._least_slope = 1 / _LARGEST_FACTOR ** (2 if prior.tie else 1)
         self._targets = np.eye(len(model.probes))[model.rows(references)]
         self._is_acceleration, self._frequency_hz = is_acceleration, frequency_hz
         self._bands = _bands(frequency_hz, first_mode_hz := first_vertical_hz(model))
@@ -161,9 +160,11 @@ class ScaleRegression:
                 continue
             strain, displacement = np.hsplit(lines[band] * is_valid, [count])
             rows = slice(number * len(self._targets), (number + 1) * len(self._targets))
+            may_be_relieved = self._prior.tie and self.centre_hz[rows.start] <= self._quasi_static_hz
+            least_slope = 1 / _LARGEST_FACTOR ** (2 if may_be_relieved else 1)
             is_low = self._is_acceleration & (self._frequency_hz[band.start] < _HIGH_PASS_HZ)
             weight, ratios, bias_variance = _regress(
-                strain, displacement, is_valid[:count], fit, is_low, self._least_slope
+                strain, displacement, is_valid[:count], fit, is_low, least_slope
             )
             measured.weight[rows], measured.bias_variance[rows] = weight, weight * bias_variance
             measured.ratios[rows] = weight[:, None] * ratios

@@ -43,6 +43,7 @@ def tie_of(model: ModalModel, gauges: Sequence[Probe]) -> Tie | None:
     deck_m = model.stations_m[model.deck_length_m > 0]
 
     def is_on_deck(place: str) -> bool:
+        """A table of modes does not say where its gauges are, and most are on the deck."""
         x_m, _, z_m = model.places_m.get(place, deck_m[0])
         return bool(abs(z_m - np.interp(x_m, deck_m[:, 0], deck_m[:, 2])) < _ON_THE_DECK_M)
 

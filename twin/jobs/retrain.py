@@ -20,8 +20,9 @@ from twin.retraining.archive import MOST_RAW_WINDOWS, from_archive
 from twin.retraining.candidate import Candidate, fine_tune_on_records, with_baseline_kept
 from twin.retraining.comparisons import compare_versions
 from twin.retraining.dataset import RetrainingData, from_files
+from twin.retraining.exclusion import modes_without_excluded, shapes_without_excluded
 from twin.retraining.gaps import latest_gap_m, under_gap_alarm
-from twin.retraining.model_update import commissioned_factors, has_changed, learn_sensor_errors, update_model
+from twin.retraining.model_update import commissioned_factors, learn_sensor_errors, update_model
 from twin.retraining.networks import fine_tune_networks
 from twin.retraining.schedule import why_due
 from twin.retraining.sensor_validation import first_problem
@@ -110,10 +111,15 @@ def _run_pass(
     site = data.site
     # Tracking comes first, so that a structural change is reported even if the pass goes no further.
     tracked = track(site, files, progress, until_ns=data.split_ns)
+    tracked = replace(
+        tracked,
+        modes=modes_without_excluded(site, tracked.modes),
+        shapes=shapes_without_excluded(site, tracked.shapes),
+    )
     notes += [note for note in tracked.notes if note not in notes]
     progress("Checking the sensors", None)
     if problem := first_problem(data, current, tracked.shapes):
-        remedy = "Mend it, or list its sensor under without in [retrain]."
+        remedy = "Mend the sensor, or list it under without in [retrain]."
         return Retrained("refused", f"{problem} {remedy}", needs_a_person=True)
     if not (data.references or current.model):
         return Retrained(
@@ -137,9 +143,15 @@ def _make_candidate(
     data: RetrainingData, tracked: Tracked, current: ModelVersion, progress: Progress, notes: list[str]
 ) -> Candidate:
     candidate = Candidate(current, notes=notes)
-    update_model(candidate, data, tracked.modes, tracked.shapes, progress)
-    learn_sensor_errors(candidate, data)
-    fine_tune_networks(candidate, data, current, progress)
+    if set(tracked.standing.evidence) - {"frequencies"}:
+        notes.append(
+            "The model and the gauges' scale stay as they are until a person has decided on the alarm, since "
+            "they would take up either the damage or the faulty gauge."
+        )
+    else:
+        update_model(candidate, data, tracked.modes, tracked.shapes, progress)
+        learn_sensor_errors(candidate, data)
+        fine_tune_networks(candidate, data, current, progress)
     if data.references:
         under_alarm = under_gap_alarm(data.site, current, data.zeros, data.slow)
         under_alarm |= tracked.standing.is_under_alarm(data.slow.time_ns)
@@ -155,7 +167,7 @@ def _test_and_store(
     site, time_ns = data.site, data.slow.time_ns
     new = with_baseline_kept(candidate, current)
     comparisons = tuple(compare_versions(data, current, new, progress))
-    rejection = gate.rejection_reason(comparisons, has_changed(data, current, new))
+    rejection = gate.rejection_reason(comparisons)
     provenance = Provenance(
         made_by="retrain",
         sources=data.sources,

@@ -18,6 +18,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fem.modal import ModalModel
+from fem.static.deck import with_strain_factors
 from models.predictors.metadata import PredictorMetadata
 from models.stored import StoredModel
 from models.uncertainty.calibration import FusionCalibration
@@ -80,6 +81,7 @@ def checked_against_site(site: Site, stored: ModelVersion) -> ModelVersion:
 
 def without_outdated_predictors(site: Site, stored: ModelVersion) -> ModelVersion:
     """Drops what was learned from the records of a sensor whose calibration has changed since then."""
+    stored = _without_outdated_factors(site, stored)
     changed = recalibrated(site, stored.calibrations)
     if not changed:
         return stored
@@ -107,7 +109,26 @@ def matched_to_site(site: Site, stored: ModelVersion) -> ModelVersion:
         raise NotCommissioned(
             f"{site.path}: {change} since commissioning. Run: twin commission {site.folder}"
         )
-    return stored
+    return _without_outdated_factors(site, stored)
+
+
+def _without_outdated_factors(site: Site, stored: ModelVersion) -> ModelVersion:
+    """Drops the factor that retraining has put on a gauge, if that gauge has been recalibrated since.
+
+    All the factors go if any other sensor has been, since they were measured against it.
+    """
+    if not (stored.layout and stored.layout.strain_factors and stored.model):
+        return stored
+    changed = stored.learned.installations.keys() - stored.learned.valid_for(site).installations.keys()
+    channels = [channel for channel in site.filter_channels if channel.name in changed]
+    places = {each.place for each in channels if each.traits.is_strain}
+    is_every_gauge = any(not each.traits.is_strain for each in channels)
+    factors = stored.layout.strain_factors
+    if not (undone := {at: 1 / factor for at, factor in factors.items() if is_every_gauge or at in places}):
+        return stored
+    kept = {at: factor for at, factor in factors.items() if at not in undone}
+    layout = stored.layout.model_copy(update={"strain_factors": kept})
+    return replace(stored, model=with_strain_factors(stored.model, undone), layout=layout)
 
 
 def read_current(site: Site) -> ModelVersion:

@@ -17,7 +17,8 @@ from streams.times import DAY_NS
 from twin.config.site import Site
 from twin.monitor.period_statistics import PERIOD_NS
 from twin.registry.version import ModelVersion
-from twin.retraining.dataset import RetrainingData, excluded_channels, from_files, motion_level, split_time_ns
+from twin.retraining.dataset import RetrainingData, from_files, motion_level, split_time_ns
+from twin.retraining.exclusion import excluded_channels
 from twin.store import Store, data_folder
 from twin.store.recordings import write_recordings
 from twin.training import common

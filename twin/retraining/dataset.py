@@ -15,6 +15,7 @@ from twin.estimation.offsets import OffsetEstimator
 from twin.estimation.rate import rate_hz
 from twin.quality.sensor_health import HealthChecks
 from twin.registry.version import ModelVersion
+from twin.retraining.exclusion import excluded_channels
 from twin.retraining.live_zeros import live_zeros
 from twin.site.labelled_record import LabelledRecord
 from twin.site.recordings import Recordings
@@ -113,11 +114,6 @@ def from_files(
         split_ns=split_time_ns(slow),
         notes=list(recordings.notes),
     )
-
-
-def excluded_channels(site: Site) -> frozenset[str]:
-    """The channels of the sensors that the site file lists under `without` in `[retrain]`."""
-    return frozenset(channel.name for channel in site.channels if channel.sensor in site.retrain.without)
 
 
 def split_time_ns(rows: Block) -> int:

@@ -17,11 +17,8 @@ _ALLOWED_SINGLE_LOSS, _ALLOWED_CERTAIN_LOSS = 0.1, 0.05
 _DECISIVE_STDS, _LOST_STDS = 3.0, 1.9
 
 
-def rejection_reason(comparisons: Sequence[Comparison], has_changed: bool = False) -> str | None:
-    """Says why the candidate must not be promoted, or returns None if it passes.
-
-    If the bridge or its sensors' noise `has_changed`, a gain need not be statistically significant.
-    """
+def rejection_reason(comparisons: Sequence[Comparison]) -> str | None:
+    """Says why the candidate must not be promoted, or returns None if it passes."""
     measured = _pooled(comparisons, is_simulated=False)
     if measured is None:
         return "The held-out records have too few readings to judge the candidate by."
@@ -32,7 +29,7 @@ def rejection_reason(comparisons: Sequence[Comparison], has_changed: bool = Fals
     error = _in_words(measured.change)
     if measured.change >= 0:
         return f"The candidate is no better on the held-out records: its error is {error}."
-    if measured.may_be_chance and not has_changed:
+    if measured.may_be_chance:
         return f"The candidate's gain on the held-out records may be chance: its error is {error}."
     return _loss(comparisons)
 

@@ -12,8 +12,8 @@ from fem.updating.refinement import refine
 from models.statespace.gauge_system import has_separate_zeros
 from twin.config.site import Site
 from twin.errors import SiteError
-from twin.estimation.priors import noise_of
 from twin.layout import Layout
+from twin.registry.learned import installations
 from twin.registry.version import ModelVersion
 from twin.retraining.candidate import Candidate
 from twin.retraining.dataset import RetrainingData
@@ -27,7 +27,6 @@ _LEAST_FREQUENCY_SHIFT = 0.002  # in any of the lowest modes
 _LEAST_STRAIN_CHANGE = 0.02  # as the RMS over the gauges
 _LOWEST_MODES = 20
 _MASS_UNCERTAINTY = 0.05
-_WRONG_NOISE_FACTOR = 3.0
 
 
 def update_model(
@@ -52,17 +51,10 @@ def update_model(
 
     progress("Refining the model on the static evidence", None)
     refined = refine(model, as_modelled(data.site, model), shapes)
-    if refined and refined.withheld_before > 0:
-        verdict = (
-            "The candidate has that fit, which the gate still has to judge."
-            if refined.is_borne_out
-            else "So that fit is not used."
-        )
-        change = refined.withheld_after / refined.withheld_before - 1
+    if refined and refined.withheld_before > 0 and not refined.is_borne_out:
         notes.append(
-            "The deck's stiffness and the gauges' gains were fitted to the strains under traffic and to the "
-            f"mode shapes. Sensors left out of the fit were then predicted {abs(change):.0%} "
-            f"{'better' if refined.is_borne_out else 'worse'}. {verdict}"
+            "The deck's stiffness and the gauges' gains stay as they are. Fitting them to the strains under "
+            "traffic and to the mode shapes did not help to predict the sensors that were left out."
         )
     if refined and refined.is_borne_out:
         model = refined.model
@@ -78,7 +70,12 @@ def update_model(
     if fits_modes and np.mean(squared_changes or [0.0]) < _LEAST_STRAIN_CHANGE**2:
         notes.append("The model stays as it is: it still fits the modes and the gauges.")
         return
-    candidate.version, candidate.modes_hz = replace(current, model=model, layout=layout), modes_hz
+    # The gauges' factors hold only while the sensors are installed as they are now.
+    learned = current.learned.valid_for(data.site).model_copy(
+        update={"installations": installations(data.site)}
+    )
+    candidate.version = replace(current, model=model, layout=layout, learned=learned)
+    candidate.modes_hz = modes_hz
 
 
 def learn_sensor_errors(candidate: Candidate, data: RetrainingData) -> None:
@@ -123,22 +120,6 @@ def _fitted_factors(
             )
     candidate.notes.append(f"The model's parameters stay as they are. {why_not}")
     return layout.factors, ()
-
-
-def has_changed(data: RetrainingData, current: ModelVersion, new: ModelVersion) -> bool:
-    """Whether the records show, apart from any comparison, that the current version is wrong.
-
-    A frequency has moved by over twice the error of a sound model, or a noise is far from the one assumed.
-    """
-    if not (current.model and new.model):
-        return False
-    site, step_s = data.site, data.grid.step_s
-    old_noise, new_noise = (
-        np.log([noise_of(channel, version.learned, step_s) for channel in site.filter_channels])
-        for version in (current, new)
-    )
-    has_moved = _largest_frequency_shift(current.model, new.model) > 2 * site.update.model_error
-    return has_moved or bool((np.abs(new_noise - old_noise) > np.log(_WRONG_NOISE_FACTOR)).any())
 
 
 def commissioned_factors(current: ModelVersion) -> dict[str, float] | None:

@@ -7,6 +7,7 @@ from models.predictors.metadata import MhaBiLstmMetadata
 from models.training.datasets import FOLDS
 from streams.timing.grid import choose_grid
 from twin.estimation.rate import rate_hz
+from twin.estimation.scale import vertical_motion_channels
 from twin.registry.version import ModelVersion, StoredPredictor
 from twin.retraining.candidate import Candidate
 from twin.retraining.dataset import RetrainingData
@@ -24,10 +25,12 @@ _MEASURED_PIECES = 4
 def fine_tune_networks(
     candidate: Candidate, data: RetrainingData, current: ModelVersion, progress: Progress
 ) -> None:
-    """Does nothing where the model is the `current` one, and the records are not at the networks' rate."""
+    """Does nothing where no sensor could judge them, or where neither the model nor the records are new."""
     site, start = data.site, candidate.version
     layout, twin = start.layout, start.model
     if not (layout and twin) or all(predictor.is_measured for predictor in start.predictors):
+        return
+    if not (data.references or vertical_motion_channels(site)):
         return
     has_networks_rate = data.grid.step_ns == choose_grid(None, rate_hz(site, start))[0].step_ns
     pieces = data.most_active(data.training_stretches, _MEASURED_PIECES) if has_networks_rate else []

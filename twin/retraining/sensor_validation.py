@@ -4,16 +4,15 @@ The gate cannot be left to find them. It scores against the same sensors, so a c
 wrong gain would pass.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, compress, product
-from math import isfinite
 
 import numpy as np
 
 from fem.modal import ModalModel
 from fem.static.shapes import TRAFFIC_BANDS_HZ, Shape
-from fem.updating.refinement import apparent_gains
 from models.evaluation.modal_consistency import CHANNELS_PER_MODE, leave_one_out
 from models.learning.segments import Segmenter, hann
 from models.predictors.metadata import MfnnMetadata
@@ -45,6 +44,7 @@ from twin.layout import probe_of
 from twin.quality.channel_covariance import covariance_with_model
 from twin.registry.version import ModelVersion
 from twin.retraining.dataset import RetrainingData
+from twin.retraining.shape_gains import ShapeGains
 from twin.tracking.static_channels import as_modelled, static_channels
 from twin.training import common
 
@@ -52,6 +52,7 @@ _FAULTY_SHARE = 0.25  # of a channel's readings; shorter faults are simply left 
 _DIAGNOSES = {"stuck": "dead", "silent": "dead or mis-scaled", "at-odds": "mis-scaled"}  # by fault
 _LOW_MODES_S = 1.0  # means over this long leave the lowest modes, which the model knows best
 _SOUND_IN_SHAPES = 1.15  # the factor within which a channel agrees with the others
+_NEUTRAL_AXIS_STDS = 2.5  # of its prior, up to which it explains a factor that all the gauges share
 _ANTI_ALIAS_HZ = 3.5  # well above the band in which an acceleration is compared with a position
 _GROUPS = 3  # of sensors, each of which is predicted from the others
 _FEWEST_TILTMETERS = 3
@@ -99,7 +100,8 @@ def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[
     The cheapest tests come first, and a dead sensor would only confuse the later ones. A wrong model can make
     a sound sensor look wrong, so one is blamed only if the measured `shapes` bear that out.
     """
-    gains = _gains_in_shapes(data.site, current, shapes)
+    in_shapes = ShapeGains.of(data.site, current, shapes)
+    gains = in_shapes.own
     sound = {name for name, gain in gains.items() if not is_gain_wrong(gain, _SOUND_IN_SHAPES)}
     if faults := list(_faults(data, sound)):
         more = f" So are {len(faults) - 3} more channels." if len(faults) > 3 else ""
@@ -117,22 +119,15 @@ def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[
             # A wrong sensor makes the other of a pair look wrong by nearly as much, so both are named.
             suspects = [error for error in errors[:2] if error.size > 0.8 * errors[0].size]
             return " Or else ".join(map(str, suspects))
-    errors = [
-        _GainError(name, gain, "what the other sensors imply in the mode shapes")
-        for name, gain in gains.items()
-        if name in data.channels and is_gain_wrong(gain, STEADY_TOLERANCE)
-    ]
-    return str(max(errors, key=lambda error: error.size)) if errors else None
-
-
-def _gains_in_shapes(site: Site, current: ModelVersion, shapes: Sequence[Shape]) -> dict[str, float]:
-    """The apparent gain of each channel that the shapes show clearly."""
-    if not (current.model and shapes):
-        return {}
-    gains = apparent_gains(current.model, as_modelled(site, current.model), shapes).tolist()
-    return {
-        each.name: gain for each, gain in zip(static_channels(site), gains, strict=True) if isfinite(gain)
-    }
+    if outlier := in_shapes.outlier():
+        return str(_GainError(outlier, gains[outlier], "what the other sensors imply in the mode shapes"))
+    if is_gain_wrong(in_shapes.shared, math.exp(_NEUTRAL_AXIS_STDS * data.site.priors.strain_scale_error)):
+        return (
+            f"The gauges all read about {in_shapes.shared:.2g} times what the other sensors imply, so the "
+            "gain of one kind is wrong. If instead the model's neutral axis is so far off, raise "
+            "strain_scale_error in [priors]."
+        )
+    return None
 
 
 def _faults(data: RetrainingData, sound_in_shapes: set[str]) -> Iterator[str]:

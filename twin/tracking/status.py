@@ -21,6 +21,7 @@ class ChangeStatus:
     alarm: ChangeAlarm | None = None
     drift: float = 0.0  # the RMS share by which the corrected frequencies have moved since `mark_retrained`
     unarmed_reason: str = ""  # why nothing is being tested, if so
+    evidence: tuple[database.EvidenceKind, ...] = ()  # what has raised the alarm
 
     def is_under_alarm(self, time_ns: Times) -> Mask:
         """Says of each time whether it lies at or after the onset of the active alarm."""
@@ -47,7 +48,10 @@ def change_status(modes_db: database.ModeDatabase) -> ChangeStatus:
     changes = [latest[mode] - at_retraining[mode] for mode in latest.keys() & at_retraining.keys()]
     alarm = modes_db.active_alarm()
     drift = float(np.sqrt(np.mean(np.square(changes or 0))))
-    return ChangeStatus(alarm[1] if alarm else None, drift, modes_db.read_value("unarmed_reason") or "")
+    reason = modes_db.read_value("unarmed_reason") or ""
+    if not alarm:
+        return ChangeStatus(None, drift, reason)
+    return ChangeStatus(alarm[1], drift, reason, tuple(modes_db.evidence_of(alarm[0])))
 
 
 def mark_retrained(site: Site) -> None:

@@ -23,6 +23,7 @@ class MeasuredRun(NamedTuple):
     rows: Block  # consecutive and less their zeros, with the gauges at the model's scale
     truth_m: Floats  # (rows, series)
     unaided: Mask  # (rows, series), where the truth lacks its slow part
+    physics: ModalPhysics  # as the monitor runs it, with the noise that was learned
 
 
 def with_measured_truth(
@@ -57,5 +58,5 @@ def with_measured_truth(
             probes = model.rows([probe_of(channel) for channel in channels])
             targets = probe_weights(model, site.outputs[DISPLACEMENT])
             truth_m = truth_m + error_m @ kriging(model, probes, targets).weights
-        measured.append(MeasuredRun(rows, truth_m, estimate.unaided))
+        measured.append(MeasuredRun(rows, truth_m, estimate.unaided, physics))
     return measured

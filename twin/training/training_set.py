@@ -44,14 +44,16 @@ class TrainingSet:
             self.weather.append(record.examples(common.weather_channels(site), group).every(5))
 
         rows = with_failures(site, with_worse_accelerometers(site, record.rows, rng), rng)
-        self._add_filter_errors("alone", self._accelerometers_only(rows), record.truth_m, group)
+        self._add_filter_errors(
+            "alone", self._accelerometers_only(rows), record.truth_m, group, self._physics
+        )
         if self._positions or self._gauges:
             # If either kind of sensor can aid the filter, each is withheld from one record in six.
             outages: list[tuple[str, ...]] = [(), (), (), ()]
             if self._positions and self._gauges:
                 outages += [self._positions, self._gauges]
             aided = common.without(rows, outages[rng.integers(len(outages))])
-            self._add_filter_errors("aided", aided, record.truth_m, group)
+            self._add_filter_errors("aided", aided, record.truth_m, group, self._physics)
 
     def add_measured(self, runs: Sequence[MeasuredRun], most_rows: int, fewest_rows: float) -> None:
         """Adds the filter's errors with all the sensors, with some of them, and with accelerometers alone.
@@ -71,19 +73,23 @@ class TrainingSet:
                 strain = rows.columns(self._gauges)[known]
                 self.strain.append(Examples(rows.time_ns[known], strain, aided_m[known], 0))
             if aids:
-                self._add_filter_errors("alone", self._accelerometers_only(rows), aided_m, group=0)
+                self._add_filter_errors("alone", self._accelerometers_only(rows), aided_m, 0, run.physics)
             withheld = sensors[self._rng.integers(_WITHHELD_ONE_IN) :: _WITHHELD_ONE_IN]
             for lost in ([], [each.name for each in site.filter_channels if each.sensor in withheld]):
-                self._add_filter_errors("aided" if aids else "alone", common.without(rows, lost), truth_m, 0)
+                self._add_filter_errors(
+                    "aided" if aids else "alone", common.without(rows, lost), truth_m, 0, run.physics
+                )
 
     def _accelerometers_only(self, rows: Block) -> Block:
         return common.without(rows, self._positions + self._gauges)
 
-    def _add_filter_errors(self, situation: Situation, rows: Block, truth_m: Floats, group: int) -> None:
+    def _add_filter_errors(
+        self, situation: Situation, rows: Block, truth_m: Floats, group: int, physics: ModalPhysics
+    ) -> None:
         signature = simulated_signature(self.site, self.site.acceleration_channels)
         if signature.channels:
             examples = common.filter_error_examples(
-                self.site, self._physics, rows, truth_m, signature, self.step_s, group
+                self.site, physics, rows, truth_m, signature, self.step_s, group
             )
             self.filter_errors.setdefault(situation, []).append(examples)
 

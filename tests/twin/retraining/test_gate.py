@@ -79,7 +79,6 @@ def test_a_gain_must_exceed_its_standard_error_and_a_tie_in_another_comparison_d
 ):
     tie = Comparison(name="", is_simulated=False, current_m=1, candidate_m=1)
     comparisons = [tie, tie.model_copy(update={"candidate_m": ratio, "standard_error": 0.03})]
-    assert gate.rejection_reason(comparisons, has_changed=True) is None
     found = gate.rejection_reason(comparisons)
     assert "may be chance" in found if is_chance else found is None
 

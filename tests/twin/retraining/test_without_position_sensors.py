@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fem.static.shapes import Shape
+from fem.updating.pairing import Measured, MeasuredShape
 from testbed.commands import twin
 from testbed.local_damage import damaged
 from testbed.population.bridge import Loads
@@ -14,7 +16,9 @@ from testbed.population.cache import draw
 from testbed.population.records import write_record
 from testbed.population.site_files import write_site
 from twin.config.site_file import load_site
+from twin.layout import probe_of
 from twin.registry.storage import load_predictors
+from twin.retraining.exclusion import modes_without_excluded, shapes_without_excluded
 
 pytest.importorskip("torch")
 
@@ -62,12 +66,43 @@ def test_from_commissioning_through_a_promotion_and_a_change_to_its_acceptance(s
     assert answer("accept", site, "--by", "an engineer")["alarm"]
     assert alarm_after([8, 9], softened) is None
 
+    # A gauge that is recalibrated loses its factor, or its gain would be corrected twice.
+    text = (
+        (site / "site.toml").read_text(encoding="utf-8").replace('"strain-1"\n', '"strain-1"\nsign = -1\n', 1)
+    )
+    (site / "site.toml").write_text(text, encoding="utf-8")
+    recalibrated = load_predictors(load_site(site))
+    assert list(recalibrated.layout.strain_factors) == list(version.layout.strain_factors)[1:]
+    solved = recalibrated.layout.solve()
+    assert abs(recalibrated.model.shapes) == pytest.approx(abs(solved.shapes), rel=1e-3, abs=1e-9)
 
-def test_a_pass_on_a_mis_scaled_gauge_is_refused(site, first_day, tmp_path):
-    (spoiled := tmp_path / "spoiled").mkdir()
-    for path in first_day.files[0].iterdir():
-        table = pl.read_parquet(path).with_columns(pl.col("^strain-2-value$") * 1.7)
-        table.write_parquet(spoiled / path.name)
-    retrained = answer("retrain", site, spoiled)
+
+def spoiled(record, folder, columns, gain):
+    folder.mkdir()
+    for path in record.files[0].iterdir():
+        pl.read_parquet(path).with_columns(pl.col(f"^{columns}$") * gain).write_parquet(folder / path.name)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("columns", "gain", "reason"),
+    [
+        ("strain-2-value", 1.6, "strain-2.value is mis-scaled"),
+        ("accelerometer-.*", 1.3, "The gauges all read about 0.59"),
+    ],
+)
+def test_a_pass_on_mis_scaled_sensors_is_refused(site, first_day, tmp_path, columns, gain, reason):
+    retrained = answer("retrain", site, spoiled(first_day, tmp_path / "spoiled", columns, gain))
     assert retrained["outcome"] == "refused"
-    assert "strain-2.value is mis-scaled" in retrained["reason"]
+    assert reason in retrained["reason"]
+
+
+def test_an_excluded_sensor_is_left_out_of_the_shapes_and_the_modes(site):
+    with (site / "site.toml").open("a", encoding="utf-8") as file:
+        file.write('\n[retrain]\nwithout = ["strain-2", "accelerometer-1"]\n')
+    site = load_site(site)
+    [shape] = shapes_without_excluded(site, [Shape(np.ones(5), np.zeros(5))])
+    assert np.isnan(shape.values).tolist() == [False, True, False, True, False]
+    probes = tuple(probe_of(each) for each in site.acceleration_channels if each.component == "z")
+    [mode] = modes_without_excluded(site, [Measured(3, shape=MeasuredShape(probes, (True,) * 2, np.ones(2)))])
+    assert mode.shape.probes == probes[1:]
