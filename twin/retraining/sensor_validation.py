@@ -119,8 +119,9 @@ def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[
             # A wrong sensor makes the other of a pair look wrong by nearly as much, so both are named.
             suspects = [error for error in errors[:2] if error.size > 0.8 * errors[0].size]
             return " Or else ".join(map(str, suspects))
-    if outlier := in_shapes.outlier():
-        return str(_GainError(outlier, gains[outlier], "what the other sensors imply in the mode shapes"))
+    worst = max(gains, key=lambda name: _size(gains[name]), default=None)
+    if worst and is_gain_wrong(gains[worst], STEADY_TOLERANCE):
+        return str(_GainError(worst, gains[worst], "what the other sensors imply in the mode shapes"))
     if is_gain_wrong(in_shapes.shared, math.exp(_NEUTRAL_AXIS_STDS * data.site.priors.strain_scale_error)):
         return (
             f"The gauges all read about {in_shapes.shared:.2g} times what the other sensors imply, so the "

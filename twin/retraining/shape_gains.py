@@ -7,12 +7,9 @@ import numpy as np
 
 from fem.static.shapes import Shape
 from fem.updating.refinement import apparent_gains
-from streams.quality.gain_errors import LOW_MODES_TOLERANCE, STEADY_TOLERANCE, is_gain_wrong
 from twin.config.site import Site
 from twin.registry.version import ModelVersion
 from twin.tracking.static_channels import as_modelled, static_channels
-
-_OUTLIER_STDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -37,13 +34,3 @@ class ShapeGains:
         if gauges.any():
             gains[gauges] /= abs(np.median(gains[gauges]))
         return cls({channels[at].name: float(gains[at]) for at in np.flatnonzero(is_known)}, shared)
-
-    def outlier(self) -> str | None:
-        """The channel whose gain is furthest from 1, if the scatter of the others does not explain that."""
-        if len(self.own) < 2:
-            return None
-        errors = {name: abs(np.log(complex(gain))) for name, gain in self.own.items()}
-        worst = max(errors, key=errors.__getitem__)
-        scatter = np.sqrt(np.mean([error**2 for name, error in errors.items() if name != worst]))
-        tolerance = np.clip(np.exp(_OUTLIER_STDS * scatter), LOW_MODES_TOLERANCE, STEADY_TOLERANCE)
-        return worst if is_gain_wrong(self.own[worst], tolerance) else None

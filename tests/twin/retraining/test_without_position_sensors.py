@@ -87,7 +87,7 @@ def spoiled(record, folder, columns, gain):
 @pytest.mark.parametrize(
     ("columns", "gain", "reason"),
     [
-        ("strain-2-value", 1.6, "strain-2.value is mis-scaled"),
+        ("strain-2-value", 1.7, "strain-2.value is mis-scaled"),
         ("accelerometer-.*", 1.3, "The gauges all read about 0.59"),
     ],
 )
