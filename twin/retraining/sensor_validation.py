@@ -51,7 +51,6 @@ from twin.training import common
 _FAULTY_SHARE = 0.25  # of a channel's readings; shorter faults are simply left out of the training data
 _DIAGNOSES = {"stuck": "dead", "silent": "dead or mis-scaled", "at-odds": "mis-scaled"}  # by fault
 _LOW_MODES_S = 1.0  # means over this long leave the lowest modes, which the model knows best
-_SOUND_IN_SHAPES = 1.15  # the factor within which a channel agrees with the others
 _NEUTRAL_AXIS_STDS = 2.5  # of its prior, up to which it explains a factor that all the gauges share
 _ANTI_ALIAS_HZ = 3.5  # well above the band in which an acceleration is compared with a position
 _GROUPS = 3  # of sensors, each of which is predicted from the others
@@ -102,7 +101,7 @@ def first_problem(data: RetrainingData, current: ModelVersion, shapes: Sequence[
     """
     in_shapes = ShapeGains.of(data.site, current, shapes)
     gains = in_shapes.own
-    sound = {name for name, gain in gains.items() if not is_gain_wrong(gain, _SOUND_IN_SHAPES)}
+    sound = {name for name, gain in gains.items() if not is_gain_wrong(gain, STEADY_TOLERANCE)}
     if faults := list(_faults(data, sound)):
         more = f" So are {len(faults) - 3} more channels." if len(faults) > 3 else ""
         return " ".join(faults[:3]) + more

@@ -21,12 +21,16 @@ class ShapeGains:
 
     @classmethod
     def of(cls, site: Site, version: ModelVersion, shapes: Sequence[Shape]) -> "ShapeGains":
-        """It has only the channels that the shapes show clearly."""
+        """It has only the channels that the shapes show clearly.
+
+        Those are never tiltmeters, which in a mode also read a level acceleration that a model knows poorly.
+        """
         if not (version.model and shapes):
             return cls()
         channels, factors = static_channels(site), version.layout.strain_factors if version.layout else {}
         gains = apparent_gains(version.model, as_modelled(site, version.model), shapes)
-        is_gauge, is_known = np.array([each.traits.is_strain for each in channels]), np.isfinite(gains)
+        is_gauge = np.array([each.traits.is_strain for each in channels])
+        is_known = np.isfinite(gains) & [not each.model.row.swing for each in channels]
         gauges, others, shared = is_known & is_gauge, is_known & ~is_gauge, 1.0
         if gauges.any() and others.any():
             learned = np.array([factors.get(each.place, 1.0) for each in channels])
