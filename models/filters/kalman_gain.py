@@ -77,7 +77,7 @@ class GainSegment:
 
     def _updated_variance(self, output: Floats, precision: Floats) -> Floats:
         """The diagonal of C (P − P Hᵀ S⁻¹ H P) Cᵀ."""
-        (read,) = output.any(axis=0).nonzero()  # The sensors' errors are no part of any output.
+        read = np.flatnonzero(output.any(axis=0))  # The sensors' errors are no part of any output.
         output, covariance = output[:, read], self.covariance.take(read, axis=1).take(read, axis=2)
         cross, predicted = output @ self._cross_covariance[:, read], np.vecdot(output @ covariance, output)
         return np.asarray(np.maximum(predicted - np.vecdot(cross @ precision, cross), 0))

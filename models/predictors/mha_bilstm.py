@@ -65,7 +65,7 @@ class MhaBiLstm:
 
     def _usable_windows(self, joined: Floats, aided: Mask) -> Integers:
         """The numbers of the windows that are complete, and are of the situation that it was trained for."""
-        (wanted,) = (aided[self.hop - 1 :: self.hop] == (self.metadata.situation == "aided")).nonzero()
+        wanted = np.flatnonzero(aided[self.hop - 1 :: self.hop] == (self.metadata.situation == "aided"))
         if not len(wanted) or np.isfinite(joined).all():
             return wanted
         incomplete_before = np.r_[0, (~np.isfinite(joined).all(axis=1)).cumsum()]

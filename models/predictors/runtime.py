@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from models.arrays import Floats
 from models.errors import PredictorError
@@ -41,7 +42,7 @@ class Network:
                     ) from reason
         self._names = [node.name for node in self._session.get_inputs()]
 
-    def __call__(self, *inputs: Floats) -> list[Floats]:
+    def __call__(self, *inputs: ArrayLike) -> list[Floats]:
         """Runs the graph in single precision, and returns its outputs in double precision."""
         feed = {name: np.asarray(array, np.float32) for name, array in zip(self._names, inputs, strict=True)}
         return [output.astype(np.float64) for output in self._session.run(None, feed)]

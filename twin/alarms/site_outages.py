@@ -6,6 +6,8 @@ Every rule still gives its own notice, for the history and for a recipient who f
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
+import numpy as np
+
 from streams.block import SECOND_NS, Times
 from twin.alarms.liveness import SensorStatus
 from twin.results import AlarmEvent
@@ -17,7 +19,7 @@ _WHOLE_SITE = " Most of the site's sensors were not reporting, so the same may h
 
 def silent_times(status: SensorStatus) -> Times:
     """When the site was out. That takes only most of its sensors, since slow ones are not yet overdue."""
-    return status.time_ns[(status.overdue_s > _LEAST_OUTAGE_S).mean(axis=1) > 0.5]
+    return np.compress((status.overdue_s > _LEAST_OUTAGE_S).mean(axis=1) > 0.5, status.time_ns)
 
 
 @dataclass

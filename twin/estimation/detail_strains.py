@@ -88,7 +88,7 @@ class DetailStrains:
         What they read `at_rest` is NaN where it is unknown, and stays only in a detail's own gauge.
         """
         result = DetailStrain(*np.full((4, len(gauges), len(self._own)), np.nan))
-        is_unknown, at_rest = np.isnan(at_rest).any(axis=1), zero_where_missing(at_rest)
+        is_unknown, at_rest = np.isnan(at_rest).sum(axis=1) > 0, zero_where_missing(at_rest)
         for pattern, rows in rows_by_pattern(np.isfinite(gauges)):
             works = tuple(pattern.tolist())
             strain = zero_where_missing(gauges[rows] - at_rest[rows])

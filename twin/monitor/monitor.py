@@ -128,7 +128,7 @@ class Monitor:
             is_last = end_ns is not None and rows.time_ns[-1] >= end_ns
             estimated, wind = self._process_rows(rows, checked, is_last)
             outputs += (self._at_output_rate(estimates, end_ns) for estimates in estimated)
-            if wind and is_last:  # The last hop may reach beyond the record.
+            if wind and is_last and end_ns is not None:  # The last hop may reach beyond the record.
                 wind = wind.rows(wind.time_ns <= end_ns)
             winds += [wind] if wind and len(wind.time_ns) else []
             if self._swap.hand_over():
