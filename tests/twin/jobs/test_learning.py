@@ -73,8 +73,8 @@ def test_training_needs_neither_a_position_sensor_nor_torch(site, record, traini
     after = replayed(logs)
     assert "version 0002" in said
     assert "is scaled by 0.8" in said
-    # The monitor has learned nothing in its first seconds, so those show what was stored.
-    at_first = (pl.col("time") < pl.col("time").min() + pl.duration(seconds=15)) & (pl.col("axis") == "z")
+    # In its first second the monitor has learned neither zeros nor scale, so that shows what was stored.
+    at_first = (pl.col("time") < pl.col("time").min() + pl.duration(seconds=1)) & (pl.col("axis") == "z")
     ratio = after.filter(at_first)["load_m"].std() / before.filter(at_first)["load_m"].std()
     assert ratio == pytest.approx(0.85, abs=0.07)
     assert Scores.of(after, record).under_load.coverage > 0.85
